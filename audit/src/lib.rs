@@ -1,0 +1,1 @@
+//! Replays a Lonca log and holds every decision, fact, merge and ref to it.

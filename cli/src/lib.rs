@@ -1,0 +1,1 @@
+//! A deterministic gatekeeper for AI coding agents.

@@ -1,0 +1,1 @@
+//! The only writer of a Lonca store, and the protocol that clients speak to it.

@@ -1,0 +1,1 @@
+//! The specification of Lonca's log formats.
