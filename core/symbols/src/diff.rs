@@ -1,0 +1,80 @@
+//! Differences by lines.
+
+use std::ops::Range;
+
+use imara_diff::{Algorithm, Diff, InternedInput};
+
+const CONTEXT_LINES: usize = 3;
+
+/// Lines of the old text, and the lines of the new text that replace them.
+pub(crate) struct Hunk {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
+pub(crate) fn is_binary(bytes: &[u8]) -> bool {
+    bytes.contains(&0)
+}
+
+/// Each line with its ending.
+pub(crate) fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+    let mut input = InternedInput::default();
+    input.update_before(old.iter().copied());
+    input.update_after(new.iter().copied());
+    // The histogram algorithm recurses once for each common run, without a bound.
+    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    diff.postprocess_lines(&input);
+    let widen = |range: Range<u32>| range.start as usize..range.end as usize;
+    diff.hunks().map(|hunk| Hunk { old: widen(hunk.before), new: widen(hunk.after) }).collect()
+}
+
+/// The hunks of a unified diff, for display; `None` if either side is binary.
+pub fn unified_diff(old: &[u8], new: &[u8]) -> Option<String> {
+    if is_binary(old) || is_binary(new) {
+        return None;
+    }
+    let (old, new) = (lines(old), lines(new));
+    let mut output = String::new();
+    let are_close = |left: &Hunk, right: &Hunk| right.old.start - left.old.end <= 2 * CONTEXT_LINES;
+    for group in hunks(&old, &new).chunk_by(are_close) {
+        let (first, last) = (group.first()?, group.last()?);
+        let before = first.old.start.min(CONTEXT_LINES);
+        let after = (old.len() - last.old.end).min(CONTEXT_LINES);
+        output += &format!(
+            "@@ -{} +{} @@\n",
+            position(first.old.start - before..last.old.end + after),
+            position(first.new.start - before..last.new.end + after),
+        );
+        let mut shown = first.old.start - before;
+        for hunk in group {
+            show(&mut output, ' ', old.get(shown..hunk.old.start)?);
+            show(&mut output, '-', old.get(hunk.old.clone())?);
+            show(&mut output, '+', new.get(hunk.new.clone())?);
+            shown = hunk.old.end;
+        }
+        show(&mut output, ' ', old.get(shown..shown + after)?);
+    }
+    Some(output)
+}
+
+fn position(lines: Range<usize>) -> String {
+    match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => lines.end.to_string(),
+        count => format!("{},{count}", lines.start + 1),
+    }
+}
+
+fn show(output: &mut String, sign: char, lines: &[&[u8]]) {
+    for line in lines {
+        output.push(sign);
+        output.push_str(&String::from_utf8_lossy(line));
+        if !line.ends_with(b"\n") {
+            output.push_str("\n\\ No newline at end of file\n");
+        }
+    }
+}

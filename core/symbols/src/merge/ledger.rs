@@ -1,0 +1,124 @@
+//! What one version of a file holds, in the terms that the checks of a merge compare.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::align::{Identity, identity};
+use crate::languages::Role;
+use crate::outline::{Item, Outline};
+
+/// The identities of an item and of the items around it, outermost first.
+pub(super) type Address<'a> = Vec<Identity<'a>>;
+
+/// A name and everything else that two declarations must share to clash.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Binding<'a> {
+    pub name: &'a str,
+    scope: Vec<&'a str>,
+    overloads: Vec<&'a str>,
+    is_member: bool,
+    pub is_extension: bool,
+}
+
+pub(super) struct Declaration<'a> {
+    conditions: Vec<&'a str>,
+    pub offset: usize,
+}
+
+/// The named items at one address.
+pub(super) struct Unit<'a> {
+    /// Their head, tail and trailer: all but their children.
+    pub texts: BTreeSet<[&'a str; 3]>,
+    pub offset: usize,
+}
+
+pub(super) struct Ledger<'a> {
+    pub outline: &'a Outline<'a>,
+    pub units: BTreeMap<Address<'a>, Unit<'a>>,
+    pub bindings: BTreeMap<Binding<'a>, Vec<Declaration<'a>>>,
+    /// The statements of each list that has any, with the offset of the first.
+    pub statements: BTreeMap<Address<'a>, (usize, String)>,
+    /// The offsets of syntax errors, and of prologues that follow code.
+    pub errors: Vec<usize>,
+}
+
+#[derive(Clone, Default)]
+struct Context<'a> {
+    address: Address<'a>,
+    scope: Vec<&'a str>,
+    overloads: Vec<&'a str>,
+    conditions: Vec<&'a str>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(outline: &'a Outline<'a>) -> Self {
+        let mut ledger = Self {
+            outline,
+            units: BTreeMap::new(),
+            bindings: BTreeMap::new(),
+            statements: BTreeMap::new(),
+            errors: outline.syntax.errors(),
+        };
+        ledger.list(outline.root.children(), &Context::default());
+        ledger
+    }
+
+    fn list(&mut self, items: &'a [Item], context: &Context<'a>) {
+        let mut follows_code = false;
+        for item in items {
+            let offset = item.content.start;
+            match item.role() {
+                Role::Comment => continue,
+                Role::Prologue => {
+                    self.errors.extend(follows_code.then_some(offset));
+                    continue;
+                }
+                Role::Statement => {
+                    let entry = self.statements.entry(context.address.clone());
+                    let (_, text) = entry.or_insert((offset, String::new()));
+                    text.extend([self.outline.text(item.content.clone()), "\n"]);
+                }
+                _ => self.named(item, context.clone()),
+            }
+            follows_code = true;
+        }
+    }
+
+    fn named(&mut self, item: &'a Item, mut context: Context<'a>) {
+        let (shape, offset) = (&item.shape, item.content.start);
+        context.conditions.extend(shape.conditions.iter().map(String::as_str));
+        context.scope.extend(shape.owner.as_deref());
+        if item.role() != Role::Import {
+            context.overloads.extend(Some(shape.overload.as_str()).filter(|key| !key.is_empty()));
+            context.address.push(identity(item));
+            let unit = self.units.entry(context.address.clone());
+            let texts = [item.head(), item.tail(), item.trailer.clone()];
+            let texts = texts.map(|range| self.outline.text(range));
+            unit.or_insert(Unit { texts: BTreeSet::new(), offset }).texts.insert(texts);
+        }
+        if let Some(name) = &shape.binds {
+            let binding = Binding {
+                name,
+                scope: context.scope.clone(),
+                overloads: context.overloads.clone(),
+                is_member: item.role() == Role::Member,
+                is_extension: item.role() == Role::Extension,
+            };
+            let declaration = Declaration { conditions: context.conditions.clone(), offset };
+            self.bindings.entry(binding).or_default().push(declaration);
+        }
+        if item.role() != Role::Import && !shape.name.is_empty() {
+            context.scope.push(&shape.name);
+        }
+        self.list(item.children(), &context);
+    }
+
+    /// How many declarations of `binding` are compiled whenever another one is.
+    pub fn clashes(&self, binding: &Binding<'a>) -> usize {
+        let declarations = self.bindings.get(binding).into_iter().flatten();
+        let mut conditions: Vec<_> = declarations.map(|found| &found.conditions).collect();
+        let count = conditions.len();
+        conditions.sort();
+        conditions.dedup_by(|narrow, wide| narrow.starts_with(wide));
+        count - conditions.len()
+    }
+}

@@ -1,0 +1,148 @@
+//! The three-way merge of one file.
+//!
+//! A merge by lines comes first, so that what Git merges well comes out the same. If that
+//! conflicts or fails the checks, the outlines are merged, and that result is checked in turn.
+
+mod align;
+mod check;
+mod draft;
+mod imports;
+mod items;
+mod ledger;
+mod lines;
+mod order;
+mod spacing;
+mod three;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use check::Method;
+use draft::Draft;
+use ledger::Ledger;
+use three::Three;
+
+use crate::FILE;
+use crate::diff::is_binary;
+use crate::languages::Language;
+use crate::outline::{Outline, trimmed};
+use crate::table::Table;
+
+/// The outcome of merging one file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Merged {
+    /// The file with both sides' changes.
+    Clean(Vec<u8>),
+    /// The changes collide, or their merge could not be shown to be sound.
+    Conflict {
+        /// The text of both sides, with at least one block of ordinary conflict markers. For a
+        /// binary file it is ours.
+        marked: Vec<u8>,
+        /// The symbols concerned. Never empty.
+        symbols: BTreeSet<String>,
+    },
+}
+
+/// Merges two versions of a file that both descend from `base`, which is empty if both added it.
+pub fn merge(path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
+    let files = Three { base, ours, theirs };
+    if let Some(bytes) = files.resolve() {
+        return Merged::Clean(bytes.to_vec());
+    }
+    if files.into_array().into_iter().any(is_binary) {
+        return Merged::Conflict { marked: ours.to_vec(), symbols: whole_file() };
+    }
+    match Language::of(path).and_then(|_| with_merged_line_endings(files)) {
+        Some(converted) => merge_text(path, converted.as_ref().map(String::as_bytes)),
+        None => merge_text(path, files),
+    }
+}
+
+fn merge_text(path: &str, files: Three<&[u8]>) -> Merged {
+    let by_lines = lines::merge_files(files);
+    let Some(outlines) = files.map(|bytes| Outline::read(path, bytes)).transpose() else {
+        return match by_lines.clean() {
+            Some(bytes) => Merged::Clean(bytes.to_vec()),
+            None => Merged::Conflict { marked: by_lines.marked(files), symbols: whole_file() },
+        };
+    };
+    let outlines = outlines.as_ref();
+    let ledgers = outlines.map(Ledger::new);
+    let doubts = |result: Option<&Outline<'_>>, method| match result {
+        Some(result) => check::doubts(ledgers.as_ref(), result, method),
+        None => whole_file(),
+    };
+    if let Some(bytes) = by_lines.clean()
+        && doubts(Outline::read(path, bytes).as_ref(), Method::Lines).is_empty()
+    {
+        return Merged::Clean(bytes.to_vec());
+    }
+
+    let by_structure = items::merge(outlines);
+    let Some(bytes) = by_structure.clean() else {
+        let symbols = conflicting_symbols(&by_structure, outlines);
+        return Merged::Conflict { marked: by_structure.marked(files), symbols };
+    };
+    let unpruned = Outline::read(path, bytes);
+    let pruned = unpruned.as_ref().and_then(|result| imports::prune(outlines, result));
+    let (bytes, result) = match &pruned {
+        Some(text) => (text.as_bytes(), Outline::read(path, text.as_bytes())),
+        None => (bytes, unpruned),
+    };
+    let symbols = doubts(result.as_ref(), Method::Structure);
+    if symbols.is_empty() {
+        return Merged::Clean(bytes.to_vec());
+    }
+    // Markers around only the lines that collide could hide the reason for the refusal.
+    Merged::Conflict { marked: lines::contrast(files).marked(files), symbols }
+}
+
+fn whole_file() -> BTreeSet<String> {
+    BTreeSet::from([FILE.to_owned()])
+}
+
+fn conflicting_symbols(draft: &Draft, outlines: Three<&Outline<'_>>) -> BTreeSet<String> {
+    let (ours, theirs) = (draft.conflicts.iter())
+        .map(|conflict| (conflict.ours.clone(), conflict.theirs.clone()))
+        .unzip();
+    &owners(outlines.ours, ours) | &owners(outlines.theirs, theirs)
+}
+
+/// The symbols that own the text in `ranges`, or the whitespace if a range holds nothing else.
+fn owners(outline: &Outline<'_>, mut ranges: Vec<Range<usize>>) -> BTreeSet<String> {
+    ranges.retain(|range| !range.is_empty());
+    if ranges.is_empty() {
+        return BTreeSet::new();
+    }
+    let partition = Table::new(outline).partition();
+    let mut names = BTreeSet::new();
+    for range in ranges {
+        let first = partition.partition_point(|(owned, _)| owned.end <= range.start);
+        let overlapping =
+            partition.iter().skip(first).take_while(|(owned, _)| owned.start < range.end);
+        let has_text = |(owned, _): &&(Range<usize>, String)| {
+            let shared = owned.start.max(range.start)..owned.end.min(range.end);
+            !trimmed(outline.syntax.source, shared).is_empty()
+        };
+        let mut found = overlapping.filter(has_text).peekable();
+        let fallback = partition.get(first).or(partition.last()).filter(|_| found.peek().is_none());
+        names.extend(found.chain(fallback).map(|(_, name)| name.clone()));
+    }
+    names
+}
+
+/// If a side converted the whole file between LF and CRLF, all three versions converted so.
+/// Otherwise the other side's additions would keep the old endings.
+fn with_merged_line_endings(files: Three<&[u8]>) -> Option<Three<String>> {
+    let texts = files.map(|bytes| str::from_utf8(bytes).ok()).transpose()?;
+    let endings =
+        texts.map(|text| match (text.matches("\r\n").count(), text.matches('\n').count()) {
+            (_, 0) => None,
+            (0, _) => Some("\n"),
+            (crlf, all) => (crlf == all).then_some("\r\n"),
+        });
+    let endings = endings.transpose()?;
+    let wanted = endings.prefer_ours();
+    (wanted != endings.base)
+        .then(|| texts.zip(endings).map(|(text, ending)| text.replace(ending, wanted)))
+}

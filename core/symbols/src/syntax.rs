@@ -1,0 +1,111 @@
+//! A parsed file, and the walks over its syntax tree. None of them recurses.
+
+use std::ops::Range;
+
+use tree_sitter::{Node, Parser, Tree};
+
+use crate::diff::is_binary;
+use crate::languages::Language;
+
+const FILE_BYTES_MAX: usize = 2 * 1024 * 1024;
+const SYNTAX_DEPTH_MAX: usize = 512;
+
+pub(crate) struct Syntax<'a> {
+    pub language: &'static Language,
+    pub source: &'a str,
+    tree: Tree,
+}
+
+impl<'a> Syntax<'a> {
+    /// `None` for a file in no known language, or one that is binary, not UTF-8 or past a limit.
+    pub fn parse(path: &str, bytes: &'a [u8]) -> Option<Self> {
+        let language = Language::of(path)?;
+        if bytes.len() > FILE_BYTES_MAX || is_binary(bytes) {
+            return None;
+        }
+        let source = str::from_utf8(bytes).ok()?;
+        let mut parser = Parser::new();
+        parser.set_language(&(language.grammar)()).ok()?;
+        let tree = parser.parse(source, None)?;
+        let mut too_deep = false;
+        walk(tree.root_node(), |node, depth| {
+            too_deep |= depth > SYNTAX_DEPTH_MAX;
+            !too_deep && depth + node.descendant_count() > SYNTAX_DEPTH_MAX
+        });
+        (!too_deep).then_some(Self { language, source, tree })
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        self.tree.root_node()
+    }
+
+    pub fn text(&self, range: Range<usize>) -> &'a str {
+        self.source.get(range).unwrap_or_default()
+    }
+
+    /// The offset of each syntax error.
+    pub fn errors(&self) -> Vec<usize> {
+        let mut offsets = Vec::new();
+        walk(self.root(), |node, _| {
+            // A missing token that the grammar hides shows only as a flag on its parent.
+            let is_innermost = || !node.children(&mut node.walk()).any(|child| child.has_error());
+            if node.is_error() || (node.has_error() && is_innermost()) {
+                offsets.push(node.start_byte());
+            }
+            node.has_error()
+        });
+        offsets
+    }
+
+    /// Each identifier with its offset, in source order.
+    pub fn identifiers(&self) -> Vec<(usize, &'a str)> {
+        let mut found = Vec::new();
+        walk(self.root(), |node, _| {
+            if node.child_count() == 0 && self.language.identifiers.contains(&node.kind()) {
+                found.push((node.start_byte(), self.text(node.byte_range())));
+            }
+            true
+        });
+        found
+    }
+
+    /// The code in `range` without what a formatter may change: whitespace, comments and the
+    /// commas before closing brackets.
+    pub fn essence(&self, range: &Range<usize>) -> String {
+        let mut essence = String::new();
+        let enclosing = self.root().descendant_for_byte_range(range.start, range.end);
+        walk(enclosing.unwrap_or(self.root()), |node, _| {
+            let is_comment = node.is_extra() && !node.is_error();
+            if is_comment || node.end_byte() <= range.start || node.start_byte() >= range.end {
+                return false;
+            }
+            if node.child_count() == 0 {
+                let token = self.text(node.byte_range());
+                if matches!(token, ")" | "]" | "}" | ">") && essence.ends_with(',') {
+                    essence.pop();
+                }
+                essence.extend(token.split_whitespace());
+            }
+            true
+        });
+        essence
+    }
+}
+
+/// Visits nodes in source order with their depth, entering those for which `visit` is true.
+fn walk<'tree>(root: Node<'tree>, mut visit: impl FnMut(Node<'tree>, usize) -> bool) {
+    let mut cursor = root.walk();
+    let mut depth = 0;
+    loop {
+        if visit(cursor.node(), depth) && cursor.goto_first_child() {
+            depth += 1;
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+            depth -= 1;
+        }
+    }
+}

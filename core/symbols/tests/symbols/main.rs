@@ -1,0 +1,7 @@
+//! Tests of the public API. Most are data, in `cases/`.
+
+mod cases;
+mod compare;
+mod merge;
+mod outline;
+mod properties;
