@@ -25,23 +25,37 @@ pub(super) fn between<'a>(
     if let Some(gap) = choose(gaps_at(adjacent)) {
         return gap;
     }
-    let own = choose(gaps_at(entry.map(|index| index.filter(|index| *index > 0))));
-    let candidates = [own, choose(gaps_at(after_previous)), choose(first)];
-    let mut candidates = candidates.into_iter().flatten().filter(|gap| !gap.is_empty());
-    let Some(before) = any_version(items, previous) else { return "" };
-    let is_inline = before.item.role() != Role::Comment && before.trailer().is_empty();
-    let newline = if before.source.contains("\r\n") { "\r\n" } else { "\n" };
-    match before.item.role() {
-        // Whatever followed a comment on its line would become part of it.
-        Role::Import | Role::Member if is_inline && !is_statement_like(before) => {
-            candidates.next().unwrap_or(" ")
-        }
-        _ => candidates.find(|gap| gap.contains('\n')).unwrap_or(newline),
+    let (Some(left), Some(right)) = (any_version(items, previous), any_version(items, entry))
+    else {
+        return "";
+    };
+    // The two never were neighbours. The best gap is one that either had with a like neighbour.
+    let beside = |indices: Entry, role: Role| {
+        let neighbours = items.zip(indices).map(|(items, index)| items.get(index?));
+        neighbours.map(|found| found.is_some_and(|located| located.item.role() == role))
+    };
+    let only = |indices: Entry, wanted| indices.zip(wanted).map(|(at, is)| at.filter(|_| is));
+    let before_entry = entry.map(|index| index?.checked_sub(1));
+    let own = entry.map(|index| index.filter(|index| *index > 0));
+    let alike = [
+        only(own, beside(before_entry, left.item.role())),
+        only(after_previous, beside(after_previous, right.item.role())),
+    ];
+    let are_imports = [left, right].iter().all(|located| located.item.role() == Role::Import);
+    let others = [own, after_previous].into_iter().filter(|_| !are_imports);
+    let gaps = alike.into_iter().chain(others).map(gaps_at).chain([first]);
+    let mut gaps = gaps.filter_map(choose).filter(|gap| !gap.is_empty());
+    // Whatever followed a comment on its line would become part of it.
+    let ends_in_comment = left.item.role() == Role::Comment || !left.trailer().is_empty();
+    if ends_in_comment || starts_line(left) {
+        let is_crlf = left.source.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
+        gaps.find(|gap| gap.contains('\n')).unwrap_or(if is_crlf { "\r\n" } else { "\n" })
+    } else {
+        gaps.next().unwrap_or(" ")
     }
 }
 
-/// Whether an item starts its line, so that its list is written one item to a line.
-fn is_statement_like(located: Located<'_>) -> bool {
+fn starts_line(located: Located<'_>) -> bool {
     let before = located.source.get(..located.item.content.start).unwrap_or_default();
     before.trim_end_matches([' ', '\t', '\u{feff}']).chars().next_back().is_none_or(|c| c == '\n')
 }
@@ -61,6 +75,7 @@ pub(super) fn ends_with_separator(items: Three<&[Located<'_>]>) -> bool {
     choose(styles).unwrap_or(false)
 }
 
+/// The version of an item that is likeliest to end in a comment.
 fn any_version<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Option<Located<'a>> {
     let versions = items.zip(entry).map(|(items, index)| items.get(index?).copied());
     versions.into_array().into_iter().flatten().max_by_key(|located| located.trailer().len())
