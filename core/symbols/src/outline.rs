@@ -15,6 +15,9 @@ use crate::syntax::Syntax;
 
 /// Bounds every recursion over items.
 const NESTING_MAX: usize = 32;
+/// An item's full name repeats those of the items around it, so a small file could otherwise ask
+/// for gigabytes of names.
+const FULL_NAMES_BYTES_MAX: usize = 16 * 1024 * 1024;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 pub(crate) struct Outline<'a> {
@@ -41,6 +44,8 @@ pub(crate) struct List {
     pub items: Vec<Item>,
     pub separator: Option<&'static str>,
     pub order: Order,
+    /// Whether some of it did not parse, which makes the bounds of the items near there a guess.
+    pub has_error: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -57,7 +62,7 @@ impl<'a> Outline<'a> {
         };
         let mut root = Item::plain(Role::Extension, 0..bytes.len());
         root.list = Some(Reader::read(&syntax, &members, 0)?);
-        Some(Self { syntax, root })
+        (root.full_names_bytes(0) <= FULL_NAMES_BYTES_MAX).then_some(Self { syntax, root })
     }
 
     pub fn text(&self, range: Range<usize>) -> &'a str {
@@ -75,6 +80,15 @@ impl Item {
             content,
             list: None,
         }
+    }
+
+    fn full_names_bytes(&self, inherited: usize) -> usize {
+        const SEGMENT_OVERHEAD_BYTES: usize = 16;
+        let Shape { name, owner, overload, conditions, .. } = &self.shape;
+        let texts = [name, overload].into_iter().chain(owner).chain(conditions);
+        let own = inherited + SEGMENT_OVERHEAD_BYTES + texts.map(String::len).sum::<usize>();
+        let children = self.children().iter().map(|child| child.full_names_bytes(own));
+        children.fold(own, usize::saturating_add)
     }
 
     pub fn role(&self) -> Role {
@@ -130,14 +144,17 @@ impl<'a, 'tree> Reader<'a, 'tree> {
             return None;
         }
         let Members { node: parent, ref range, separator, order } = *members;
-        let list = List { range: range.clone(), items: Vec::new(), separator, order };
+        let list = List {
+            range: range.clone(),
+            items: Vec::new(),
+            separator,
+            order,
+            has_error: parent.is_error(),
+        };
         let mut reader = Self { syntax, list, pending: Vec::new() };
         for node in parent.children(&mut parent.walk()) {
             let extent = reader.extent(node);
-            // After an error the parser's idea of where items begin is a guess.
-            if parent.is_error() || node.is_error() || node.is_missing() {
-                reader.list.order = Order::Fixed;
-            }
+            reader.list.has_error |= node.is_error() || node.is_missing();
             if extent.is_empty() || extent.start < range.start || extent.end > range.end {
                 continue;
             }

@@ -7,9 +7,6 @@ use crate::languages::Role;
 use crate::outline::{Item, Outline, trimmed};
 use crate::{FILE, IMPORTS, TOP};
 
-/// Names repeat their parents' names, so a long one would multiply the size of every answer.
-const SEGMENT_CHARS_MAX: usize = 200;
-
 pub(crate) struct Table<'a> {
     pub outline: &'a Outline<'a>,
     pub top: Scope<'a>,
@@ -90,19 +87,18 @@ impl<'a> Table<'a> {
                 *counts.entry(name).or_default().entry(identifier).or_default() += 1;
             }
         }
-        let names = self.names();
+        // Declaring a name is not a use of it.
+        for (name, parts) in self.names().parts {
+            for part in parts.iter().filter(|part| part.role() == Role::Definition) {
+                let own = counts.get_mut(name.as_str());
+                if let Some(count) = own.and_then(|own| own.get_mut(part.shape.name.as_str())) {
+                    *count = count.saturating_sub(1);
+                }
+            }
+        }
         let used_by = |name: &str| {
-            let parts = names.parts.get(name).map(Vec::as_slice).unwrap_or_default();
-            // Declaring a name is not a use of it.
-            let declarations = |identifier: &str| {
-                let declares =
-                    |part: &Item| part.role() == Role::Definition && part.shape.name == identifier;
-                parts.iter().filter(|part| declares(part)).count()
-            };
-            (counts.get(name).into_iter().flatten())
-                .filter(|(identifier, count)| **count > declarations(identifier))
-                .map(|(identifier, _)| (*identifier).to_owned())
-                .collect()
+            let used = counts.get(name).into_iter().flatten().filter(|(_, count)| **count > 0);
+            used.map(|(identifier, _)| (*identifier).to_owned()).collect()
         };
         self.extents().into_iter().map(|(name, ..)| (name.clone(), used_by(&name))).collect()
     }
@@ -150,7 +146,7 @@ fn extended<'s, 'a>(scope: &'s mut Scope<'a>, name: &str) -> &'s mut Definition<
 
 fn escape(text: &str) -> String {
     let mut escaped = String::new();
-    for character in text.chars().take(SEGMENT_CHARS_MAX) {
+    for character in text.chars() {
         let is_leading_bracket = character == '<' && escaped.is_empty();
         if is_leading_bracket || character.is_control() || "%.()#".contains(character) {
             let mut buffer = [0; 4];

@@ -92,6 +92,10 @@ fn named<'tree>(
     let signature_end = signature_end.and_then(|field| site.field(field));
     let body = site.field("body");
     let is_test = kind == "function" && attributes.iter().any(|attribute| makes_test(attribute));
+    // The tests of `#[cfg(test)] mod tests;` are in another file, but this line can stop them all.
+    let links_tests =
+        kind == "module" && body.is_none() && attributes.iter().any(|text| text == "cfg(test)");
+    let test_body = body.filter(|_| is_test).or(links_tests.then_some(node));
     let members = body.and_then(|body| match body.kind() {
         "declaration_list" if kind == "module" => Members::bracketed(body, None, Order::Open),
         "declaration_list" => Members::bracketed(body, None, Order::Free),
@@ -107,7 +111,7 @@ fn named<'tree>(
         binds: Some(name.clone()),
         name,
         signature: node.start_byte()..signature_end.map_or(node.end_byte(), |end| end.start_byte()),
-        test_body: body.filter(|_| is_test).map(|body| body.byte_range()),
+        test_body: test_body.map(|body| body.byte_range()),
         ..Shape::default()
     };
     Some((shape, members))

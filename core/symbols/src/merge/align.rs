@@ -30,7 +30,7 @@ impl<'a> Located<'a> {
     }
 
     fn identity(self) -> Option<Identity<'a>> {
-        let is_named = !self.item.shape.name.is_empty() || self.item.list.is_some();
+        let is_named = !matches!(self.item.role(), Role::Statement | Role::Comment);
         is_named.then(|| identity(self.item))
     }
 }

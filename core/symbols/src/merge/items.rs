@@ -80,13 +80,10 @@ impl<'a> Merger<'a> {
             list.iter().flat_map(|list| &list.items).map(|item| Located { item, source }).collect()
         });
         let items = items.as_ref().map(Vec::as_slice);
-        let is_free = |list: Option<&List>| match base {
-            Some(_) => list.is_some_and(|list| list.order != Order::Fixed),
-            None => list.is_some_and(|list| list.order == Order::Open),
-        };
-        let all_free =
-            is_free(lists.ours) && is_free(lists.theirs) && (base.is_none() || is_free(lists.base));
-        match all_free.then(|| order::arrange(items)).flatten() {
+        match can_merge_by_items(base.is_some(), lists, items)
+            .then(|| order::arrange(items))
+            .flatten()
+        {
             Some(entries) => {
                 self.text(part(Item::head));
                 self.list(lists, items, entries);
@@ -141,6 +138,28 @@ impl<'a> Merger<'a> {
             Fate::Conflict { ours, theirs } => self.draft.push_conflict(ours, theirs),
         }
     }
+}
+
+fn can_merge_by_items(
+    has_base: bool,
+    lists: Three<Option<&List>>,
+    items: Three<&[Located<'_>]>,
+) -> bool {
+    let all = lists.into_array();
+    let is_order_free = if has_base {
+        all.iter().all(|list| list.is_some_and(|list| list.order != Order::Fixed))
+    } else {
+        [lists.ours, lists.theirs].iter().all(|list| list.is_some_and(|l| l.order == Order::Open))
+    };
+    // Text that did not parse is among the statements. It is harmless if neither side touched it.
+    let has_same_statements = || {
+        let Three { base, ours, theirs } = items.map(|items| {
+            let statements = items.iter().filter(|located| located.item.role() == Role::Statement);
+            statements.map(|located| located.content()).collect::<Vec<_>>()
+        });
+        base == ours && base == theirs
+    };
+    is_order_free && (all.iter().flatten().all(|list| !list.has_error) || has_same_statements())
 }
 
 fn versions<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Three<Option<Located<'a>>> {
