@@ -1,14 +1,19 @@
 //! A parsed file, and the walks over its syntax tree. None of them recurses.
 
-use std::ops::Range;
+use std::cell::Cell;
+use std::ops::{ControlFlow, Range};
 
-use tree_sitter::{Node, Parser, Tree};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use crate::diff::is_binary;
 use crate::languages::Language;
 
 const FILE_BYTES_MAX: usize = 2 * 1024 * 1024;
 const SYNTAX_DEPTH_MAX: usize = 512;
+const CHUNK_BYTES: usize = 1024;
+/// How many times over the parser may read a file. A lexer that runs to the end of the file from
+/// each of many unclosed strings would otherwise take minutes.
+const READS_MAX: usize = 64;
 
 pub(crate) struct Syntax<'a> {
     pub language: &'static Language,
@@ -24,9 +29,7 @@ impl<'a> Syntax<'a> {
             return None;
         }
         let source = str::from_utf8(bytes).ok()?;
-        let mut parser = Parser::new();
-        parser.set_language(&(language.grammar)()).ok()?;
-        let tree = parser.parse(source, None)?;
+        let tree = parse_within_budget(language, bytes)?;
         let mut too_deep = false;
         walk(tree.root_node(), |node, depth| {
             too_deep |= depth > SYNTAX_DEPTH_MAX;
@@ -90,6 +93,24 @@ impl<'a> Syntax<'a> {
         });
         essence
     }
+}
+
+/// The budget is counted in bytes and not in time, so that every machine gives the same answer.
+fn parse_within_budget(language: &Language, bytes: &[u8]) -> Option<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&(language.grammar)()).ok()?;
+    let bytes_left = Cell::new(READS_MAX * (bytes.len() + 16 * CHUNK_BYTES));
+    let mut read = |offset: usize, _| {
+        let chunk = bytes.get(offset..bytes.len().min(offset + CHUNK_BYTES)).unwrap_or_default();
+        bytes_left.set(bytes_left.get().saturating_sub(chunk.len()));
+        chunk
+    };
+    let mut proceed = |_: &ParseState| match bytes_left.get() {
+        0 => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    let options = ParseOptions::new().progress_callback(&mut proceed);
+    parser.parse_with_options(&mut read, None, Some(options))
 }
 
 /// Visits nodes in source order with their depth, entering those for which `visit` is true.

@@ -16,6 +16,23 @@ pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
 
 /// Appends the merge of one range of each file to `draft`.
 pub(super) fn merge(files: Three<&[u8]>, ranges: Three<Range<usize>>, draft: &mut Draft) {
+    merge_unless(files, ranges, draft, |_| false);
+}
+
+/// A merge in which each change that `is_suspect`, given its bytes in our file and in theirs, is a
+/// conflict too. If that makes no conflict, every difference between the sides is one.
+pub(super) fn refuse(files: Three<&[u8]>, is_suspect: impl Fn([Range<usize>; 2]) -> bool) -> Draft {
+    let mut draft = Draft::default();
+    merge_unless(files, files.map(|file| 0..file.len()), &mut draft, is_suspect);
+    if draft.conflicts.is_empty() { contrast(files) } else { draft }
+}
+
+fn merge_unless(
+    files: Three<&[u8]>,
+    ranges: Three<Range<usize>>,
+    draft: &mut Draft,
+    is_suspect: impl Fn([Range<usize>; 2]) -> bool,
+) {
     let Three { base, ours, theirs } =
         files.zip(ranges).map(|(file, range)| Text::new(file, range));
     let mut sides = [&ours, &theirs].map(|side| Changes {
@@ -37,7 +54,8 @@ pub(super) fn merge(files: Three<&[u8]>, ranges: Three<Range<usize>>, draft: &mu
             ours: ours.bytes(our_start..our_end),
             theirs: theirs.bytes(their_start..their_end),
         };
-        match region.resolve() {
+        let offsets = [ours.offsets(our_start..our_end), theirs.offsets(their_start..their_end)];
+        match region.resolve().filter(|_| region.ours == region.theirs || !is_suspect(offsets)) {
             Some(bytes) => draft.push(bytes),
             None => conflict(&ours, our_start..our_end, &theirs, their_start..their_end, draft),
         }
@@ -46,8 +64,7 @@ pub(super) fn merge(files: Three<&[u8]>, ranges: Three<Range<usize>>, draft: &mu
     draft.push(base.bytes(done..base.lines.len()));
 }
 
-/// Every difference between the two sides as a conflict, for when no line is to blame.
-pub(super) fn contrast(files: Three<&[u8]>) -> Draft {
+fn contrast(files: Three<&[u8]>) -> Draft {
     let [ours, theirs] = [files.ours, files.theirs].map(|file| Text::new(file, 0..file.len()));
     let mut draft = Draft::default();
     let mut done = 0;

@@ -93,8 +93,29 @@ fn merge_text(path: &str, files: Three<&[u8]>) -> Merged {
     if symbols.is_empty() {
         return Merged::Clean(bytes.to_vec());
     }
-    // Markers around only the lines that collide could hide the reason for the refusal.
-    Merged::Conflict { marked: lines::contrast(files).marked(files), symbols }
+    Merged::Conflict { marked: refusal(files, outlines, &symbols).marked(files), symbols }
+}
+
+/// A draft in which every change to one of `symbols` is a conflict, though no lines may collide.
+fn refusal(
+    files: Three<&[u8]>,
+    outlines: Three<&Outline<'_>>,
+    symbols: &BTreeSet<String>,
+) -> Draft {
+    // A key that the merge made necessary is in neither side's names.
+    let bare = |name: &str| name.split(['(', ')']).step_by(2).collect::<String>();
+    let doubted: BTreeSet<String> = symbols.iter().map(|name| bare(name)).collect();
+    let suspects = [outlines.ours, outlines.theirs].map(|outline| {
+        let mut partition = Table::new(outline).partition();
+        partition.retain(|(_, name)| doubted.contains(FILE) || doubted.contains(&bare(name)));
+        partition
+    });
+    lines::refuse(files, |ranges| {
+        suspects.iter().zip(ranges).any(|(suspects, range)| {
+            let next = suspects.partition_point(|(owned, _)| owned.end <= range.start);
+            suspects.get(next).is_some_and(|(owned, _)| owned.start < range.end)
+        })
+    })
 }
 
 fn whole_file() -> BTreeSet<String> {

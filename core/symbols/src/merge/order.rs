@@ -37,8 +37,9 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         runs
     });
 
+    let anchors = reorder(anchors, |id| role(id) == Some(Role::Import))?;
     let mut merged = Vec::new();
-    for anchor in [None].into_iter().chain(anchors.resolve()?.into_iter().map(Some)) {
+    for anchor in [None].into_iter().chain(anchors.into_iter().map(Some)) {
         let run = runs.as_ref().map(|runs| runs.get(&anchor).map_or(&[][..], Vec::as_slice));
         // If both removed an item and one put another there, that may be a rename.
         let held_by = |count: usize| {
@@ -55,6 +56,16 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         interleave(run, |id| entry(id).ours.is_some(), rank, &mut merged);
     }
     Some(merged.into_iter().map(entry).collect())
+}
+
+/// The merged order of ids that every version has. Imports are a set, so only where they stand
+/// among other items can conflict, and not their order among themselves.
+fn reorder(orders: Three<Vec<usize>>, is_import: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+    let orders = orders.as_ref().map(|ids| ids.iter().copied());
+    let imports = orders.clone().map(|ids| ids.filter(|id| is_import(*id)).collect::<Vec<_>>());
+    let others = orders.map(|ids| ids.map(|id| (!is_import(id)).then_some(id)).collect::<Vec<_>>());
+    let mut imports = imports.prefer_ours().into_iter();
+    others.resolve()?.into_iter().map(|other| other.or_else(|| imports.next())).collect()
 }
 
 /// Gives each item of each list an id that its other versions share.

@@ -39,7 +39,8 @@ fn an_unreadable_file_loses_its_symbols_and_tests() {
     let nested = "mod m {".repeat(40) + &"}".repeat(40);
     let long_names = format!("mod {} {{ {} }}", "m".repeat(100_000), "fn f() {}".repeat(200));
     let large = " ".repeat(2 << 20);
-    let texts = [&deep, &nested, &long_names, &large].map(String::as_bytes);
+    let unclosed = "r#\" ".repeat(5000);
+    let texts = [&unclosed, &deep, &nested, &long_names, &large].map(String::as_bytes);
     for suffix in texts.into_iter().chain([&b"\0"[..], b"\xff"]) {
         let delta = compare("a.rs", Some(old), Some(&[old, suffix].concat()));
         assert_eq!(facts(delta), "edited <file>\ndeleted t\ntest removed t\n");

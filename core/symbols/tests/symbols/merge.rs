@@ -92,6 +92,22 @@ fn markers_surround_only_what_collides() {
 }
 
 #[test]
+fn a_refused_merge_marks_only_the_symbols_in_doubt() {
+    let base = "fn a() {}\nfn b() {}\nfn c() {}\n";
+    let ours = "use x::N;\nfn a() {}\nfn b() { 3 }\nfn c() {}\n";
+    let Merged::Conflict { marked, .. } =
+        merge_texts("a.rs", [base, ours, &format!("{base}struct N;\n")])
+    else {
+        panic!("N is declared twice");
+    };
+    assert_eq!(
+        String::from_utf8(marked).unwrap(),
+        "<<<<<<< ours\nuse x::N;\n=======\n>>>>>>> theirs\nfn a() {}\nfn b() { 3 }\n\
+         fn c() {}\n<<<<<<< ours\n=======\nstruct N;\n>>>>>>> theirs\n",
+    );
+}
+
+#[test]
 fn a_conversion_of_line_endings_covers_the_other_sides_additions() {
     assert_eq!(
         merge_texts("a.rs", ["fn a() {}\n", "fn a() {}\r\n", "fn a() {}\nfn b() {\n}\n"]),
