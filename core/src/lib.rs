@@ -1,1 +1,84 @@
-//! Lonca's rules: the log's entries, the state they add up to, and the pure function that decides.
+//! Lonca's rules: the log's entries, the state they add up to, and the function that decides.
+//!
+//! [`decide`] answers a request and [`fold`] adds an entry to the [`State`]. Neither reads a
+//! clock, a file or a random number, so a log replays to the same answers anywhere.
+//! `spec/format-1.md` says in prose what `v1` says in code.
+
+#[macro_use]
+mod ids;
+
+mod action;
+mod chain;
+mod decision;
+mod entry;
+mod facts;
+mod keys;
+mod op;
+mod path;
+pub mod policy;
+mod reason;
+mod record;
+mod state;
+mod symbol;
+mod text;
+mod v1;
+
+pub use action::Action;
+pub use chain::ChainError;
+pub use decision::{ContextValue, Ctx, Decision, Evaluation, Explanation, Findings, Outcome};
+pub use entry::{Actor, Entry, Format};
+pub use facts::{
+    Check, Delta, Evidence, Facts, FileChange, IntegrationFacts, Merge, ProposalFacts, Sandbox,
+};
+pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
+pub use keys::{Challenge, DaemonKey, DaemonSigner, HumanKey, HumanSignature};
+pub use op::{
+    Claim, Genesis, Grant, Integration, Landing, LeaseItem, LeaseKind, LeaseRequest, Op,
+    PolicyUpdate, Proposal, Work,
+};
+pub use path::{PathSet, RepoPath};
+pub use policy::Policy;
+pub use reason::{Holding, Reason, Touch};
+pub use record::{Record, RecordError, Spelling};
+pub use state::{Landed, Lease, Observation, Request, Session, Stage, State};
+pub use symbol::SymbolId;
+pub use text::{Line, printable};
+pub use v1::{Lockout, lockouts};
+
+/// A stack size for threads that decide many requests. Any size gives the same answers, but on a
+/// smaller one each decision maps a stack of its own for Cedar.
+pub const THREAD_STACK_BYTES: usize = 2 * policy::STACK_BYTES_MIN;
+
+/// Decides one request. The answer depends on the arguments and on nothing else.
+pub fn decide(
+    state: &State,
+    actor: &Actor,
+    op: &Op,
+    human: Option<&HumanSignature>,
+    ctx: &Ctx,
+) -> Decision {
+    match ctx.format {
+        Format::V1 => v1::decide(state, actor, op, human, ctx),
+    }
+}
+
+/// What each step of [`decide`] found on its way to the decision.
+pub fn explain(
+    state: &State,
+    actor: &Actor,
+    op: &Op,
+    human: Option<&HumanSignature>,
+    ctx: &Ctx,
+) -> Explanation {
+    match ctx.format {
+        Format::V1 => v1::explain(state, actor, op, human, ctx),
+    }
+}
+
+/// Adds an entry to the state. This is the only way that a state changes.
+#[must_use]
+pub fn fold(state: State, entry: &Entry) -> State {
+    match entry.format {
+        Format::V1 => v1::fold(state, entry),
+    }
+}

@@ -1,0 +1,100 @@
+//! The names of what can be asked for, and who may ask.
+
+use bincode::{Decode, Encode};
+use strum::{Display, EnumIter, EnumString};
+
+/// The name of an operation, or of what a change does to one file.
+///
+/// Rules may name every action here, also one that no [`Op`](crate::Op) carries.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumIter,
+    EnumString,
+    Encode,
+    Decode,
+)]
+#[expect(missing_docs, reason = "each is explained by its spelling")]
+pub enum Action {
+    #[strum(serialize = "file.add")]
+    FileAdd,
+    #[strum(serialize = "file.modify")]
+    FileModify,
+    #[strum(serialize = "file.delete")]
+    FileDelete,
+    #[strum(serialize = "change.propose")]
+    ChangePropose,
+    #[strum(serialize = "change.withdraw")]
+    ChangeWithdraw,
+    #[strum(serialize = "change.integrate")]
+    ChangeIntegrate,
+    #[strum(serialize = "lease.acquire")]
+    LeaseAcquire,
+    #[strum(serialize = "lease.release")]
+    LeaseRelease,
+    #[strum(serialize = "lease.renew")]
+    LeaseRenew,
+    #[strum(serialize = "lease.interest")]
+    LeaseInterest,
+    #[strum(serialize = "negotiate")]
+    Negotiate,
+    #[strum(serialize = "cap.attenuate")]
+    CapAttenuate,
+    #[strum(serialize = "cap.revoke")]
+    CapRevoke,
+    #[strum(serialize = "session.start")]
+    SessionStart,
+    #[strum(serialize = "session.isolate")]
+    SessionIsolate,
+    #[strum(serialize = "session.taint")]
+    SessionTaint,
+    #[strum(serialize = "session.end")]
+    SessionEnd,
+    #[strum(serialize = "approve")]
+    Approve,
+    #[strum(serialize = "reject")]
+    Reject,
+    #[strum(serialize = "repo.init")]
+    RepoInit,
+    #[strum(serialize = "policy.update")]
+    PolicyUpdate,
+    #[strum(serialize = "freeze")]
+    Freeze,
+    #[strum(serialize = "unfreeze")]
+    Unfreeze,
+    #[strum(serialize = "redact")]
+    Redact,
+    #[strum(serialize = "import.external")]
+    ImportExternal,
+    #[strum(serialize = "bridge.push")]
+    BridgePush,
+    #[strum(serialize = "human.enroll")]
+    HumanEnroll,
+    #[strum(serialize = "human.rotate")]
+    HumanRotate,
+    #[strum(serialize = "human.revoke")]
+    HumanRevoke,
+    #[strum(serialize = "human.recovery_key")]
+    HumanRecoveryKey,
+    #[strum(serialize = "human.recover")]
+    HumanRecover,
+    #[strum(serialize = "daemon.rotate")]
+    DaemonRotate,
+    #[strum(serialize = "daemon.recover")]
+    DaemonRecover,
+}
+
+impl Action {
+    /// Whether a Cedar rule can ever meet it.
+    pub fn is_evaluated(self) -> bool {
+        !matches!(self, Self::RepoInit | Self::ChangeIntegrate | Self::SessionTaint)
+    }
+}
+
+serde_as_text!(Action);

@@ -1,0 +1,257 @@
+//! What the daemon records beside a request: facts, which the Git objects determine, and
+//! evidence, which they do not.
+
+use std::collections::BTreeSet;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::{Action, Claim, Millis, ObjectId, RepoPath, Seq, SymbolId, Touch};
+
+/// The facts of an entry.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "of", rename_all = "lowercase")]
+pub enum Facts {
+    /// Those of a `change.propose`.
+    Proposal(Box<ProposalFacts>),
+    /// Those of a `change.integrate`.
+    Integration(IntegrationFacts),
+}
+
+impl Facts {
+    /// The version of the code that computed them.
+    pub fn engine(&self) -> u32 {
+        match self {
+            Self::Proposal(facts) => facts.engine,
+            Self::Integration(facts) => facts.engine,
+        }
+    }
+
+    /// Them, if they are a proposal's.
+    pub fn proposal(&self) -> Option<&ProposalFacts> {
+        match self {
+            Self::Proposal(facts) => Some(facts),
+            Self::Integration(_) => None,
+        }
+    }
+
+    /// Them, if they are an integration's.
+    pub fn integration(&self) -> Option<&IntegrationFacts> {
+        match self {
+            Self::Integration(facts) => Some(facts),
+            Self::Proposal(_) => None,
+        }
+    }
+}
+
+/// What a proposal really does.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct ProposalFacts {
+    /// The version of the code that computed them.
+    pub engine: u32,
+    /// Whether the base is trunk or an ancestor of it. If not, the rest is empty.
+    pub base_on_trunk: bool,
+    /// From the base's tree to the proposed one.
+    pub delta: Delta,
+    /// Whether the proposed tree is that of the base's first parent, so that it undoes the base.
+    pub is_revert: bool,
+    /// Symbols that other sessions lease, and that use a name whose signature it changes or
+    /// that it deletes.
+    pub affected: BTreeSet<SymbolId>,
+}
+
+/// How the changes of an integration merge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IntegrationFacts {
+    /// The version of the code that computed them.
+    pub engine: u32,
+    /// One for each change, up to the first that conflicts or is not waiting.
+    pub merges: Vec<Merge>,
+}
+
+/// One change merged onto its new parent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "result", rename_all = "lowercase")]
+pub enum Merge {
+    /// It merges.
+    Clean {
+        /// The proposal's entry.
+        change: Seq,
+        /// The commit that it becomes.
+        commit: ObjectId,
+        /// That commit's tree.
+        tree: ObjectId,
+        /// From the parent's tree to this one.
+        delta: Box<Delta>,
+        /// Whether one side renamed a file that the other edited.
+        follows_rename: bool,
+    },
+    /// It does not.
+    Conflict {
+        /// The proposal's entry.
+        change: Seq,
+        /// Where the two sides disagree.
+        symbols: BTreeSet<SymbolId>,
+    },
+}
+
+/// The difference between two trees.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Delta {
+    /// Every file that differs. A rename is a delete and an add.
+    pub files: BTreeSet<(RepoPath, FileChange)>,
+    /// Lines that only the new tree has.
+    pub lines_added: u64,
+    /// Lines that only the old tree has.
+    pub lines_removed: u64,
+    /// Symbols whose own text differs.
+    pub edits: BTreeSet<SymbolId>,
+    /// Symbols that only the new tree has.
+    pub adds: BTreeSet<SymbolId>,
+    /// Symbols that only the old tree has.
+    pub deletes: BTreeSet<SymbolId>,
+    /// Edited symbols whose signature differs.
+    pub signature_changes: BTreeSet<SymbolId>,
+    /// Tests that are gone, and did not just move.
+    pub tests_deleted: BTreeSet<SymbolId>,
+    /// Tests that ran, and are now switched off.
+    pub tests_skipped: BTreeSet<SymbolId>,
+    /// Files that gained conflict markers.
+    pub conflict_markers: BTreeSet<RepoPath>,
+}
+
+impl Delta {
+    /// The symbols touched in one way.
+    pub fn of(&self, touch: Touch) -> &BTreeSet<SymbolId> {
+        match touch {
+            Touch::Edits => &self.edits,
+            Touch::Adds => &self.adds,
+            Touch::Deletes => &self.deletes,
+        }
+    }
+
+    /// The path of every file that differs.
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        self.files.iter().map(|(path, _)| path)
+    }
+
+    /// Every symbol that is edited, added or deleted.
+    pub fn symbols(&self) -> impl Iterator<Item = &SymbolId> {
+        self.edits.iter().chain(&self.adds).chain(&self.deletes)
+    }
+
+    /// The touched symbols in the same file as `symbol`.
+    pub fn symbols_beside<'a>(&'a self, symbol: &SymbolId) -> impl Iterator<Item = &'a SymbolId> {
+        Touch::ALL.map(|touch| self.of(touch).range(symbol.same_file())).into_iter().flatten()
+    }
+
+    /// The fewest touched symbols that cover all that needs a lease.
+    pub fn footprint(&self) -> BTreeSet<SymbolId> {
+        outermost(&self.symbols().cloned().collect())
+    }
+
+    /// The shortest claim that matches.
+    pub fn claim(&self) -> Claim {
+        Claim {
+            edits: self.edits.iter().filter(|symbol| !symbol.is_imports()).cloned().collect(),
+            adds: outermost(&self.adds),
+            deletes: outermost(&self.deletes),
+        }
+    }
+}
+
+fn outermost(symbols: &BTreeSet<SymbolId>) -> BTreeSet<SymbolId> {
+    let is_covered = |symbol: &SymbolId| {
+        symbols.range(symbol.same_file()).any(|other| other != symbol && other.covers(symbol))
+    };
+    symbols.iter().filter(|symbol| !symbol.is_imports() && !is_covered(symbol)).cloned().collect()
+}
+
+/// What happened to one file.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FileChange {
+    /// It is new.
+    Add,
+    /// Its content, mode or kind differs.
+    Modify,
+    /// It is gone.
+    Delete,
+}
+
+impl FileChange {
+    /// The action under which rules see it.
+    pub fn action(self) -> Action {
+        match self {
+            Self::Add => Action::FileAdd,
+            Self::Modify => Action::FileModify,
+            Self::Delete => Action::FileDelete,
+        }
+    }
+}
+
+/// One run of one check.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// Which of the policy's checks it was.
+    pub check: Check,
+    /// The tree that it ran on.
+    pub tree: ObjectId,
+    /// The shell command.
+    pub command: String,
+    /// Its exit status; `None` if it was killed at the time limit.
+    pub exit: Option<i32>,
+    /// How long it took.
+    pub duration_ms: Millis,
+    /// The sandbox that it really had.
+    pub sandbox: Sandbox,
+    /// A blob with its output.
+    pub output: ObjectId,
+}
+
+impl Evidence {
+    /// Whether the command succeeded.
+    pub fn passed(&self) -> bool {
+        self.exit == Some(0)
+    }
+}
+
+/// A command of `[verification]`.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, strum::EnumString, Encode, Decode,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Check {
+    /// `build`.
+    Build,
+    /// `test`.
+    Test,
+}
+
+serde_as_text!(Check);
+
+/// What stood between a check and the machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Sandbox {
+    /// Nothing.
+    None,
+    /// Bubblewrap.
+    Bubblewrap,
+}

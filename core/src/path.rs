@@ -1,0 +1,144 @@
+//! Paths inside a repository, and sets of them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bincode::de::Decoder;
+use bincode::enc::Encoder;
+use bincode::error::{DecodeError, EncodeError};
+use bincode::{Decode, Encode};
+use globset::{GlobBuilder, GlobSet};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use crate::text::percent_escape;
+use crate::{Invalid, Line};
+
+/// A path from the repository's root. `%`, unprintable characters and bytes that are not UTF-8
+/// are percent-escaped.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct RepoPath(String);
+
+impl RepoPath {
+    /// The path that Git stores as `bytes`.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(percent_escape(bytes, &['%']))
+    }
+
+    /// The bytes that Git stores.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        percent_decode_str(&self.0).collect()
+    }
+
+    /// The path as a person writes it in a glob or a rule.
+    pub fn unescaped(&self) -> String {
+        percent_decode_str(&self.0).decode_utf8_lossy().into_owned()
+    }
+}
+
+impl fmt::Display for RepoPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl FromStr for RepoPath {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.is_empty() {
+            return Err(Invalid::new(text, "a path"));
+        }
+        Ok(Self::from_bytes(&percent_decode_str(text).collect::<Vec<u8>>()))
+    }
+}
+
+serde_as_text!(RepoPath);
+
+/// The paths that match a list of globs.
+///
+/// `*` stops at a `/` and `**` does not. A glob that ends in `/`, or has no wildcard, also matches
+/// everything inside the folder that it names.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+pub struct PathSet {
+    globs: Vec<String>,
+    compiled: Arc<GlobSet>,
+}
+
+impl PathSet {
+    /// The set that holds no path.
+    pub fn empty() -> Self {
+        Self { globs: Vec::new(), compiled: Arc::new(GlobSet::empty()) }
+    }
+
+    /// Whether any of the globs matches `path`.
+    pub fn contains(&self, path: &RepoPath) -> bool {
+        self.compiled.is_match(path.unescaped())
+    }
+
+    /// The globs as they were written.
+    pub fn globs(&self) -> &[String] {
+        &self.globs
+    }
+}
+
+impl TryFrom<Vec<String>> for PathSet {
+    type Error = Invalid;
+
+    fn try_from(globs: Vec<String>) -> Result<Self, Invalid> {
+        let invalid = |glob: &str| Invalid::new(glob, "a glob such as `src/**` or `**/*.md`");
+        let mut set = GlobSet::builder();
+        for glob in &globs {
+            glob.parse::<Line>().map_err(|_| invalid(glob))?;
+            for pattern in patterns(glob) {
+                let pattern = GlobBuilder::new(&pattern).literal_separator(true).build();
+                set.add(pattern.map_err(|_| invalid(glob))?);
+            }
+        }
+        let compiled = set.build().map_err(|_| invalid(&globs.join(" ")))?;
+        Ok(Self { globs, compiled: Arc::new(compiled) })
+    }
+}
+
+fn patterns(glob: &str) -> Vec<String> {
+    let glob = glob.trim_start_matches("./").trim_start_matches('/');
+    let folder = glob.trim_end_matches('/');
+    if matches!(folder, "" | ".") {
+        vec!["**".to_owned()]
+    } else if glob.ends_with('/') || !glob.contains(['*', '?', '[', '{']) {
+        vec![folder.to_owned(), format!("{folder}/**")]
+    } else {
+        vec![glob.to_owned()]
+    }
+}
+
+impl From<PathSet> for Vec<String> {
+    fn from(set: PathSet) -> Self {
+        set.globs
+    }
+}
+
+impl PartialEq for PathSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.globs == other.globs
+    }
+}
+
+impl Eq for PathSet {}
+
+impl Encode for PathSet {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        self.globs.encode(encoder)
+    }
+}
+
+impl<Context> Decode<Context> for PathSet {
+    fn decode<D: Decoder<Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        Self::try_from(Vec::<String>::decode(decoder)?)
+            .map_err(|error| DecodeError::OtherString(error.to_string()))
+    }
+}
+
+bincode::impl_borrow_decode!(PathSet);

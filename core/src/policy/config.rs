@@ -1,0 +1,178 @@
+//! `lonca.toml`. A key left out has its default, so the defaults are part of the format.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::problem::{PolicyFile, Problem, nearest};
+use crate::{Check, Invalid, PathSet};
+
+/// The limits and switches of step 2.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// `[sessions]`.
+    pub sessions: Sessions,
+    /// `[leases]`.
+    pub leases: Leases,
+    /// `[escalate]`.
+    pub escalate: Escalate,
+    /// `[paths]`.
+    pub paths: Paths,
+    /// `[approvals]`.
+    pub approvals: Approvals,
+    /// `[reverts]`.
+    pub reverts: Reverts,
+    /// `[verification]`.
+    pub verification: Verification,
+}
+
+macro_rules! section {
+    ($(#[$doc:meta])* $name:ident { $($(#[$key_doc:meta])* $key:ident: $type:ty = $default:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "a table")]
+        pub struct $name {
+            $($(#[$key_doc])* pub $key: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+section!(
+    /// Limits on sessions.
+    Sessions {
+        /// The longest that one may be granted.
+        ttl_minutes_max: u32 = 7 * 24 * 60,
+    }
+);
+
+section!(
+    /// Limits on leases.
+    Leases {
+        /// The longest that one may outlast its session's last allowed entry.
+        ttl_minutes_max: u32 = 24 * 60,
+        /// How long a change that waits for a human keeps others off what it touches.
+        pin_minutes: u32 = 60,
+    }
+);
+
+section!(
+    /// Which of an agent's changes wait for a human.
+    Escalate {
+        /// Those of a session that nothing watches.
+        unobserved_sessions: bool = true,
+        /// Those of a session that outside content entered.
+        tainted_sessions: bool = true,
+        /// Those that delete or skip a test.
+        weakened_tests: bool = true,
+    }
+);
+
+section!(
+    /// Paths with a meaning.
+    Paths {
+        /// An agent's change to one of these waits for a human.
+        critical: PathSet = DEFAULT_CRITICAL.clone(),
+    }
+);
+
+section!(
+    /// How many humans it takes.
+    Approvals {
+        /// To release a change that `[escalate]` or `[paths]` made wait.
+        changes: ApprovalCount = ApprovalCount(1),
+        /// To change the policy or enrol a human, the one who asks included.
+        policy_updates: ApprovalCount = ApprovalCount(1),
+        /// Whether all the enrolled humans are enough when more are asked for.
+        cap_to_enrolled_humans: bool = true,
+    }
+);
+
+section!(
+    /// What `recent_reverts` counts.
+    Reverts {
+        /// How far back it looks. Nothing older than a week is kept.
+        window_minutes: u32 = 60,
+    }
+);
+
+section!(
+    /// What a tree must pass before trunk moves to it.
+    Verification {
+        /// A shell command; empty for none.
+        build: String = String::new(),
+        /// A shell command that runs after `build`; empty for none.
+        test: String = String::new(),
+        /// Whether evidence from a run without a sandbox is refused.
+        require_sandbox: bool = false,
+    }
+);
+
+static DEFAULT_CRITICAL: LazyLock<PathSet> = LazyLock::new(|| {
+    let globs = include_str!("critical-paths.txt").split_whitespace().map(str::to_owned);
+    PathSet::try_from(globs.collect::<Vec<_>>()).unwrap_or_else(|_| PathSet::empty())
+});
+
+impl Verification {
+    /// The commands that are set, in the order in which they run.
+    pub fn checks(&self) -> impl Iterator<Item = (Check, &str)> {
+        [(Check::Build, self.build.as_str()), (Check::Test, self.test.as_str())]
+            .into_iter()
+            .filter(|(_, command)| !command.trim().is_empty())
+    }
+}
+
+/// A number of humans, from 1 to 9.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct ApprovalCount(u32);
+
+impl ApprovalCount {
+    /// The plain number.
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
+
+impl TryFrom<i64> for ApprovalCount {
+    type Error = Invalid;
+
+    fn try_from(count: i64) -> Result<Self, Invalid> {
+        match u32::try_from(count) {
+            Ok(count @ 1..=9) => Ok(Self(count)),
+            _ => Err(Invalid::new(&count.to_string(), "a number of humans from 1 to 9")),
+        }
+    }
+}
+
+impl Config {
+    pub(super) fn parse(text: &str) -> Result<Self, Problem> {
+        toml::from_str(text).map_err(|error: toml::de::Error| {
+            let message = unknown_key_advice(error.message())
+                .unwrap_or_else(|| error.message().replace("u32", "a whole number, 0 or more"));
+            Problem::new(PolicyFile::Config, message).at(text, error.span().map(|span| span.start))
+        })
+    }
+}
+
+/// Looks through every section, since a key is as often misplaced as misspelt.
+fn unknown_key_advice(message: &str) -> Option<String> {
+    let (unknown, valid_here) = message.strip_prefix("unknown field `")?.split_once('`')?;
+    let mut names = Vec::new();
+    for (section, keys) in toml::Table::try_from(Config::default()).ok()? {
+        names.push((section.clone(), format!("the section `[{section}]`")));
+        for key in keys.as_table()?.keys() {
+            names.push((key.clone(), format!("`{key}` in `[{section}]`")));
+        }
+    }
+    // Of two equally near names the first wins, so put first those that are valid here.
+    names.sort_by_key(|(name, _)| !valid_here.contains(&format!("`{name}`")));
+    let (_, suggestion) = nearest(unknown, names, |(name, _)| name.clone())?;
+    Some(format!("unknown key `{unknown}`; did you mean {suggestion}?"))
+}

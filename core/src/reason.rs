@@ -1,0 +1,252 @@
+//! Why a request was decided as it was. Spellings are part of the log, and never change.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bincode::{Decode, Encode};
+use strum::{Display, EnumString};
+
+use crate::{Action, Check, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId};
+
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $variant:ident $(($separator:literal, $detail:ty))? = $code:literal,)*) => {
+        /// A reason. A decision lists them in the order of this enum, and then of their spelling.
+        #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+        pub enum Reason {
+            $($(#[$doc])* $variant $(($detail))?,)*
+        }
+
+        impl Reason {
+            /// Every reason's code, in order.
+            pub const CODES: &[&str] = &[$($code),*];
+
+            /// The spelling without its detail.
+            pub fn code(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $code,)*
+                }
+            }
+        }
+
+        impl fmt::Display for Reason {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.code())?;
+                $($(if let Self::$variant(detail) = self {
+                    write!(f, "{}{detail}", $separator)?;
+                })?)*
+                Ok(())
+            }
+        }
+
+        impl FromStr for Reason {
+            type Err = Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                let invalid = || Invalid::new(text, "a reason");
+                let (code, detail) = text.split_once([':', '=']).unwrap_or((text, ""));
+                let reason = match code {
+                    $($code => Self::$variant $((detail.parse::<$detail>().map_err(|_| invalid())?))?,)*
+                    _ => return Err(invalid()),
+                };
+                if reason.to_string() == text { Ok(reason) } else { Err(invalid()) }
+            }
+        }
+    };
+}
+
+reasons! {
+    /// Nobody is enrolled under the actor's name.
+    UnknownHuman = "unknown_human",
+    /// The signature is missing, or is not that human's for this request.
+    BadSignature = "bad_signature",
+    /// The signature's challenge is too old, or from the future.
+    SignatureExpired = "signature_expired",
+    /// The signature has been used.
+    SignatureReused = "signature_reused",
+    /// The actor's session does not exist.
+    UnknownSession = "unknown_session",
+    /// There is no such operation.
+    UnknownOp(':', Line) = "unknown_op",
+    /// The operation is not for this kind of actor.
+    WrongActor(':', Action) = "wrong_actor",
+    /// The session was ended.
+    SessionEnded = "session_ended",
+    /// The session's time is up.
+    SessionExpired = "session_expired",
+    /// The session was not granted the operation.
+    OpNotGranted(':', Action) = "op_not_granted",
+
+    /// The last approval came, and the request is now denied for the reasons that follow.
+    RecheckFailed = "recheck_failed",
+    /// The log has been started.
+    AlreadyInitialized = "already_initialized",
+    /// The session id is taken.
+    SessionExists(':', SessionId) = "session_exists",
+    /// The session that the operation names is not running.
+    NoSuchSession(':', SessionId) = "no_such_session",
+    /// The session or change is somebody else's.
+    NotYours = "not_yours",
+    /// The request names nothing, or the proposal changes nothing.
+    Empty = "empty",
+    /// The lifetime is zero, or longer than the policy allows.
+    TtlOutOfRange = "ttl_out_of_range",
+    /// The entry lacks the facts of its operation.
+    FactsMissing = "facts_missing",
+    /// The proposal's base was never trunk.
+    UnknownBase = "unknown_base",
+    /// The claim and the facts differ in these symbols.
+    ClaimMismatch(':', Touch) = "claim_mismatch",
+    /// The path is one that no checkout may hold, such as `.git/config`.
+    ForbiddenPath(':', RepoPath) = "forbidden_path",
+    /// The path is outside the session's.
+    ScopePath(':', RepoPath) = "scope_path",
+    /// The change touches a symbol that the session has not leased.
+    LeaseMissing(':', SymbolId) = "lease_missing",
+    /// Another session holds or pins an overlapping symbol.
+    LeaseHeld(':', Holding) = "lease_held",
+    /// There is no such lease to release.
+    NotHeld(':', SymbolId) = "not_held",
+    /// The change adds conflict markers to the file.
+    ConflictMarkers(':', RepoPath) = "conflict_markers",
+    /// The request is not pending, or the change is not waiting.
+    NotWaiting(':', Seq) = "not_waiting",
+    /// The approval or rejection names another entry than the one that escalated the request.
+    WrongEntry = "wrong_entry",
+    /// This human has been counted.
+    AlreadyApproved = "already_approved",
+    /// The integration's parent is not trunk.
+    TrunkMoved = "trunk_moved",
+    /// The integration lists a change that is not in the queue, or lists it twice.
+    NotQueued(':', Seq) = "not_queued",
+    /// The change and trunk disagree about the symbol.
+    MergeConflict(':', SymbolId) = "merge_conflict",
+    /// The integration lists another commit than the merge gives.
+    WrongCommit(':', Seq) = "wrong_commit",
+    /// Merged onto trunk, the change does something that its proposal was not judged for.
+    StaleBase = "stale_base",
+    /// The policy's command was not run on the last tree.
+    EvidenceMissing(':', Check) = "evidence_missing",
+    /// The policy's command failed on the last tree.
+    CheckFailed(':', Check) = "check_failed",
+    /// The check ran without a sandbox, and the policy requires one.
+    SandboxRequired(':', Check) = "sandbox_required",
+    /// A policy file does not parse.
+    PolicyInvalid = "policy_invalid",
+    /// The update replaces another policy than the one in force.
+    PolicyStale = "policy_stale",
+    /// Under the new policy, the humans could never change it again.
+    PolicyLockout = "policy_lockout",
+    /// The name is enrolled.
+    HumanExists(':', Name) = "human_exists",
+    /// The key is this human's.
+    KeyInUse(':', Name) = "key_in_use",
+
+    /// Content from outside has entered the session.
+    TaintedSession = "tainted_session",
+    /// Nothing watches the session.
+    UnobservedSession = "unobserved_session",
+    /// The change touches a path of `[paths] critical`.
+    CriticalPath(':', RepoPath) = "critical_path",
+    /// The change deletes the test.
+    TestDeleted(':', SymbolId) = "test_deleted",
+    /// The change switches the test off.
+    TestSkipped(':', SymbolId) = "test_skipped",
+    /// It takes several humans to change who or what decides.
+    Quorum = "quorum",
+
+    /// The rule matched.
+    Policy(':', Line) = "policy",
+    /// No `permit` matched.
+    PolicyDefaultDeny(':', Action) = "policy_default_deny",
+    /// The rule failed to evaluate.
+    PolicyError(':', Line) = "policy_error",
+
+    /// So many reasons were left out of a long list.
+    Omitted('=', u64) = "omitted",
+    /// This was the last approval, and the request goes ahead.
+    Released = "released",
+    /// The approval counts, and so many more are needed.
+    ApprovalsLeft('=', u32) = "approvals_left",
+    /// Fewer humans are enrolled than were asked for, so all of them are enough.
+    ApprovalsCapped = "approvals_capped",
+    /// So many humans must approve.
+    Approvals('=', u32) = "approvals",
+}
+
+serde_as_text!(Reason);
+
+impl Reason {
+    /// The `N` of a list's `approvals=N`, or zero.
+    pub(crate) fn approvals_asked(reasons: &[Self]) -> u32 {
+        match reasons.last() {
+            Some(Self::Approvals(count)) => *count,
+            _ => 0,
+        }
+    }
+
+    /// Whether the actor failed to show who they are. Such a request gets no entry.
+    pub fn is_credential_failure(&self) -> bool {
+        matches!(
+            self,
+            Self::UnknownHuman
+                | Self::BadSignature
+                | Self::SignatureExpired
+                | Self::SignatureReused
+                | Self::UnknownSession
+        )
+    }
+}
+
+/// One of the three ways to touch a symbol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, Encode, Decode)]
+#[strum(serialize_all = "lowercase")]
+pub enum Touch {
+    /// Changing it.
+    Edits,
+    /// Creating it.
+    Adds,
+    /// Removing it.
+    Deletes,
+}
+
+impl Touch {
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Edits, Self::Adds, Self::Deletes];
+}
+
+/// Who stands in the way of a lease, and why.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Holding {
+    /// What they hold.
+    pub symbol: SymbolId,
+    /// The holder.
+    pub session: SessionId,
+    /// What they said they want it for; empty once they are tainted.
+    pub intent: Line,
+}
+
+impl fmt::Display for Holding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.symbol, self.session, self.intent)
+    }
+}
+
+impl FromStr for Holding {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        // Symbols and intents may hold colons, so the session id marks the place to split.
+        let split_at = |(colon, _): (usize, &str)| {
+            let (session, intent) = text.get(colon + 1..)?.split_once(':')?;
+            Some(Self {
+                symbol: text.get(..colon)?.parse().ok()?,
+                session: session.parse().ok()?,
+                intent: intent.parse().ok()?,
+            })
+        };
+        text.match_indices(":ses_")
+            .filter_map(split_at)
+            .find(|holding| holding.to_string() == text)
+            .ok_or_else(|| Invalid::new(text, "a symbol, a session and an intent"))
+    }
+}

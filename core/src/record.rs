@@ -1,0 +1,167 @@
+//! An entry as the log stores it: hashed, signed, and spelled in exactly one way.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{DaemonKey, DaemonSigner, Entry, Format, Hash};
+
+/// Facts that take more bytes than this go in a blob, and the entry holds their hash.
+const INLINE_FACTS_BYTES_MAX: usize = 16 * 1024;
+
+/// An entry with its hash and the daemon's signature.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    entry: Entry,
+    hash: Hash,
+    sig: [u8; 64],
+    spelling: Spelling,
+}
+
+/// The bytes of a record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spelling {
+    /// Its line of `op.json`, without the newline.
+    pub line: String,
+    /// Its facts, if they are too large for the line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<String>,
+}
+
+/// Why a line is not a record.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    /// It is not JSON of a record's shape.
+    #[error("the record does not parse: {0}")]
+    Syntax(#[from] serde_json::Error),
+    /// A later Lonca wrote it.
+    #[error("the entry has format {0}, which this version of Lonca does not know; upgrade Lonca")]
+    UnknownFormat(u64),
+    /// Its blob of facts is not there.
+    #[error("the entry's facts are in the blob {0}, which is missing")]
+    FactsMissing(Hash),
+    /// It was edited.
+    #[error("the record's hash is {recorded}, but its entry hashes to {actual}")]
+    WrongHash {
+        /// The hash in the line.
+        recorded: Hash,
+        /// The hash of the entry in the line.
+        actual: Hash,
+    },
+    /// It means the right thing in the wrong bytes.
+    #[error("the record is not in canonical form")]
+    NotCanonical,
+}
+
+impl Record {
+    /// Signs an entry.
+    pub fn sign(entry: Entry, signer: &DaemonSigner) -> Self {
+        Self::assemble(entry, |hash| signer.sign(signed_text(hash).as_bytes()))
+    }
+
+    /// Reads a line of the log. `facts_blob` finds large facts by their hash.
+    pub fn parse(
+        line: &str,
+        facts_blob: impl FnOnce(Hash) -> Option<String>,
+    ) -> Result<Self, RecordError> {
+        #[derive(Deserialize)]
+        struct Stored {
+            entry: Value,
+            hash: Hash,
+            sig: String,
+        }
+
+        let Stored { mut entry, hash, sig } = serde_json::from_str(line)?;
+        // Ask this first, since a later format may have any shape.
+        if let Some(number) = entry.get("format").and_then(Value::as_u64) {
+            Format::try_from(number)?;
+        }
+        if let Some(facts) = entry.get_mut("facts")
+            && let Some(blob) = facts.get("blob")
+        {
+            let blob = Hash::deserialize(blob)?;
+            *facts =
+                serde_json::from_str(&facts_blob(blob).ok_or(RecordError::FactsMissing(blob))?)?;
+        }
+        let sig = hex::FromHex::from_hex(sig).map_err(|_| RecordError::NotCanonical)?;
+        let record = Self::assemble(serde_json::from_value(entry)?, |_| sig);
+        if record.hash != hash {
+            return Err(RecordError::WrongHash { recorded: hash, actual: record.hash });
+        }
+        if record.spelling.line != line {
+            return Err(RecordError::NotCanonical);
+        }
+        Ok(record)
+    }
+
+    fn assemble(entry: Entry, sign: impl FnOnce(Hash) -> [u8; 64]) -> Self {
+        let (text, facts) = entry.spell();
+        let hash = Hash::of(text.as_bytes());
+        let sig = sign(hash);
+        let line = format!(r#"{{"entry":{text},"hash":"{hash}","sig":"{}"}}"#, hex::encode(sig));
+        Self { entry, hash, sig, spelling: Spelling { line, facts } }
+    }
+
+    /// The entry.
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// The entry's hash.
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
+
+    /// The bytes to store.
+    pub fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
+
+    pub(crate) fn is_signed_by(&self, key: &DaemonKey) -> bool {
+        key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
+    }
+}
+
+impl Serialize for Record {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.spelling.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spelling { line, facts } = Spelling::deserialize(deserializer)?;
+        Self::parse(&line, |_| facts).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Entry {
+    /// The SHA-256 of its canonical bytes.
+    pub fn hash(&self) -> Hash {
+        Hash::of(self.spell().0.as_bytes())
+    }
+
+    /// Its canonical text, and that of its facts if they go in a blob.
+    fn spell(&self) -> (String, Option<String>) {
+        let mut entry = json!(self);
+        let mut blob = None;
+        if let Some(facts) = entry.get_mut("facts").filter(|facts| !facts.is_null()) {
+            let text = canonical(facts.clone());
+            if text.len() > INLINE_FACTS_BYTES_MAX {
+                *facts = json!({ "blob": Hash::of(text.as_bytes()) });
+                blob = Some(text);
+            }
+        }
+        (canonical(entry), blob)
+    }
+}
+
+fn signed_text(hash: Hash) -> String {
+    format!("lonca-entry:{hash}")
+}
+
+/// RFC 8785. Every key is ASCII and every number an integer below 2^53, and for such values
+/// that is `serde_json`'s compact form with sorted keys.
+pub(crate) fn canonical(mut value: Value) -> String {
+    value.sort_all_objects();
+    value.to_string()
+}

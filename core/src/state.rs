@@ -1,0 +1,242 @@
+//! What a log adds up to. It holds only what is live, so it does not grow with the log.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::{
+    Actor, DaemonKey, Format, Grant, Hash, HumanKey, LeaseKind, LeaseSetId, Line, Millis, Name,
+    ObjectId, Op, Policy, Proposal, ProposalFacts, Reason, Seq, SessionId, SymbolId, Token, Work,
+};
+
+/// The sum of a log. The default is that of the empty log.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
+pub struct State {
+    pub(crate) next_seq: Seq,
+    pub(crate) head: Hash,
+    pub(crate) time_ms: Millis,
+    pub(crate) format: Format,
+
+    pub(crate) id: Hash,
+    pub(crate) daemon_key: DaemonKey,
+    pub(crate) branch: String,
+    pub(crate) trunk: ObjectId,
+    pub(crate) policy: Policy,
+    pub(crate) policy_seq: Seq,
+    pub(crate) humans: BTreeMap<Name, HumanKey>,
+
+    pub(crate) sessions: BTreeMap<SessionId, Session>,
+    /// No two sessions' leases overlap, so a symbol has one at most.
+    pub(crate) leases: BTreeMap<SymbolId, Lease>,
+    pub(crate) requests: BTreeMap<Seq, Request>,
+
+    /// When each recent revert landed, and the symbols that it touched.
+    pub(crate) reverts: VecDeque<(Millis, BTreeSet<SymbolId>)>,
+    /// The challenges that have been signed and have not expired.
+    pub(crate) nonces: BTreeSet<(Millis, Token)>,
+    pub(crate) answered: BTreeMap<Token, Seq>,
+    /// The keys of `answered`, oldest first.
+    pub(crate) answered_order: VecDeque<Token>,
+}
+
+impl State {
+    /// Whether the log has its first entry.
+    pub fn is_initialized(&self) -> bool {
+        self.next_seq.get() > 0
+    }
+
+    /// The number of the next entry, which is also how many there are.
+    pub fn next_seq(&self) -> Seq {
+        self.next_seq
+    }
+
+    /// The hash of the last entry.
+    pub fn head(&self) -> Hash {
+        self.head
+    }
+
+    /// The time of the last entry.
+    pub fn time_ms(&self) -> Millis {
+        self.time_ms
+    }
+
+    /// The repository's id: the hash of entry 0.
+    pub fn id(&self) -> Hash {
+        self.id
+    }
+
+    /// The key that signs entries.
+    pub fn daemon_key(&self) -> DaemonKey {
+        self.daemon_key
+    }
+
+    /// Trunk's name, without `refs/heads/`.
+    pub fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    /// Trunk's commit.
+    pub fn trunk(&self) -> ObjectId {
+        self.trunk
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The entry that asked for the policy in force.
+    pub fn policy_seq(&self) -> Seq {
+        self.policy_seq
+    }
+
+    /// The enrolled humans.
+    pub fn humans(&self) -> &BTreeMap<Name, HumanKey> {
+        &self.humans
+    }
+
+    /// The sessions that run, and those that ended lately.
+    pub fn sessions(&self) -> &BTreeMap<SessionId, Session> {
+        &self.sessions
+    }
+
+    /// The leases that have not expired at `time_ms`.
+    pub fn leases(&self, time_ms: Millis) -> impl Iterator<Item = (&SymbolId, &Lease)> {
+        self.leases.iter().filter(move |(_, lease)| time_ms < lease.until_ms)
+    }
+
+    /// The requests that wait for humans or in the queue, by the entry that made each.
+    pub fn requests(&self) -> &BTreeMap<Seq, Request> {
+        &self.requests
+    }
+
+    /// The entry that answered a recent request.
+    pub fn answered(&self, request: &Token) -> Option<Seq> {
+        self.answered.get(request).copied()
+    }
+
+    /// Whether content from outside has entered the session.
+    pub fn is_tainted(&self, session: SessionId) -> bool {
+        self.sessions.get(&session).is_some_and(|session| session.tainted_by.is_some())
+    }
+}
+
+/// One run of one agent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Session {
+    /// What it may do.
+    pub grant: Grant,
+    /// When it expires, or when it was ended.
+    pub until_ms: Millis,
+    /// Whether it was ended.
+    pub ended: bool,
+    /// How much of its work Lonca sees.
+    pub observation: Observation,
+    /// The first outside source whose content entered it.
+    pub tainted_by: Option<Line>,
+    /// How many of its requests were denied.
+    pub denials: u64,
+    /// Its last proposal, whatever became of it.
+    pub proposed: Option<Seq>,
+    /// Its last change to land.
+    pub landed: Option<Landed>,
+}
+
+impl Session {
+    /// Whether it may act at `time_ms`.
+    pub fn is_live(&self, time_ms: Millis) -> bool {
+        !self.ended && time_ms < self.until_ms
+    }
+}
+
+/// How much of a session's work Lonca sees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Observation {
+    /// Only what it proposes.
+    Unobserved,
+    /// It runs in Lonca's sandbox.
+    Isolated,
+}
+
+/// A change that landed, with what a client needs to tell it from its workspace's later work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Landed {
+    /// The proposal's entry.
+    pub change: Seq,
+    /// The commit that it became.
+    pub commit: ObjectId,
+    /// What the workspace held when it was proposed.
+    pub work: Work,
+}
+
+/// A session's sole right to change a symbol.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Lease {
+    /// The holder.
+    pub session: SessionId,
+    /// The request that it came with.
+    pub set: LeaseSetId,
+    /// Whether the symbol existed.
+    pub kind: LeaseKind,
+    /// What it is for.
+    pub intent: Line,
+    /// How long it lasts after each renewal.
+    pub ttl_ms: Millis,
+    /// When it expires.
+    pub until_ms: Millis,
+    /// Whether it ends when a change that used it lands.
+    pub until_landed: bool,
+}
+
+/// A request that waits: any kind for humans, a change also for the queue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+pub struct Request {
+    /// Who asked.
+    pub actor: Actor,
+    /// For what.
+    pub op: Op,
+    /// Its facts, if it is a change.
+    pub facts: Option<ProposalFacts>,
+    /// What it waits for.
+    pub stage: Stage,
+    /// When it entered that stage.
+    pub since_ms: Millis,
+    /// The hash of the entry that made it, or that last escalated it. An approval names this.
+    pub entry: Hash,
+    /// That entry's reasons, which are what approvers saw.
+    pub reasons: Vec<Reason>,
+    /// Who has approved.
+    pub approvers: BTreeSet<Name>,
+    /// The policy under which it was last judged.
+    pub policy_seq: Seq,
+}
+
+impl Request {
+    /// The proposal and its facts, if it is a change.
+    pub fn change(&self) -> Option<(&Proposal, &ProposalFacts)> {
+        match (&self.op, &self.facts) {
+            (Op::ChangePropose(proposal), Some(facts)) => Some((proposal, facts)),
+            _ => None,
+        }
+    }
+
+    /// How many humans must approve it in all.
+    pub fn approvals_needed(&self) -> u32 {
+        Reason::approvals_asked(&self.reasons)
+    }
+}
+
+/// What a request waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    /// Humans.
+    Pending,
+    /// The merge queue.
+    Queued,
+}

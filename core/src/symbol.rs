@@ -1,0 +1,137 @@
+//! Symbol ids, and how two of them relate.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use bincode::{Decode, Encode};
+
+use crate::text::percent_escape;
+use crate::{Invalid, RepoPath};
+
+const FILE: &str = "<file>";
+const IMPORTS: &str = "<imports>";
+
+/// A part of a file: `src/billing.rs#Client.charge`, `src/A.java#A.run(int)`, `README.md#<file>`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct SymbolId {
+    path: RepoPath,
+    name: String,
+}
+
+impl SymbolId {
+    /// The symbol `name` of the file at `path`.
+    pub fn new(path: RepoPath, name: &str) -> Self {
+        Self { path, name: percent_escape(name.as_bytes(), &['#', char::MAX]) }
+    }
+
+    /// The whole of the file at `path`.
+    pub fn file(path: RepoPath) -> Self {
+        Self::new(path, FILE)
+    }
+
+    /// The file that it is in.
+    pub fn path(&self) -> &RepoPath {
+        &self.path
+    }
+
+    /// What follows the `#`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is the whole file.
+    pub fn is_file(&self) -> bool {
+        self.name == FILE
+    }
+
+    /// Whether it is the file's imports, which need neither a lease nor a claim.
+    pub fn is_imports(&self) -> bool {
+        self.name == IMPORTS
+    }
+
+    /// The id without its keys: `A.run` for `A.run(int)`.
+    #[must_use]
+    pub fn bare(&self) -> Self {
+        let names: Vec<&str> = self.segments().map(|segment| segment.name).collect();
+        Self { path: self.path.clone(), name: names.join(".") }
+    }
+
+    /// The definition's own name: `run` for `A.run(int)`.
+    pub fn own_name(&self) -> &str {
+        self.segments().last().map_or("", |segment| segment.name)
+    }
+
+    /// Whether `other` is this symbol or is inside it. A bare name covers each of its keys.
+    pub fn covers(&self, other: &Self) -> bool {
+        let mut theirs = other.segments();
+        self.path == other.path
+            && (self.is_file()
+                || self.segments().all(|mine| theirs.next().is_some_and(|it| mine.covers(&it))))
+    }
+
+    /// Whether this id names `other` itself, and not something around it.
+    pub fn names(&self, other: &Self) -> bool {
+        self.covers(other)
+            && self.is_file() == other.is_file()
+            && self.segments().count() == other.segments().count()
+    }
+
+    /// Whether some text could belong to both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let mut pairs = self.segments().zip(other.segments());
+        self.path == other.path
+            && (self.is_file()
+                || other.is_file()
+                || pairs.all(|(mine, theirs)| mine.covers(&theirs) || theirs.covers(&mine)))
+    }
+
+    /// The part of a sorted collection that holds the symbols of the same file.
+    pub fn same_file(&self) -> RangeInclusive<Self> {
+        let bound = |name: String| Self { path: self.path.clone(), name };
+        // `new` escapes the last character, so every name sorts before it.
+        bound(String::new())..=bound(char::MAX.to_string())
+    }
+
+    fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
+        self.name.split('.').map(|text| match text.split_once('(') {
+            Some((name, key)) => Segment { name, key: Some(key) },
+            None => Segment { name: text, key: None },
+        })
+    }
+}
+
+struct Segment<'a> {
+    name: &'a str,
+    key: Option<&'a str>,
+}
+
+impl Segment<'_> {
+    fn covers(&self, other: &Self) -> bool {
+        self.name == other.name && (self.key.is_none() || self.key == other.key)
+    }
+}
+
+impl fmt::Display for SymbolId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}#{}", self.path, self.name))
+    }
+}
+
+impl FromStr for SymbolId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        // A path may hold a `#`, and a name never does.
+        match text.rsplit_once('#') {
+            Some((path, name)) if !path.is_empty() && !name.is_empty() => {
+                Ok(Self::new(path.parse()?, name))
+            }
+            _ => {
+                Err(Invalid::new(text, "a symbol such as `src/a.rs#Type.method` or `a.txt#<file>`"))
+            }
+        }
+    }
+}
+
+serde_as_text!(SymbolId);

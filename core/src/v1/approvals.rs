@@ -1,0 +1,52 @@
+//! Approvals and rejections of pending requests.
+
+use super::Case;
+use crate::{Decision, Explanation, Findings, Hash, Op, Outcome, Reason, Request, Seq, Stage};
+
+pub(super) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
+    let Some(request) = case.state.requests.get(&seq).filter(|it| it.stage == Stage::Pending)
+    else {
+        return found.deny(Reason::NotWaiting(seq));
+    };
+    found.deny_if(entry != request.entry, Reason::WrongEntry);
+    let is_counted = case.actor.human().is_some_and(|name| request.approvers.contains(name));
+    found.deny_if(is_counted && matches!(case.op, Op::Approve { .. }), Reason::AlreadyApproved);
+}
+
+/// Counts an approval that has passed all three steps. The last one has the request judged again.
+pub(super) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Explanation>>) {
+    let allow = |reason| Decision { outcome: Outcome::Allow, reasons: vec![reason] };
+    let given = given(request) + 1;
+    if given < request.approvals_needed() {
+        return (allow(Reason::ApprovalsLeft(request.approvals_needed() - given)), None);
+    }
+    let recheck = case.recheck(request);
+    let now = &recheck.decision;
+    let decision = match now.outcome {
+        Outcome::Deny => {
+            let reasons = [Reason::RecheckFailed].into_iter().chain(now.reasons.clone()).collect();
+            Decision { outcome: Outcome::Deny, reasons }
+        }
+        Outcome::Escalate if !is_answered(&now.reasons, request, given) => now.clone(),
+        Outcome::Escalate | Outcome::Allow => allow(Reason::Released),
+    };
+    (decision, Some(Box::new(recheck)))
+}
+
+/// How many humans have approved it.
+pub(super) fn given(request: &Request) -> u32 {
+    request.approvers.len().try_into().unwrap_or(u32::MAX)
+}
+
+/// Whether `given` approvals of what the request's approvers saw also settle these `reasons`.
+pub(super) fn is_answered(reasons: &[Reason], request: &Request, given: u32) -> bool {
+    were_seen(reasons, request) && Reason::approvals_asked(reasons) <= given
+}
+
+/// Whether the request's approvers saw each of these reasons to wait.
+pub(super) fn were_seen(reasons: &[Reason], request: &Request) -> bool {
+    reasons.iter().all(|reason| {
+        matches!(reason, Reason::Approvals(_) | Reason::ApprovalsCapped)
+            || request.reasons.contains(reason)
+    })
+}

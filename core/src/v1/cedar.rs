@@ -1,0 +1,97 @@
+//! Step 3: what rules see of a request, and what their answers mean.
+
+use std::collections::BTreeMap;
+
+use super::Case;
+use super::limits::REVERT_MEMORY;
+use crate::ContextValue::{self, Bool, Long, Set};
+use crate::{
+    Action, Delta, Evaluation, Findings, Millis, Policy, ProposalFacts, Reason, Session, SymbolId,
+};
+
+type Context = BTreeMap<&'static str, ContextValue>;
+
+/// Evaluates a request once, and a proposal also once for each of its files.
+pub(super) fn evaluate(case: &Case) -> Vec<Evaluation> {
+    let action = match case.op.action() {
+        Ok(action) if action.is_evaluated() => action,
+        _ => return Vec::new(),
+    };
+    let ask = |action, particulars: Context| {
+        let mut context = standing(case.session());
+        context.extend(particulars);
+        case.ctx.policy.rules().evaluate(case.actor, action, context)
+    };
+    match case.facts {
+        _ if action != Action::ChangePropose => vec![ask(action, Context::new())],
+        None => Vec::new(),
+        Some(facts) => (facts.delta.files.iter())
+            .map(|(path, change)| ask(change.action(), [("path", text(path.unescaped()))].into()))
+            .chain([ask(action, change_context(case, facts))])
+            .collect(),
+    }
+}
+
+pub(super) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings {
+    let mut found = Findings::default();
+    for evaluation in evaluations {
+        for id in &evaluation.forbids {
+            match policy.rule(id).and_then(|rule| rule.approvals) {
+                Some(approvals) => found.escalate(Reason::Policy(id.clone()), approvals),
+                None => found.deny(Reason::Policy(id.clone())),
+            }
+        }
+        found.deny_if(evaluation.permits.is_empty(), Reason::PolicyDefaultDeny(evaluation.action));
+        // Cedar skips a rule that fails, and a skipped `forbid` would let the request through.
+        found.denials.extend(evaluation.errors.iter().cloned().map(Reason::PolicyError));
+    }
+    found
+}
+
+/// The keys that every request has. A human has no session.
+pub(super) fn standing(session: Option<&Session>) -> Context {
+    let task = session.and_then(|session| session.grant.task.as_ref());
+    Context::from([
+        ("tainted", Bool(session.is_some_and(|session| session.tainted_by.is_some()))),
+        ("observation", session.map_or_else(|| text("none"), |it| text(it.observation))),
+        ("task", task.map_or_else(|| text(""), text)),
+    ])
+}
+
+fn change_context(case: &Case, facts: &ProposalFacts) -> Context {
+    let delta = &facts.delta;
+    let critical = &case.config().paths.critical;
+    let ids = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare().to_string()]);
+    Context::from([
+        ("files", long(delta.files.len())),
+        ("lines", long(delta.lines_added.saturating_add(delta.lines_removed))),
+        ("critical", Bool(delta.paths().any(|path| critical.contains(path)))),
+        ("symbols", Set(ids.collect())),
+        ("signature_changes", long(delta.signature_changes.len())),
+        ("affects_others", Bool(!facts.affected.is_empty())),
+        ("recent_reverts", long(recent_reverts(case, delta))),
+        ("is_revert", Bool(facts.is_revert)),
+        ("tests_deleted", long(delta.tests_deleted.len())),
+        ("tests_skipped", long(delta.tests_skipped.len())),
+    ])
+}
+
+fn recent_reverts(case: &Case, delta: &Delta) -> usize {
+    let window = Millis::minutes(case.config().reverts.window_minutes).min(REVERT_MEMORY);
+    let is_touched = |reverted: &SymbolId| {
+        delta.symbols_beside(reverted).any(|it| !it.is_imports() && it.overlaps(reverted))
+    };
+    (case.state.reverts.iter())
+        .filter(|(time, symbols)| {
+            case.ctx.time_ms < *time + window && symbols.iter().any(is_touched)
+        })
+        .count()
+}
+
+fn text(value: impl ToString) -> ContextValue {
+    ContextValue::String(value.to_string())
+}
+
+fn long(number: impl TryInto<i64>) -> ContextValue {
+    Long(number.try_into().unwrap_or(i64::MAX))
+}

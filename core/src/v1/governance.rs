@@ -1,0 +1,86 @@
+//! Step 2 for the operations that change who or what decides.
+
+use serde::Serialize;
+
+use super::{Case, cedar};
+use crate::{
+    Action, Actor, Findings, Genesis, HumanKey, Name, Policy, PolicyUpdate, Reason, State,
+};
+
+/// The actions without which a repository can get stuck.
+const WAYS_OUT: [Action; 11] = [
+    Action::PolicyUpdate,
+    Action::Approve,
+    Action::Reject,
+    Action::Unfreeze,
+    Action::HumanEnroll,
+    Action::HumanRotate,
+    Action::HumanRevoke,
+    Action::HumanRecoveryKey,
+    Action::HumanRecover,
+    Action::DaemonRotate,
+    Action::DaemonRecover,
+];
+
+pub(super) fn check_init(case: &Case, genesis: &Genesis, found: &mut Findings) {
+    found.deny_if(case.state.is_initialized(), Reason::AlreadyInitialized);
+    found.deny_if(Policy::parse(&genesis.files).is_err(), Reason::PolicyInvalid);
+}
+
+pub(super) fn check_update(case: &Case, update: &PolicyUpdate, found: &mut Findings) {
+    found.deny_if(update.replaces != case.state.policy_seq, Reason::PolicyStale);
+    match Policy::parse(&update.files) {
+        Ok(policy) => {
+            let is_final =
+                !case.state.humans.keys().any(|it| could_update(case.state, &policy, it));
+            found.deny_if(is_final && !update.force, Reason::PolicyLockout);
+        }
+        Err(_) => found.deny(Reason::PolicyInvalid),
+    }
+}
+
+pub(super) fn check_enroll(case: &Case, name: &Name, key: &HumanKey, found: &mut Findings) {
+    for (enrolled, enrolled_key) in &case.state.humans {
+        found.deny_if(enrolled == name, Reason::HumanExists(name.clone()));
+        // One person with two names could approve twice.
+        found.deny_if(enrolled_key == key, Reason::KeyInUse(enrolled.clone()));
+    }
+}
+
+/// Whether `human` could ask for a policy update under `policy`, and get its approvals.
+fn could_update(state: &State, policy: &Policy, human: &Name) -> bool {
+    let asking = probe(policy, human, Action::PolicyUpdate);
+    let approvals = &policy.config().approvals;
+    let cap = if approvals.cap_to_enrolled_humans { state.humans.len() } else { usize::MAX };
+    let quorum = (approvals.policy_updates.get() as usize).min(cap);
+    let needed = (asking.approvals as usize).min(cap).max(if quorum > 1 { quorum } else { 0 });
+    let counts = |name: &&Name| {
+        (quorum > 1 && *name == human) || probe(policy, name, Action::Approve).denials.is_empty()
+    };
+    asking.denials.is_empty() && state.humans.keys().filter(counts).count() >= needed
+}
+
+fn probe(policy: &Policy, human: &Name, action: Action) -> Findings {
+    let actor = Actor::Human { name: human.clone() };
+    cedar::findings(policy, &[policy.rules().evaluate(&actor, action, cedar::standing(None))])
+}
+
+/// A way out of trouble that a policy closes to a human.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Lockout {
+    /// The human.
+    pub human: Name,
+    /// What they could not ask for.
+    pub action: Action,
+    /// Why not.
+    pub reasons: Vec<Reason>,
+}
+
+/// The ways out of trouble that `policy` would deny the enrolled humans.
+pub fn lockouts(state: &State, policy: &Policy) -> Vec<Lockout> {
+    let denied = |human: &Name, action| {
+        let reasons = probe(policy, human, action).denials;
+        (!reasons.is_empty()).then(|| Lockout { human: human.clone(), action, reasons })
+    };
+    state.humans.keys().flat_map(|human| WAYS_OUT.map(|it| denied(human, it))).flatten().collect()
+}

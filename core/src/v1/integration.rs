@@ -1,0 +1,135 @@
+//! Step 2 for the daemon's own request to move trunk. A valid signature excuses none of it.
+
+use std::collections::BTreeSet;
+
+use super::{Case, approvals};
+use crate::{
+    Delta, Explanation, Facts, Findings, Integration, Merge, ObjectId, Outcome, Reason, Request,
+    Sandbox, Stage, SymbolId,
+};
+
+/// Each part runs only if those before it found nothing. Returns the recheck that objected, if
+/// one did.
+pub(super) fn check(
+    case: &Case,
+    integration: &Integration,
+    found: &mut Findings,
+) -> Option<Box<Explanation>> {
+    let requests = check_queued(case, integration, found)?;
+    if let Some(objection) = requests.iter().find_map(|request| objection(case, request)) {
+        adopt(&objection, found);
+        return Some(Box::new(objection));
+    }
+    let tree = check_merges(case, integration, &requests, found)?;
+    check_evidence(case, tree, found);
+    None
+}
+
+fn check_queued<'a>(
+    case: &Case<'a>,
+    integration: &Integration,
+    found: &mut Findings,
+) -> Option<Vec<&'a Request>> {
+    found.deny_if(integration.changes.is_empty(), Reason::Empty);
+    found.deny_if(integration.parent != case.state.trunk, Reason::TrunkMoved);
+    let mut listed = BTreeSet::new();
+    let mut requests = Vec::new();
+    for landing in &integration.changes {
+        match case.state.requests.get(&landing.change) {
+            Some(request) if request.stage == Stage::Queued && listed.insert(landing.change) => {
+                requests.push(request);
+            }
+            _ => found.deny(Reason::NotQueued(landing.change)),
+        }
+    }
+    found.denials.is_empty().then_some(requests)
+}
+
+/// A change that was queued under another policy is judged again.
+fn objection(case: &Case, request: &Request) -> Option<Explanation> {
+    if request.policy_seq == case.state.policy_seq {
+        return None;
+    }
+    let recheck = case.recheck(request);
+    let still_stands = match recheck.decision.outcome {
+        Outcome::Allow => true,
+        Outcome::Escalate => {
+            approvals::is_answered(&recheck.decision.reasons, request, approvals::given(request))
+        }
+        Outcome::Deny => false,
+    };
+    (!still_stands).then_some(recheck)
+}
+
+/// Takes over what a recheck found, so that the same verdict comes of it.
+fn adopt(recheck: &Explanation, found: &mut Findings) {
+    found.denials.extend(recheck.refused.clone());
+    found.absorb(recheck.checks.clone());
+    found.absorb(recheck.rules.clone());
+    found.deny_if(!found.denials.is_empty(), Reason::RecheckFailed);
+}
+
+/// Returns the last tree, if every change merges as the operation says and as it was judged.
+fn check_merges(
+    case: &Case,
+    integration: &Integration,
+    requests: &[&Request],
+    found: &mut Findings,
+) -> Option<ObjectId> {
+    let facts = case.ctx.facts.and_then(Facts::integration);
+    let mut merges = facts.into_iter().flat_map(|facts| &facts.merges);
+    let mut last_tree = None;
+    for (landing, request) in integration.changes.iter().zip(requests) {
+        match merges.next() {
+            Some(Merge::Clean { change, commit, tree, delta, follows_rename })
+                if *change == landing.change =>
+            {
+                found.deny_if(landing.commit != Some(*commit), Reason::WrongCommit(*change));
+                let was_judged =
+                    request.change().is_some_and(|(_, it)| is_within(delta, &it.delta));
+                found.deny_if(!was_judged || *follows_rename, Reason::StaleBase);
+                last_tree = Some(*tree);
+            }
+            Some(Merge::Conflict { change, symbols }) if *change == landing.change => {
+                found.denials.extend(symbols.iter().cloned().map(Reason::MergeConflict));
+                found.deny_if(symbols.is_empty(), Reason::FactsMissing);
+                break;
+            }
+            _ => {
+                found.deny(Reason::FactsMissing);
+                break;
+            }
+        }
+    }
+    last_tree.filter(|_| found.denials.is_empty())
+}
+
+/// Whether the merge does nothing that the proposal was not judged for.
+fn is_within(merged: &Delta, judged: &Delta) -> bool {
+    // Trunk may have gained an overload since, and then the same definition has a key.
+    let same = |a: &SymbolId, b: &SymbolId| a.names(b) || b.names(a);
+    let all_among = |these: &BTreeSet<SymbolId>, those: &BTreeSet<SymbolId>| {
+        these.iter().all(|it| those.range(it.same_file()).any(|other| same(it, other)))
+    };
+    merged.files.is_subset(&judged.files)
+        && merged.symbols().all(|it| judged.symbols_beside(it).any(|other| same(it, other)))
+        && all_among(&merged.tests_deleted, &judged.tests_deleted)
+        && all_among(&merged.tests_skipped, &judged.tests_skipped)
+}
+
+/// The last run of each of the policy's commands on exactly this tree must have passed.
+fn check_evidence(case: &Case, tree: ObjectId, found: &mut Findings) {
+    let verification = &case.config().verification;
+    for (check, command) in verification.checks() {
+        let run = (case.ctx.evidence.iter())
+            .rfind(|run| run.check == check && run.tree == tree && run.command == command);
+        return found.deny(match run {
+            None => Reason::EvidenceMissing(check),
+            Some(run) if verification.require_sandbox && run.sandbox == Sandbox::None => {
+                Reason::SandboxRequired(check)
+            }
+            Some(run) if !run.passed() => Reason::CheckFailed(check),
+            Some(_) => continue,
+        });
+    }
+}
