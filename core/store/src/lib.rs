@@ -1,1 +1,126 @@
-//! What the Git objects of a Lonca store determine: the log, the facts of a change, and merges.
+//! What the Git objects of a store determine: the log, the facts of two trees, the merge of three.
+//!
+//! This crate reads refs and writes objects, and never moves a ref. Its answers depend on the
+//! objects alone: not on Git's configuration, and not on libgit2's diff or rename detection.
+
+mod commit;
+mod delta;
+mod diff;
+mod facts;
+mod ledger;
+mod log;
+mod merge;
+mod rename;
+mod tree;
+
+use std::path::Path;
+
+use git2::{Oid, Repository};
+use lonca_core::{ObjectId, RecordError, RepoPath};
+
+pub use diff::FileDiff;
+pub use facts::{ENGINE, Prepared};
+pub use ledger::{KEPT_PREFIXES, LOG_REF, Ledger, POLICY_REF, kept_objects};
+pub use merge::TreeMerge;
+pub use tree::{File, FileEdit, Mode};
+
+/// A Git object database, seen the way Lonca sees it.
+pub struct Store {
+    repo: Repository,
+}
+
+/// Why the objects give no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// An object is missing or damaged, or the disk failed.
+    #[error("{}", .0.message())]
+    Git(#[from] git2::Error),
+    /// A tree is one that Git would not write.
+    #[error("the tree at `{0}` is malformed")]
+    MalformedTree(RepoPath),
+    /// A tree is past a limit.
+    #[error("the trees differ in more than {0}")]
+    TooLarge(&'static str),
+    /// The store has no log.
+    #[error("it has no {LOG_REF}; copy a store with `git clone --mirror`, which takes every ref")]
+    NoLog,
+    /// A commit of the log is not shaped like one.
+    #[error("the log's commit {0} {1}")]
+    MalformedLog(Oid, &'static str),
+    /// A line of the log is not a record.
+    #[error(transparent)]
+    Record(#[from] RecordError),
+}
+
+impl Store {
+    /// Opens the repository at `path`, bare or not.
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        Ok(Self { repo: Repository::open(path)? })
+    }
+
+    /// Opens it so that the objects which merges create stay in memory, until it is dropped.
+    pub fn open_read_only(path: &Path) -> Result<Self, StoreError> {
+        const BEFORE_THE_DISK: i32 = 1000;
+        let store = Self::open(path)?;
+        store.repo.odb()?.add_new_mempack_backend(BEFORE_THE_DISK)?;
+        Ok(store)
+    }
+
+    /// The repository itself.
+    pub fn git(&self) -> &Repository {
+        &self.repo
+    }
+
+    /// Where a ref points, if it exists.
+    pub fn read_ref(&self, name: &str) -> Result<Option<ObjectId>, StoreError> {
+        match self.repo.refname_to_id(name) {
+            Ok(oid) => Ok(Some(object_id(oid))),
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Whether the object is there.
+    pub fn has(&self, id: ObjectId) -> Result<bool, StoreError> {
+        Ok(self.repo.odb()?.exists(oid(id)))
+    }
+
+    /// A commit's tree.
+    pub fn tree_of(&self, commit: ObjectId) -> Result<ObjectId, StoreError> {
+        Ok(object_id(self.repo.find_commit(oid(commit))?.tree_id()))
+    }
+
+    /// The tree of a commit's first parent, if it has one.
+    pub fn tree_before(&self, commit: ObjectId) -> Result<Option<ObjectId>, StoreError> {
+        let parent = self.repo.find_commit(oid(commit))?.parent_ids().next();
+        parent.map(|parent| self.tree_of(object_id(parent))).transpose()
+    }
+
+    /// Whether `commit` is `tip` or an ancestor of it. An id that is no commit is neither.
+    pub fn is_in_history(&self, commit: ObjectId, tip: ObjectId) -> Result<bool, StoreError> {
+        let is_commit = self.has(commit)?
+            && self.repo.odb()?.read_header(oid(commit))?.1 == git2::ObjectType::Commit;
+        Ok(is_commit && (commit == tip || self.repo.graph_descendant_of(oid(tip), oid(commit))?))
+    }
+
+    /// Writes a blob.
+    pub fn write_blob(&self, bytes: &[u8]) -> Result<ObjectId, StoreError> {
+        Ok(object_id(self.repo.blob(bytes)?))
+    }
+
+    /// Reads a blob.
+    pub fn read_blob(&self, id: ObjectId) -> Result<Vec<u8>, StoreError> {
+        Ok(self.repo.find_blob(oid(id))?.content().to_vec())
+    }
+}
+
+/// The id as libgit2 takes it.
+pub fn oid(id: ObjectId) -> Oid {
+    #[expect(clippy::expect_used, reason = "any 20 bytes are a SHA-1 id")]
+    Oid::from_bytes(&id.0).expect("20 bytes")
+}
+
+/// The id as the log holds it.
+pub fn object_id(oid: Oid) -> ObjectId {
+    ObjectId(oid.as_bytes().first_chunk().copied().unwrap_or_default())
+}

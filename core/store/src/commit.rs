@@ -1,0 +1,58 @@
+//! The commits that Lonca writes. Each is a function of the log, so an audit can write it again.
+
+use git2::ObjectType;
+use lonca_core::{Actor, Millis, ObjectId, Proposal, Request, Seq, State};
+
+use crate::{Store, StoreError, object_id, oid};
+
+impl Store {
+    /// Writes a commit by `author`, committed by Lonca.
+    pub fn write_commit(
+        &self,
+        tree: ObjectId,
+        parent: Option<ObjectId>,
+        author: &str,
+        time_ms: Millis,
+        message: &str,
+    ) -> Result<ObjectId, StoreError> {
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let time = time_ms.get() / 1000;
+        let text = format!(
+            "tree {tree}\n{parent}\
+             author {author} <{author}@lonca.invalid> {time} +0000\n\
+             committer lonca <lonca@lonca.invalid> {time} +0000\n\n{message}\n"
+        );
+        Ok(object_id(self.repo.odb()?.write(ObjectType::Commit, text.as_bytes())?))
+    }
+
+    /// Writes the commit that a queued change becomes.
+    pub(crate) fn write_change_commit(
+        &self,
+        state: &State,
+        (seq, request, proposal): (Seq, &Request, &Proposal),
+        tree: ObjectId,
+        parent: ObjectId,
+    ) -> Result<ObjectId, StoreError> {
+        let (author, mut trailers) = match &request.actor {
+            Actor::Agent { name, session } => {
+                (name.as_str(), format!("Lonca-Agent: {name}\nLonca-Session: {session}\n"))
+            }
+            Actor::Human { name } => (name.as_str(), format!("Lonca-Human: {name}\n")),
+            Actor::Daemon => ("lonca", String::new()),
+        };
+        let session = request.actor.session().and_then(|id| state.sessions().get(&id));
+        if let Some(task) = session.and_then(|session| session.grant.task.as_ref()) {
+            trailers += &format!("Lonca-Task: {task}\n");
+        }
+        let subject = match proposal.intent.as_str().trim() {
+            "" => format!("Change {seq}"),
+            intent => intent.to_owned(),
+        };
+        // Git's history walks go wrong where a commit is older than its parent.
+        let parent_seconds = self.repo.find_commit(oid(parent))?.time().seconds();
+        let parent_ms =
+            Millis::new(u64::try_from(parent_seconds).unwrap_or(0).saturating_mul(1000));
+        let message = format!("{subject}\n\n{trailers}Lonca-Seq: {seq}");
+        self.write_commit(tree, Some(parent), author, request.since_ms.max(parent_ms), &message)
+    }
+}

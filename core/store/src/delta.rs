@@ -1,0 +1,83 @@
+//! What differs between two trees, in files, lines, symbols and tests.
+
+use std::collections::BTreeSet;
+
+use lonca_core::{Delta, FileChange, ObjectId, RepoPath, SymbolId};
+use lonca_symbols::Test;
+
+use crate::{File, FileEdit, Store, StoreError};
+
+impl Store {
+    /// The difference between two trees.
+    pub fn delta(&self, old: ObjectId, new: ObjectId) -> Result<Delta, StoreError> {
+        let mut delta = Delta::default();
+        let (mut tests_removed, mut tests_added) = (Vec::new(), Vec::new());
+        for (path, edit) in self.file_edits(old, new)? {
+            let (old, new) = (self.comparable(edit.old)?, self.comparable(edit.new)?);
+            let file = lonca_symbols::compare(&path.unescaped(), old.as_deref(), new.as_deref());
+
+            delta.lines_added += file.lines_added;
+            delta.lines_removed += file.lines_removed;
+            delta.edits.extend(ids(&path, &file.edited));
+            delta.adds.extend(ids(&path, &file.added));
+            delta.deletes.extend(ids(&path, &file.deleted));
+            delta.signature_changes.extend(ids(&path, &file.signatures_changed));
+            delta.tests_skipped.extend(ids(&path, &file.tests_skipped));
+            delta.conflict_markers.extend(file.adds_conflict_markers.then(|| path.clone()));
+            tests_removed.extend(file.tests_removed.into_iter().map(|test| (path.clone(), test)));
+            tests_added.extend(file.tests_added.into_iter().map(|test| (path.clone(), test)));
+
+            if edit.old.zip(edit.new).is_some_and(|(old, new)| old.mode != new.mode) {
+                delta.edits.insert(SymbolId::file(path.clone()));
+            }
+            delta.files.insert((path, edit.kind()));
+        }
+        account_for_tests(&mut delta, tests_removed, tests_added);
+        Ok(delta)
+    }
+
+    /// A file's bytes. What cannot be read as source gets a binary stand-in that differs when it does.
+    fn comparable(&self, file: Option<File>) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(file) = file else { return Ok(None) };
+        Ok(Some(self.content(file)?.unwrap_or_else(|| [&[0][..], &file.id.0].concat())))
+    }
+}
+
+impl FileEdit {
+    /// Whether it adds, modifies or deletes the file.
+    pub fn kind(&self) -> FileChange {
+        match (self.old, self.new) {
+            (None, _) => FileChange::Add,
+            (_, None) => FileChange::Delete,
+            _ => FileChange::Modify,
+        }
+    }
+}
+
+pub(crate) fn ids(path: &RepoPath, names: &BTreeSet<String>) -> impl Iterator<Item = SymbolId> {
+    names.iter().map(|name| SymbolId::new(path.clone(), name))
+}
+
+/// A test that left one place and turned up in another has moved. Each new test excuses one old
+/// one: first by its body, and then by its title.
+fn account_for_tests(
+    delta: &mut Delta,
+    mut removed: Vec<(RepoPath, Test)>,
+    mut added: Vec<(RepoPath, Test)>,
+) {
+    let keys: [fn(&Test) -> &str; 2] = [|test| &test.fingerprint, |test| &test.title];
+    for key in keys {
+        removed.retain(|(_, old)| {
+            let Some(index) = added.iter().position(|(_, new)| key(new) == key(old)) else {
+                return true;
+            };
+            let (path, new) = added.remove(index);
+            if new.skipped && !old.skipped {
+                delta.tests_skipped.insert(SymbolId::new(path, &new.symbol));
+            }
+            false
+        });
+    }
+    delta.tests_deleted =
+        removed.into_iter().map(|(path, test)| SymbolId::new(path, &test.symbol)).collect();
+}

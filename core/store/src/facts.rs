@@ -1,0 +1,176 @@
+//! The facts of an operation. The daemon records them, and the auditor computes them again.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use lonca_core::{
+    Actor, Facts, Integration, IntegrationFacts, Landing, Merge, Millis, ObjectId, Op, Proposal,
+    ProposalFacts, RepoPath, Seq, State, SymbolId,
+};
+
+use crate::{Store, StoreError};
+
+/// The version of the facts and merges. Any change to one of their answers needs a new number.
+pub const ENGINE: u32 = lonca_symbols::ENGINE;
+
+/// The slow part of an operation's facts, done before the writer's turn.
+#[derive(Debug, Clone, Default)]
+pub struct Prepared {
+    facts: Option<Facts>,
+    /// What each symbol of a leased file refers to, by the file's path and blob.
+    references: BTreeMap<(RepoPath, ObjectId), BTreeMap<String, BTreeSet<String>>>,
+}
+
+impl From<IntegrationFacts> for Prepared {
+    fn from(facts: IntegrationFacts) -> Self {
+        Self { facts: Some(Facts::Integration(facts)), ..Self::default() }
+    }
+}
+
+impl Store {
+    /// The facts of `op`, asked for at `time_ms` in `state`.
+    pub fn facts(
+        &self,
+        state: &State,
+        actor: &Actor,
+        op: &Op,
+        time_ms: Millis,
+    ) -> Result<Option<Facts>, StoreError> {
+        Ok(self.prepare(state, actor, op, time_ms)?.facts)
+    }
+
+    /// Computes the facts for a state that may move on before the request is decided.
+    pub fn prepare(
+        &self,
+        state: &State,
+        actor: &Actor,
+        op: &Op,
+        time_ms: Millis,
+    ) -> Result<Prepared, StoreError> {
+        let mut prepared = match op {
+            Op::ChangeIntegrate(integration) if *actor == Actor::Daemon => {
+                let changes = integration.changes.iter().map(|landing| landing.change);
+                self.integrate(state, integration.parent, changes)?.1.into()
+            }
+            _ => Prepared::default(),
+        };
+        self.refresh(&mut prepared, state, actor, op, time_ms)?;
+        Ok(prepared)
+    }
+
+    /// Brings prepared facts up to `state`. It reads nothing again that it has read.
+    pub fn finish(
+        &self,
+        mut prepared: Prepared,
+        state: &State,
+        actor: &Actor,
+        op: &Op,
+        time_ms: Millis,
+    ) -> Result<Option<Facts>, StoreError> {
+        self.refresh(&mut prepared, state, actor, op, time_ms)?;
+        Ok(prepared.facts)
+    }
+
+    fn refresh(
+        &self,
+        prepared: &mut Prepared,
+        state: &State,
+        actor: &Actor,
+        op: &Op,
+        time_ms: Millis,
+    ) -> Result<(), StoreError> {
+        let Op::ChangePropose(proposal) = op else { return Ok(()) };
+        // Trunk only moves forward, so a base that was on it still is.
+        let mut facts = match prepared.facts.take() {
+            Some(Facts::Proposal(facts)) if facts.base_on_trunk => facts,
+            _ => Box::new(self.proposal_facts(proposal, state.trunk())?),
+        };
+        let others = state.leases(time_ms).filter(|(_, it)| Some(it.session) != actor.session());
+        let leased = others.map(|(symbol, _)| symbol);
+        facts.affected = self.affected(&facts, leased, state.trunk(), prepared)?;
+        prepared.facts = Some(Facts::Proposal(facts));
+        Ok(())
+    }
+
+    fn proposal_facts(
+        &self,
+        proposal: &Proposal,
+        trunk: ObjectId,
+    ) -> Result<ProposalFacts, StoreError> {
+        let nothing = ProposalFacts { engine: ENGINE, ..ProposalFacts::default() };
+        if !self.is_in_history(proposal.base, trunk)? {
+            return Ok(nothing);
+        }
+        Ok(ProposalFacts {
+            base_on_trunk: true,
+            delta: self.delta(self.tree_of(proposal.base)?, proposal.tree)?,
+            is_revert: self.tree_before(proposal.base)? == Some(proposal.tree),
+            ..nothing
+        })
+    }
+
+    /// The leased symbols whose text on trunk uses a name that the change breaks.
+    fn affected<'a>(
+        &self,
+        facts: &ProposalFacts,
+        leased: impl Iterator<Item = &'a SymbolId>,
+        trunk: ObjectId,
+        prepared: &mut Prepared,
+    ) -> Result<BTreeSet<SymbolId>, StoreError> {
+        let broken = facts.delta.signature_changes.iter().chain(&facts.delta.deletes);
+        let broken: BTreeSet<&str> = broken.map(SymbolId::own_name).collect();
+        let mut affected = BTreeSet::new();
+        for lease in leased.filter(|_| !broken.is_empty()) {
+            let path = lease.path();
+            let Some(file) = self.file_at(self.tree_of(trunk)?, path)? else { continue };
+            let references = match prepared.references.entry((path.clone(), file.id)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    let bytes = self.content(file)?.unwrap_or_default();
+                    unknown.insert(lonca_symbols::references(&path.unescaped(), &bytes))
+                }
+            };
+            let is_affected = references.iter().any(|(symbol, used)| {
+                lease.covers(&SymbolId::new(path.clone(), symbol))
+                    && used.iter().any(|name| broken.contains(name.as_str()))
+            });
+            affected.extend(is_affected.then(|| lease.clone()));
+        }
+        Ok(affected)
+    }
+
+    /// Merges waiting changes onto `parent`, each on top of the one before, and stops after the
+    /// first that conflicts or before the first that is not waiting.
+    pub fn integrate(
+        &self,
+        state: &State,
+        parent: ObjectId,
+        changes: impl IntoIterator<Item = Seq>,
+    ) -> Result<(Integration, IntegrationFacts), StoreError> {
+        let mut integration = Integration { parent, changes: Vec::new() };
+        let mut facts = IntegrationFacts { engine: ENGINE, merges: Vec::new() };
+        let mut tip = parent;
+        for change in changes {
+            let Some(request) = state.requests().get(&change) else { break };
+            let Some((proposal, _)) = request.change() else { break };
+            let ours = self.tree_of(tip)?;
+            let merged = self.merge(self.tree_of(proposal.base)?, ours, proposal.tree)?;
+            if !merged.conflicts.is_empty() {
+                integration.changes.push(Landing { change, commit: None });
+                facts.merges.push(Merge::Conflict { change, symbols: merged.conflicts });
+                break;
+            }
+            let tree = merged.tree;
+            tip = self.write_change_commit(state, (change, request, proposal), tree, tip)?;
+            integration.changes.push(Landing { change, commit: Some(tip) });
+            facts.merges.push(Merge::Clean {
+                change,
+                commit: tip,
+                tree,
+                delta: Box::new(self.delta(ours, tree)?),
+                follows_rename: merged.follows_rename,
+            });
+        }
+        Ok((integration, facts))
+    }
+}

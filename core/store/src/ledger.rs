@@ -1,0 +1,74 @@
+//! Where a log says that the store's other refs belong.
+
+use lonca_core::{Entry, Facts, Merge, ObjectId, Op, State, fold};
+
+use crate::{Store, StoreError};
+
+/// The log, which is the only truth.
+pub const LOG_REF: &str = "refs/lonca/oplog";
+/// The policy in force, with one commit for each that came before.
+pub const POLICY_REF: &str = "refs/lonca/policy";
+
+const PROPOSALS: &str = "refs/lonca/proposals/";
+const MERGES: &str = "refs/lonca/merges/";
+const OUTPUTS: &str = "refs/lonca/outputs/";
+
+/// Where the refs of [`kept_objects`] are. After its prefix each name starts with its entry's number.
+pub const KEPT_PREFIXES: [&str; 3] = [PROPOSALS, MERGES, OUTPUTS];
+
+/// A state, and the one thing more that it takes to name every ref's place.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Ledger {
+    /// The sum of the log.
+    pub state: State,
+    /// The commit of the policy in force.
+    pub policy_commit: ObjectId,
+}
+
+impl Ledger {
+    /// Folds an entry in. If it changes the policy, writes the policy's commit.
+    pub fn advance(&mut self, store: &Store, entry: &Entry) -> Result<(), StoreError> {
+        let before = self.state.is_initialized().then(|| self.state.policy_seq());
+        self.state = fold(std::mem::take(&mut self.state), entry);
+        let seq = self.state.policy_seq();
+        if before != Some(seq) {
+            let files = self.state.policy().files();
+            let tree = store.write_texts([
+                ("lonca.toml".to_owned(), files.config.as_str()),
+                ("policy.cedar".to_owned(), files.policy.as_str()),
+            ])?;
+            let parent = before.map(|_| self.policy_commit);
+            let message = format!("Policy of entry {seq}");
+            self.policy_commit =
+                store.write_commit(tree, parent, "lonca", entry.time_ms, &message)?;
+        }
+        Ok(())
+    }
+
+    /// Trunk and the policy ref, and where each belongs.
+    pub fn refs(&self) -> [(String, ObjectId); 2] {
+        [
+            (format!("refs/heads/{}", self.state.branch()), self.state.trunk()),
+            (POLICY_REF.to_owned(), self.policy_commit),
+        ]
+    }
+}
+
+/// The objects that an entry names and trunk may never reach, each with the ref that keeps it.
+pub fn kept_objects(entry: &Entry) -> Vec<(String, ObjectId)> {
+    let seq = entry.seq;
+    let mut kept = Vec::new();
+    if let Op::ChangePropose(proposal) = &entry.op {
+        kept.push((format!("{PROPOSALS}{seq}"), proposal.tree));
+        kept.extend(proposal.workspace.map(|it| (format!("{PROPOSALS}{seq}-workspace"), it.tree)));
+    }
+    let merges = entry.facts.iter().filter_map(Facts::integration).flat_map(|facts| &facts.merges);
+    let commits = merges.filter_map(|merge| match merge {
+        Merge::Clean { commit, .. } => Some(*commit),
+        Merge::Conflict { .. } => None,
+    });
+    kept.extend(commits.last().map(|commit| (format!("{MERGES}{seq}"), commit)));
+    let outputs = entry.evidence.iter().enumerate();
+    kept.extend(outputs.map(|(index, run)| (format!("{OUTPUTS}{seq}-{index}"), run.output)));
+    kept
+}
