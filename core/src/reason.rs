@@ -90,8 +90,6 @@ reasons! {
     Empty = "empty",
     /// The lifetime is zero, or longer than the policy allows.
     TtlOutOfRange = "ttl_out_of_range",
-    /// The entry lacks the facts of its operation.
-    FactsMissing = "facts_missing",
     /// The proposal's base was never trunk.
     UnknownBase = "unknown_base",
     /// The claim and the facts differ in these symbols.

@@ -6,10 +6,9 @@ use crate::{
 };
 
 pub(super) fn check_propose(case: &Case, proposal: &Proposal, found: &mut Findings) {
-    let Some(facts) = case.facts else { return found.deny(Reason::FactsMissing) };
-    if !facts.base_on_trunk {
+    let Some(facts) = case.facts.filter(|facts| facts.base_on_trunk) else {
         return found.deny(Reason::UnknownBase);
-    }
+    };
     let delta = &facts.delta;
     found.deny_if(delta.files.is_empty(), Reason::Empty);
     for touch in Touch::ALL {

@@ -90,13 +90,14 @@ fn check_merges(
                 found.deny_if(!was_judged || *follows_rename, Reason::StaleBase);
                 last_tree = Some(*tree);
             }
-            Some(Merge::Conflict { change, symbols }) if *change == landing.change => {
+            Some(Merge::Conflict { change, symbols })
+                if *change == landing.change && !symbols.is_empty() =>
+            {
                 found.denials.extend(symbols.iter().cloned().map(Reason::MergeConflict));
-                found.deny_if(symbols.is_empty(), Reason::FactsMissing);
                 break;
             }
             _ => {
-                found.deny(Reason::FactsMissing);
+                found.deny(Reason::WrongCommit(landing.change));
                 break;
             }
         }

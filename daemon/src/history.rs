@@ -1,0 +1,93 @@
+//! What became of a proposal. The state forgets a change once it is closed; the log does not.
+
+use std::time::Duration;
+
+use lonca_core::{Entry, Op, Outcome, Proposal, Reason, Seq, Stage, State};
+use lonca_store::FileDiff;
+
+use crate::protocol::{Change, Fate};
+use crate::{Error, ErrorKind, Repo};
+
+/// The change `seq`; with `wait`, once it is out of the queue.
+pub(crate) fn change(repo: &Repo, seq: Seq, wait: bool) -> Result<Change, Error> {
+    let proposal = repo.record(seq)?;
+    as_proposal(proposal.entry())?;
+    let is_queued =
+        |state: &State| state.requests().get(&seq).is_some_and(|it| it.stage == Stage::Queued);
+    let view = repo.wait_until(Duration::MAX, |state| !wait || !is_queued(state))?;
+
+    let (store, mut history) = (repo.store()?, Vec::new());
+    let mut later = store.records_from(view.log, seq.next())?;
+    let mut end = ending(proposal.entry(), proposal.entry());
+    while end.is_none()
+        && let Some(record) = later.next().transpose()?
+    {
+        end = ending(proposal.entry(), record.entry());
+        if end.is_some() || names(record.entry(), seq) {
+            history.push(record);
+        }
+    }
+    let fate = match view.state.requests().get(&seq) {
+        Some(request) if request.stage == Stage::Queued => Fate::Queued,
+        Some(request) => Fate::Pending { reasons: request.reasons.clone() },
+        // A withdrawal that itself waited for approval is closed by an entry about the withdrawal.
+        None => end.unwrap_or(Fate::Withdrawn),
+    };
+    Ok(Change { fate, proposal, history })
+}
+
+/// The diff of the proposal `seq` against its base.
+pub(crate) fn diff(repo: &Repo, seq: Seq) -> Result<Vec<FileDiff>, Error> {
+    let (record, store) = (repo.record(seq)?, repo.store()?);
+    let proposal = as_proposal(record.entry())?;
+    if record.entry().decision.reasons.contains(&Reason::UnknownBase) {
+        return Ok(Vec::new());
+    }
+    Ok(store.diff(store.tree_of(proposal.base)?, proposal.tree)?)
+}
+
+fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
+    match &entry.op {
+        Op::ChangePropose(proposal) => Ok(proposal),
+        other => Err(ErrorKind::NotFound.error(format!(
+            "entry {} is a {}; a change goes by the number of its change.propose in `lonca log`",
+            entry.seq,
+            other.name()
+        ))),
+    }
+}
+
+fn names(entry: &Entry, change: Seq) -> bool {
+    match &entry.op {
+        Op::Approve { request, .. }
+        | Op::Reject { request, .. }
+        | Op::ChangeWithdraw { change: request } => *request == change,
+        Op::ChangeIntegrate(it) => it.changes.iter().any(|landing| landing.change == change),
+        _ => false,
+    }
+}
+
+/// How `entry` closes the proposal, if it does.
+fn ending(proposal: &Entry, entry: &Entry) -> Option<Fate> {
+    let reasons = &entry.decision.reasons;
+    let denied = || Some(Fate::Denied { reasons: reasons.clone() });
+    match (&entry.op, entry.decision.outcome) {
+        (_, outcome) if entry.seq == proposal.seq => denied().filter(|_| outcome == Outcome::Deny),
+        (Op::ChangePropose(_), Outcome::Allow | Outcome::Escalate) => {
+            let is_same_session = entry.actor.session().is_some() && entry.actor == proposal.actor;
+            is_same_session.then_some(Fate::Replaced { by: entry.seq })
+        }
+        _ if !names(entry, proposal.seq) => None,
+        (Op::ChangeWithdraw { .. }, Outcome::Allow) => Some(Fate::Withdrawn),
+        (Op::Reject { message, .. }, Outcome::Allow) => {
+            Some(Fate::Rejected { message: message.clone() })
+        }
+        (Op::Approve { .. }, Outcome::Deny) if reasons.contains(&Reason::RecheckFailed) => denied(),
+        (Op::ChangeIntegrate(_), Outcome::Deny) if entry.facts.is_some() => denied(),
+        (Op::ChangeIntegrate(integration), Outcome::Allow) => {
+            let landing = integration.changes.iter().find(|it| it.change == proposal.seq)?;
+            Some(Fate::Landed { commit: landing.commit?, checked: !entry.evidence.is_empty() })
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,165 @@
+//! One open repository: the way to its writer, and the durable state that readers see.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use lonca_core::{DaemonSigner, Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold};
+use lonca_store::Store;
+
+use crate::clock::Timeline;
+use crate::error::AtPath;
+use crate::protocol::Receipt;
+use crate::writer::{Message, Submission, Writer};
+use crate::{Error, ErrorKind, Home, KeyFile, Options, queue, recovery};
+
+/// An open repository.
+pub struct Repo {
+    store: PathBuf,
+    pub(crate) signer: DaemonSigner,
+    pub(crate) timeline: Timeline,
+    inbox: Sender<Message>,
+    published: Mutex<Published>,
+    changed: Condvar,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+struct Published {
+    view: Arc<View>,
+    is_open: bool,
+}
+
+/// A state whose log is on the disk.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub(crate) state: State,
+    /// The log's commit that ends with the state's last entry.
+    pub(crate) log: ObjectId,
+}
+
+impl Repo {
+    pub(crate) fn open(home: &Home, name: &Name, options: &Options) -> Result<Arc<Self>, Error> {
+        let path = home.store(name);
+        let store = Store::open(&path)?;
+        let signer = KeyFile::read(&home.key(name))?.daemon_signer();
+        let (ledger, log) = recovery::recover(&store, &home.snapshot(name), &signer)?;
+
+        let (inbox, outbox) = mpsc::channel();
+        let view = Arc::new(View { state: ledger.state.clone(), log });
+        let repo = Arc::new(Self {
+            store: path,
+            signer,
+            timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
+            inbox,
+            published: Mutex::new(Published { view, is_open: true }),
+            changed: Condvar::new(),
+            threads: Mutex::default(),
+        });
+        let writer = Writer::new(Arc::clone(&repo), store, ledger, log, home.snapshot(name));
+        repo.spawn(move || writer.run(&outbox))?;
+        if options.runs_queue {
+            let queued = Arc::clone(&repo);
+            repo.spawn(move || queue::run(&queued))?;
+        }
+        Ok(repo)
+    }
+
+    fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+        let thread = thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(work);
+        let thread = thread.inspect_err(|_| self.close()).at(&self.store)?;
+        self.threads.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
+        Ok(())
+    }
+
+    /// Hands a request to the writer, and waits until its entry is durable. No credential is
+    /// checked here but a human's signature: that is for whoever accepts the request.
+    pub fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
+        let (reply, answer) = mpsc::channel();
+        self.inbox.send(Message::Submit(Box::new(submission), reply)).map_err(|_| closed())?;
+        answer.recv().map_err(|_| closed())?
+    }
+
+    /// Runs the queue until it makes an entry, or has nothing to do.
+    pub fn step_queue(&self) -> Result<Option<Receipt>, Error> {
+        queue::step(self)
+    }
+
+    /// A copy of the durable state.
+    pub fn state(&self) -> State {
+        self.view().state.clone()
+    }
+
+    /// Opens the store. libgit2's handles cannot be shared between threads.
+    pub fn store(&self) -> Result<Store, Error> {
+        Ok(Store::open(&self.store)?)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.store
+    }
+
+    pub(crate) fn view(&self) -> Arc<View> {
+        Arc::clone(&self.published().view)
+    }
+
+    /// One record of the durable log.
+    pub(crate) fn record(&self, seq: Seq) -> Result<Record, Error> {
+        let view = self.view();
+        let record = self.store()?.records_from(view.log, seq)?.next().transpose()?;
+        record.ok_or_else(|| {
+            let last = view.state.next_seq().get().saturating_sub(1);
+            ErrorKind::NotFound.error(format!("there is no entry {seq}; the last one is {last}"))
+        })
+    }
+
+    /// Waits until `is_ready` holds, or `patience` is over. Fails if the repository closes.
+    pub(crate) fn wait_until(
+        &self,
+        patience: Duration,
+        is_ready: impl Fn(&State) -> bool,
+    ) -> Result<Arc<View>, Error> {
+        let waits = |it: &mut Published| it.is_open && !is_ready(&it.view.state);
+        let (published, _) = (self.changed.wait_timeout_while(self.published(), patience, waits))
+            .unwrap_or_else(PoisonError::into_inner);
+        published.is_open.then(|| Arc::clone(&published.view)).ok_or_else(closed)
+    }
+
+    /// Shows readers what has become durable. The state is copied only if one still holds it.
+    pub(crate) fn publish(&self, records: &[Record], log: ObjectId) {
+        let mut published = self.published();
+        let view = Arc::make_mut(&mut published.view);
+        let state = std::mem::take(&mut view.state);
+        *view = View { state: records.iter().map(Record::entry).fold(state, fold), log };
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.published().is_open
+    }
+
+    pub(crate) fn mark_closed(&self) {
+        self.published().is_open = false;
+        self.changed.notify_all();
+    }
+
+    /// Lets the writer answer what it has taken, and waits for its threads.
+    pub(crate) fn close(&self) {
+        // It fails only if the writer has gone already.
+        let _ = self.inbox.send(Message::Stop);
+        let threads =
+            std::mem::take(&mut *self.threads.lock().unwrap_or_else(PoisonError::into_inner));
+        if threads.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
+            tracing::error!("a thread of {} panicked", self.store.display());
+        }
+    }
+
+    fn published(&self) -> MutexGuard<'_, Published> {
+        self.published.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn closed() -> Error {
+    ErrorKind::Unavailable.error("the repository's writer has stopped; try again")
+}

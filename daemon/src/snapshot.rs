@@ -1,0 +1,45 @@
+//! A ledger saved for a quick start. It is signed, tied to a commit of the log, and safe to delete.
+
+use std::fs;
+use std::path::Path;
+
+use bincode::config::standard;
+use lonca_core::{DaemonSigner, Hash, ObjectId, State};
+use lonca_store::Ledger;
+
+use crate::error::AtPath;
+use crate::home::create_private_folder;
+use crate::{Error, ErrorKind};
+
+/// bincode does not describe itself, so raise this whenever a type inside `State` changes.
+const LAYOUT: u32 = 1;
+
+pub(crate) fn save(
+    path: &Path,
+    ledger: &Ledger,
+    log: ObjectId,
+    signer: &DaemonSigner,
+) -> Result<(), Error> {
+    let body = bincode::encode_to_vec((log, ledger.policy_commit, &ledger.state), standard())
+        .map_err(|error| ErrorKind::Failed.error(error))?;
+    create_private_folder(path.parent().unwrap_or(path))?;
+    // Neither synced nor renamed into place: a torn file fails its signature, and is ignored.
+    fs::write(path, [&signature(&body, signer)[..], &body].concat()).at(path)
+}
+
+/// The saved ledger and the log's commit that it is the sum of, if this very daemon saved them.
+pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<(Ledger, ObjectId)> {
+    let bytes = fs::read(path).ok()?;
+    let (signed, body) = bytes.split_first_chunk()?;
+    if *signed != signature(body, signer) {
+        return None;
+    }
+    let ((log, policy_commit, state), _): ((ObjectId, ObjectId, State), _) =
+        bincode::decode_from_slice(body, standard()).ok()?;
+    Some((Ledger { state, policy_commit }, log))
+}
+
+fn signature(body: &[u8], signer: &DaemonSigner) -> [u8; 64] {
+    let version = env!("CARGO_PKG_VERSION");
+    signer.sign(format!("lonca-snapshot:{version}:{LAYOUT}:{}", Hash::of(body)).as_bytes())
+}
