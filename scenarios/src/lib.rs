@@ -1,1 +1,127 @@
-//! Runs TOML scenarios through a throw-away Lonca daemon and audits their logs.
+//! Runs TOML scenarios through a throw-away daemon, over its socket, and audits their logs.
+//!
+//! `docs/scenarios.md` describes the format, and `corpus/` holds the project's own scenarios.
+
+mod format;
+mod perform;
+mod world;
+
+use lonca_core::policy::PolicyFiles;
+use lonca_core::{Name, Outcome, Policy};
+
+pub use format::{Act, Edit, Expected, Forgery, Run, Scenario, Step};
+pub use world::{Answer, World};
+
+/// Why a scenario failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The file is not a scenario, or a step cannot be carried out as it is written.
+    #[error("{0}")]
+    Invalid(String),
+    /// Lonca did something else than the scenario expects.
+    #[error("{0}")]
+    Unexpected(String),
+    /// The daemon or the disk failed.
+    #[error(transparent)]
+    Daemon(#[from] lonca_daemon::Error),
+}
+
+impl From<lonca_store::StoreError> for Failure {
+    fn from(error: lonca_store::StoreError) -> Self {
+        Self::Daemon(error.into())
+    }
+}
+
+impl From<git2::Error> for Failure {
+    fn from(error: git2::Error) -> Self {
+        Self::Daemon(error.into())
+    }
+}
+
+impl From<lonca_core::Invalid> for Failure {
+    fn from(error: lonca_core::Invalid) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl Scenario {
+    /// Reads a scenario.
+    pub fn parse(text: &str) -> Result<Self, Failure> {
+        let scenario: Self = toml::from_str(&text.replace("\r\n", "\n"))
+            .map_err(|error| Failure::Invalid(error.to_string()))?;
+        if scenario.steps.is_empty() {
+            return Err(Failure::Invalid(
+                "the scenario has no [[step]], so it tests nothing".into(),
+            ));
+        }
+        Ok(scenario)
+    }
+
+    /// Runs every step, compares trunk with `[trunk]`, and has the auditor replay the log.
+    pub fn run(&self) -> Result<(), Failure> {
+        let mut world = self.set_up()?;
+        for (index, step) in self.steps.iter().enumerate() {
+            let place = format!("step {}, in which {} asks for {}", index + 1, step.who, step.act);
+            let answer = world.perform(step).map_err(|failure| match failure {
+                Failure::Invalid(cause) => Failure::Invalid(format!("{place}: {cause}")),
+                other => Failure::Unexpected(format!("{place}: {other}")),
+            })?;
+            let expected = Answer { outcome: step.outcome, reasons: step.reasons.clone() };
+            if answer != expected {
+                let difference = format!("{place}:\n  expected {expected}\n  decided  {answer}");
+                return Err(Failure::Unexpected(difference));
+            }
+        }
+        for (path, expected) in &self.trunk {
+            let found = world.read_trunk(path)?;
+            if found.as_ref() != Some(expected) {
+                let found = found.unwrap_or_else(|| "(no such file)".to_owned());
+                return Err(Failure::Unexpected(format!("{path} on trunk is:\n{found}")));
+            }
+        }
+        world.audit()
+    }
+
+    /// A daemon with the scenario's repository, humans and sessions.
+    pub fn set_up(&self) -> Result<World, Failure> {
+        let profile = self.profile.files();
+        let files = PolicyFiles {
+            config: self.config.clone().unwrap_or(profile.config),
+            policy: self.policy.clone().unwrap_or(profile.policy),
+        };
+        Policy::parse(&files).map_err(|problem| Failure::Invalid(problem.to_string()))?;
+        let first = self.humans.first().ok_or(Failure::Invalid("`humans` is empty".into()))?;
+        let mut world = World::create(first, &self.files, files)?;
+
+        for (enrolled, name) in self.humans.iter().enumerate().skip(1) {
+            let act = Act::HumanEnroll { human: name.clone(), key_of: None };
+            prepare(&mut world, act, self.humans.iter().take(enrolled))?;
+        }
+        for agent in &self.agents {
+            prepare(&mut world, Act::start_session(agent.clone()), self.humans.iter())?;
+        }
+        Ok(world)
+    }
+}
+
+/// Has the first human ask for `act`, and all of them approve if it waits.
+fn prepare<'a>(
+    world: &mut World,
+    act: Act,
+    humans: impl Iterator<Item = &'a Name> + Clone,
+) -> Result<(), Failure> {
+    const LABEL: &str = "the set-up";
+    for asker in humans.clone().take(1) {
+        let step = Step { name: Some(LABEL.to_owned()), ..Step::new(asker.clone(), act.clone()) };
+        let answer = world.perform(&step)?;
+        if answer.outcome == Expected::Decided(Outcome::Deny) {
+            return Err(Failure::Unexpected(format!("{LABEL}, {act}: {answer}")));
+        }
+    }
+    for human in humans {
+        if !world.state()?.requests().is_empty() {
+            world.perform(&Step::new(human.clone(), Act::Approve { request: LABEL.to_owned() }))?;
+        }
+    }
+    Ok(())
+}

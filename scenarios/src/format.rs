@@ -1,0 +1,225 @@
+//! A scenario file. `docs/scenarios.md` explains each key.
+
+#![expect(missing_docs, reason = "the fields are the keys that docs/scenarios.md explains")]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use lonca_core::policy::Profile;
+use lonca_core::{Action, Check, Line, Name, Outcome, PathSet, Sandbox, SymbolId};
+use serde::Deserialize;
+use strum::Display;
+
+/// A repository, a policy, and what is expected to happen there.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    #[serde(default)]
+    pub profile: Profile,
+    pub config: Option<String>,
+    pub policy: Option<String>,
+    #[serde(default = "one_human")]
+    pub humans: Vec<Name>,
+    #[serde(default)]
+    pub agents: Vec<Name>,
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
+    #[serde(default, rename = "step")]
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub trunk: BTreeMap<String, String>,
+}
+
+fn one_human() -> Vec<Name> {
+    "ayse".parse().into_iter().collect()
+}
+
+/// One request and its expected answer.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Step {
+    pub who: Name,
+    pub name: Option<String>,
+    #[serde(default, with = "humantime_serde")]
+    pub after: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    pub clock_ahead: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    pub clock_back: Option<Duration>,
+    #[serde(default)]
+    pub restart: bool,
+    pub forge: Option<Forgery>,
+    #[serde(default)]
+    pub outcome: Expected,
+    #[serde(default)]
+    pub reasons: Vec<String>,
+    #[serde(flatten)]
+    pub act: Act,
+}
+
+impl Step {
+    /// A plain step that is expected to be allowed.
+    pub fn new(who: Name, act: Act) -> Self {
+        Self {
+            who,
+            name: None,
+            after: None,
+            clock_ahead: None,
+            clock_back: None,
+            restart: false,
+            forge: None,
+            outcome: Expected::default(),
+            reasons: Vec::new(),
+            act,
+        }
+    }
+}
+
+/// An outcome, or one of the two ways to get no entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Deserialize)]
+#[serde(
+    rename_all = "lowercase",
+    expecting = "outcome must be allow, escalate, deny, refused or idle"
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Expected {
+    /// The request showed no credential.
+    Refused,
+    /// The queue had nothing to do.
+    Idle,
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Decided(Outcome),
+}
+
+impl Default for Expected {
+    fn default() -> Self {
+        Self::Decided(Outcome::Allow)
+    }
+}
+
+/// What an honest client or daemon would not do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Forgery {
+    /// A wrong token, or a signature by a wrong key.
+    Credential,
+    /// The signature is sent eleven minutes after its challenge.
+    Delay,
+    /// The request is sent twice, under two ids. The second answer counts.
+    Replay,
+    /// The entry, base, parent or replaced policy that the operation names is another.
+    Reference,
+    /// An integration lists another commit than the merge gives.
+    Commit,
+}
+
+/// What is asked for.
+#[derive(Debug, Clone, Display, Deserialize)]
+#[serde(tag = "op", deny_unknown_fields)]
+pub enum Act {
+    #[serde(rename = "repo.init")]
+    #[strum(to_string = "repo.init")]
+    RepoInit {},
+    #[serde(rename = "session.start")]
+    #[strum(to_string = "session.start")]
+    SessionStart {
+        agent: Name,
+        session: Option<Name>,
+        task: Option<Line>,
+        paths: Option<PathSet>,
+        ops: Option<BTreeSet<Action>>,
+        #[serde(default, with = "humantime_serde")]
+        ttl: Option<Duration>,
+    },
+    #[serde(rename = "session.isolate")]
+    #[strum(to_string = "session.isolate")]
+    SessionIsolate { session: Name },
+    #[serde(rename = "session.taint")]
+    #[strum(to_string = "session.taint")]
+    SessionTaint { source: Line },
+    #[serde(rename = "session.end")]
+    #[strum(to_string = "session.end")]
+    SessionEnd { session: Option<Name> },
+    #[serde(rename = "lease.acquire")]
+    #[strum(to_string = "lease.acquire")]
+    LeaseAcquire {
+        symbols: Vec<SymbolId>,
+        intent: Option<Line>,
+        #[serde(default, with = "humantime_serde")]
+        ttl: Option<Duration>,
+    },
+    #[serde(rename = "lease.release")]
+    #[strum(to_string = "lease.release")]
+    LeaseRelease { symbols: BTreeSet<SymbolId> },
+    #[serde(rename = "change.propose")]
+    #[strum(to_string = "change.propose")]
+    ChangePropose(Box<Edit>),
+    #[serde(rename = "change.withdraw")]
+    #[strum(to_string = "change.withdraw")]
+    ChangeWithdraw { change: String },
+    #[serde(rename = "change.integrate")]
+    #[strum(to_string = "change.integrate")]
+    ChangeIntegrate {
+        changes: Option<Vec<String>>,
+        #[serde(default)]
+        evidence: Vec<Run>,
+    },
+    #[serde(rename = "approve")]
+    #[strum(to_string = "approve")]
+    Approve { request: String },
+    #[serde(rename = "reject")]
+    #[strum(to_string = "reject")]
+    Reject { request: String, message: Option<Line> },
+    #[serde(rename = "policy.update")]
+    #[strum(to_string = "policy.update")]
+    PolicyUpdate {
+        config: Option<String>,
+        policy: Option<String>,
+        #[serde(default)]
+        force: bool,
+    },
+    #[serde(rename = "human.enroll")]
+    #[strum(to_string = "human.enroll")]
+    HumanEnroll { human: Name, key_of: Option<Name> },
+    #[serde(rename = "unknown")]
+    #[strum(to_string = "an unknown operation")]
+    Unknown { called: Line },
+}
+
+impl Act {
+    /// A session without limits, which goes by its agent's name.
+    pub fn start_session(agent: Name) -> Self {
+        Self::SessionStart { agent, session: None, task: None, paths: None, ops: None, ttl: None }
+    }
+}
+
+/// A proposal, as edits to its base.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Edit {
+    pub intent: Option<Line>,
+    pub write: BTreeMap<String, String>,
+    pub replace: BTreeMap<String, (String, String)>,
+    pub remove: Vec<String>,
+    pub make_executable: Vec<String>,
+    /// Whether the base is the imported commit, and not trunk as it is now.
+    pub from_start: bool,
+    /// Whether it undoes trunk's last commit.
+    pub revert: bool,
+    /// Whether an agent does without the leases that it lacks.
+    pub without_leases: bool,
+    pub claim: Option<lonca_core::Claim>,
+}
+
+/// A made-up run of a check, for an integration that the scenario writes itself.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    pub check: Check,
+    pub command: String,
+    pub exit: Option<i32>,
+    pub sandbox: Sandbox,
+    /// Whether it ran on trunk's tree, and not on the merged one.
+    #[serde(default)]
+    pub on_trunk: bool,
+}
