@@ -65,7 +65,8 @@ impl Home {
         self.root.join("tmp")
     }
 
-    pub(crate) fn lock(&self) -> PathBuf {
+    /// The file that a running daemon keeps locked.
+    pub fn lock(&self) -> PathBuf {
         self.root.join("daemon.lock")
     }
 

@@ -1,0 +1,144 @@
+//! What to do about each reason. Advice may change between releases, so it stays out of the log.
+
+use lonca_core::{Holding, Op, Reason, Seq};
+
+use crate::output::quoted;
+
+/// Advises on the reasons of one entry.
+pub struct Adviser<'a> {
+    pub seq: Seq,
+    pub op: &'a Op,
+    /// How to start a command: `lonca`, with `--repo` if the user needed it.
+    pub lonca: String,
+}
+
+impl Adviser<'_> {
+    /// The reasons, one a line, each with its advice below it unless the last one had the same.
+    pub fn explain(&self, reasons: &[Reason]) -> String {
+        let mut text = String::new();
+        let mut reasons = reasons.iter().map(|reason| (reason, self.advice(reason))).peekable();
+        while let Some((reason, advice)) = reasons.next() {
+            text += &format!("  {reason}\n");
+            if reasons.peek().is_none_or(|(_, next)| *next != advice) {
+                text +=
+                    &format!("      {}\n", advice.replace("`lonca ", &format!("`{} ", self.lonca)));
+            }
+        }
+        text
+    }
+
+    fn advice(&self, reason: &Reason) -> String {
+        let seq = self.seq;
+        let request = match self.op {
+            Op::Approve { request, .. } => *request,
+            _ => seq,
+        };
+        let intent = match self.op {
+            Op::ChangePropose(proposal) => quoted(&proposal.intent),
+            Op::LeaseAcquire(request) => quoted(&request.intent),
+            _ => "INTENT".to_owned(),
+        };
+        match reason {
+            Reason::ClaimMismatch(_) => format!(
+                "`lonca diff` shows what really changed; `lonca propose -i {intent} --auto` claims just that"
+            ),
+            Reason::ScopePath(path) => format!(
+                "this session may not change it: put it back (`git restore -- {}`, or delete it if it is new), \
+                 or have a human run `lonca session start` with wider --paths",
+                quoted(path.unescaped())
+            ),
+            Reason::LeaseMissing(symbol) => {
+                format!("`lonca lease acquire {} -i {intent}`", quoted(symbol))
+            }
+            Reason::LeaseHeld(Holding { session, .. }) => format!(
+                "work on something else until {session} is done; `lonca status` shows its leases and its waiting change"
+            ),
+            Reason::ConflictMarkers(_) => format!(
+                "settle the conflict between the markers, then `lonca propose -i {intent} --auto`"
+            ),
+            Reason::MergeConflict(_) | Reason::StaleBase | Reason::UnknownBase => format!(
+                "trunk has moved under the change: in its workspace, `lonca sync`, then `lonca propose -i {intent} --auto`"
+            ),
+            Reason::CheckFailed(_) => format!(
+                "`lonca change {seq}` shows the output; in its workspace, `lonca sync`, fix it and propose again"
+            ),
+            Reason::Policy(_) | Reason::PolicyDefaultDeny(_) | Reason::PolicyError(_) => {
+                format!("`lonca explain {seq}` shows the rules and what they saw")
+            }
+            Reason::Omitted(_) => format!("`lonca explain {seq}` lists them all"),
+            Reason::Approvals(_) | Reason::ApprovalsLeft(_) => {
+                format!(
+                    "a human runs `lonca approve {request}`, or `lonca reject {request} -m WHY`"
+                )
+            }
+            _ => fixed_advice(reason).to_owned(),
+        }
+    }
+}
+
+/// The advice that needs nothing from the request.
+fn fixed_advice(reason: &Reason) -> &'static str {
+    match reason {
+        Reason::UnknownOp(_) => {
+            "the daemon may be older than this program: `lonca daemon stop`, then try again"
+        }
+        Reason::WrongActor(_) => {
+            "agents ask from their workspace and humans from outside; `lonca status` says where you are"
+        }
+        Reason::SessionEnded | Reason::SessionExpired => {
+            "the workspace and its edits are kept; a human runs `lonca session start` for a new session"
+        }
+        Reason::OpNotGranted(_) => "`lonca session list --json` shows what the session was granted",
+        Reason::RecheckFailed => {
+            "things changed while it waited, and it is closed; `lonca status` shows how they stand"
+        }
+        Reason::AlreadyInitialized => {
+            "`lonca status` shows the repository; `lonca init OTHER-NAME` makes another"
+        }
+        Reason::SessionExists(_) | Reason::NoSuchSession(_) | Reason::NotYours => {
+            "`lonca session list` shows the sessions"
+        }
+        Reason::Empty => "there is nothing in it; `lonca diff` shows what differs from trunk",
+        Reason::TtlOutOfRange => {
+            "give a --ttl above zero and within `ttl_minutes_max`, which `lonca policy show` prints"
+        }
+        Reason::ForbiddenPath(_) => {
+            "use a path from the repository's root, without `.git` or `..`; `lonca diff` lists the files"
+        }
+        Reason::NotHeld(_) => "`lonca lease list` shows the leases",
+        Reason::NotWaiting(_) | Reason::WrongEntry | Reason::AlreadyApproved => {
+            "`lonca pending` shows what waits, and who has approved it"
+        }
+        Reason::EvidenceMissing(_) => {
+            "the check was not run on this tree; `lonca policy show` has its command"
+        }
+        Reason::SandboxRequired(_) => {
+            "install bubblewrap, or turn `require_sandbox` off with `lonca policy edit`"
+        }
+        Reason::PolicyInvalid => "`lonca policy check` on the files names the line",
+        Reason::PolicyStale => {
+            "the policy was changed meanwhile; start again from `lonca policy show`"
+        }
+        Reason::PolicyLockout => {
+            "no human could change the policy back; `lonca policy check` shows why, and --force sets it anyway"
+        }
+        Reason::HumanExists(_) | Reason::KeyInUse(_) => {
+            "each human has one name and one key; `lonca human keygen NAME` makes a new one"
+        }
+        Reason::TaintedSession => {
+            "content from outside entered the session; `lonca session list` names the source"
+        }
+        Reason::UnobservedSession => {
+            "nothing watches this session; to trust such sessions, turn `unobserved_sessions` off with `lonca policy edit`"
+        }
+        Reason::CriticalPath(_) => "the file is under `[paths] critical` in `lonca policy show`",
+        Reason::TestDeleted(_) | Reason::TestSkipped(_) => {
+            "if that is not meant, put the test back and propose again"
+        }
+        Reason::Quorum => "`policy_updates` in `lonca policy show` asks for more than one human",
+        Reason::ApprovalsCapped => {
+            "fewer humans are enrolled than are asked for; `lonca human enroll` adds one"
+        }
+        _ => "`lonca log` shows what led to this",
+    }
+}

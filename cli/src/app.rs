@@ -1,0 +1,238 @@
+//! What a command runs in: a home, perhaps a workspace, a repository, and somebody who asks.
+
+use std::env;
+use std::io::{Seek, SeekFrom};
+use std::path::PathBuf;
+
+use lonca_core::{Line, Name, Op, Outcome, Record, Seq, State, fold};
+use lonca_daemon::client::Identity;
+use lonca_daemon::protocol::{GetLog, GetStatus, Hello, Receipt, Status};
+use lonca_daemon::{ErrorKind, Home};
+use serde_json::{Value, json};
+
+use crate::advice::Adviser;
+use crate::args::Global;
+use crate::cache::Cache;
+use crate::checkout;
+use crate::failure::{AtPath, Exit, Failure, Result};
+use crate::humans::Humans;
+use crate::link::Link;
+use crate::output::{Output, listed};
+use crate::workspace::Workspace;
+
+pub struct App {
+    pub output: Output,
+    pub link: Link,
+    /// The workspace that the command was run in.
+    pub workspace: Option<Workspace>,
+    pub global: Global,
+    /// The repository, once it has been worked out.
+    repo: Option<Name>,
+}
+
+impl App {
+    pub fn new(global: Global, output: Output) -> Result<Self> {
+        let workspace = Workspace::enclosing()?;
+        let marker = workspace.as_ref().map(|workspace| &workspace.marker);
+        if let (Some(marker), Some(named)) = (marker, &global.repo)
+            && marker.repo != *named
+        {
+            return Err(Exit::Usage
+                .because(format!("this is a workspace of `{}`, not of `{named}`", marker.repo))
+                .hint("leave out `--repo`, or run the command outside the workspace"));
+        }
+        let socket = path_from("LONCA_SOCKET")?;
+        // An agent's environment may be bare, so its workspace remembers the way to the daemon.
+        let home = match (path_from("LONCA_HOME")?, marker) {
+            (Some(root), _) => Home::new(root, socket),
+            (None, Some(marker)) => {
+                Home::new(marker.home.clone(), socket.or(Some(marker.socket.clone())))
+            }
+            (None, None) => {
+                let user =
+                    env::home_dir().ok_or(Exit::Trouble.because("set HOME or LONCA_HOME"))?;
+                Home::new(user.join(".lonca"), socket)
+            }
+        }?;
+        let repo = marker.map(|marker| marker.repo.clone()).or(global.repo.clone());
+        Ok(Self { output, link: Link::new(home), workspace, global, repo })
+    }
+
+    /// The repository: the one named, the workspace's, the checkout's, or the only one.
+    pub fn repo(&mut self) -> Result<Name> {
+        let name = match self.repo.take().or_else(|| checkout::imported_as(".".as_ref())) {
+            Some(name) => name,
+            None => match self.link.call(&Hello {})?.repos.as_slice() {
+                [only] => only.clone(),
+                [] => {
+                    return Err(Exit::Trouble
+                        .because(format!(
+                            "there is no repository in {}",
+                            self.link.home.root().display()
+                        ))
+                        .hint("run `lonca init` in a Git checkout"));
+                }
+                several => {
+                    return Err(Exit::Usage
+                        .because(format!("there are several repositories: {}", listed(several)))
+                        .hint("name one with `--repo NAME`"));
+                }
+            },
+        };
+        Ok(self.repo.insert(name).clone())
+    }
+
+    pub fn cache(&mut self) -> Result<Cache> {
+        let repo = self.repo()?;
+        Cache::open(&self.link.home, repo)
+    }
+
+    pub fn in_workspace(&self) -> Result<Workspace> {
+        self.workspace.clone().ok_or_else(|| {
+            Exit::Trouble
+                .because("this command acts as an agent, and this folder is not in a workspace")
+                .hint("`lonca session start --agent NAME` makes one; then `cd` into it")
+        })
+    }
+
+    /// The human who signs. Refusing inside a workspace stops mistakes, and not malice.
+    pub fn human(&self) -> Result<Identity> {
+        self.refuse_in_workspace()?;
+        let (name, key) = Humans::find()?.key(self.global.signer.as_ref())?;
+        Ok(Identity::Human { name, key })
+    }
+
+    pub fn refuse_in_workspace(&self) -> Result<()> {
+        self.workspace.as_ref().map_or(Ok(()), |_| {
+            Err(Exit::Trouble
+                .because("only a human may do this, and this folder is in an agent's workspace")
+                .hint("a human runs it from outside the workspace"))
+        })
+    }
+
+    /// The workspace's agent, or outside one the human.
+    pub fn agent_or_human(&self) -> Result<Identity> {
+        match &self.workspace {
+            Some(workspace) if self.global.signer.is_none() => Ok(workspace.identity()),
+            _ => self.human(),
+        }
+    }
+
+    /// What is live. An agent is not shown the words of a tainted one.
+    pub fn status(&mut self) -> Result<Status> {
+        let repo = self.repo()?;
+        let mut status = self.link.call(&GetStatus { repo })?;
+        let Some(own) = self.workspace.as_ref().map(|it| it.marker.session) else {
+            return Ok(status);
+        };
+        let is_hidden =
+            |id| id != own && status.sessions.get(&id).is_some_and(|it| it.tainted_by.is_some());
+        for lease in status.leases.values_mut().filter(|lease| is_hidden(lease.session)) {
+            lease.intent = Line::flatten("");
+        }
+        for request in
+            status.requests.values_mut().filter(|it| it.actor.session().is_some_and(is_hidden))
+        {
+            if let Op::ChangePropose(proposal) = &mut request.op {
+                proposal.intent = Line::flatten("");
+            }
+        }
+        Ok(status)
+    }
+
+    pub fn submit(&mut self, who: &Identity, op: &Op) -> Result<Receipt> {
+        self.submit_with_pack(who, op, &mut std::io::empty())
+    }
+
+    /// If the daemon goes away before it answers, the same request is sent again, and done once.
+    pub fn submit_with_pack(
+        &mut self,
+        who: &Identity,
+        op: &Op,
+        pack: &mut (impl std::io::Read + Seek),
+    ) -> Result<Receipt> {
+        let repo = match op {
+            Op::RepoInit(genesis) => genesis.name.clone(),
+            _ => self.repo()?,
+        };
+        let mut request = None;
+        self.link.retrying(|client| {
+            pack.seek(SeekFrom::Start(0)).map_err(|error| ErrorKind::Failed.error(error))?;
+            client.upload(&mut *pack)?;
+            let signed =
+                request.take().map_or_else(|| client.request(&repo, who, op.clone()), Ok)?;
+            client.call(request.insert(signed))
+        })
+    }
+
+    /// Asks for `op`, and prints the decision.
+    pub fn ask(&mut self, who: &Identity, op: &Op, done: &str) -> Result {
+        let receipt = self.submit(who, op)?;
+        self.report(op, &receipt, json!({}), done)
+    }
+
+    /// Prints a decision: `done` if it was allowed, and its reasons with what to do about each.
+    pub fn report(&self, op: &Op, receipt: &Receipt, mut more: Value, done: &str) -> Result {
+        if let (Some(more), Value::Object(fields)) = (more.as_object_mut(), json!(receipt)) {
+            more.extend(fields);
+        }
+        let Receipt { seq, decision, .. } = receipt;
+        let adviser = self.adviser(*seq, op);
+        let text = match decision.outcome {
+            Outcome::Allow => format!("#{seq} {done}"),
+            Outcome::Escalate => {
+                format!(
+                    "#{seq} {} waits for a human\n{}",
+                    op.name(),
+                    adviser.explain(&decision.reasons)
+                )
+            }
+            Outcome::Deny => {
+                format!("#{seq} {} was denied\n{}", op.name(), adviser.explain(&decision.reasons))
+            }
+        };
+        self.output.result(more, text)?;
+        Ok(decision.outcome.into())
+    }
+
+    pub fn adviser<'a>(&self, seq: Seq, op: &'a Op) -> Adviser<'a> {
+        let repo = self.global.repo.as_ref().map(|name| format!(" --repo {name}"));
+        Adviser { seq, op, lonca: format!("lonca{}", repo.unwrap_or_default()) }
+    }
+
+    /// Hands each record from `first` to `last` to `visit`.
+    pub fn read_log(
+        &mut self,
+        first: Seq,
+        last: Option<Seq>,
+        visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let repo = self.repo()?;
+        self.link.client()?.stream::<_, Failure>(&GetLog { repo, first, last }, visit)
+    }
+
+    /// Folds the log up to `last`, and shows `visit` each record with the state before it.
+    pub fn replay(
+        &mut self,
+        last: Option<Seq>,
+        mut visit: impl FnMut(&State, &Record),
+    ) -> Result<State> {
+        let mut state = State::default();
+        self.read_log(Seq::default(), last, |record| {
+            visit(&state, &record);
+            state = fold(std::mem::take(&mut state), record.entry());
+            Ok(())
+        })?;
+        match last {
+            Some(last) if state.next_seq() <= last => Err(Exit::Trouble
+                .because(format!("there is no entry {last}"))
+                .hint("`lonca log` lists them")),
+            _ => Ok(state),
+        }
+    }
+}
+
+fn path_from(variable: &str) -> Result<Option<PathBuf>> {
+    let path = env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
+    path.map(|path| std::path::absolute(&path).at(&path)).transpose()
+}

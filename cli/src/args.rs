@@ -1,0 +1,286 @@
+//! The command line. Its comments are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use lonca_core::policy::Profile;
+use lonca_core::{Name, Seq, SessionId};
+
+/// A deterministic gatekeeper for AI coding agents.
+#[derive(Parser)]
+#[command(name = "lonca", version, max_term_width = 100)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The repository; needed only outside a workspace or checkout, when there are several
+    #[arg(long, global = true, value_name = "NAME")]
+    pub repo: Option<Name>,
+    /// The human who signs; needed only when there are several keys
+    #[arg(long = "as", global = true, value_name = "NAME")]
+    pub signer: Option<Name>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Put a Git checkout under the gate: import it, make the keys, start the daemon
+    Init(Init),
+    /// Show trunk, the sessions, their leases, and what waits
+    Status,
+    /// Start, list and end agents' sessions
+    #[command(subcommand)]
+    Session(Session),
+    /// List the symbols of a file
+    Symbols { file: PathBuf },
+    /// Take, free and list leases on symbols
+    #[command(subcommand)]
+    Lease(Lease),
+    /// Show the facts of this workspace's change
+    Diff {
+        /// Show the changed lines too
+        #[arg(short, long)]
+        patch: bool,
+    },
+    /// Offer this workspace's change to trunk
+    Propose(Propose),
+    /// Take a waiting change back
+    Withdraw {
+        /// The change; in a workspace, its own if left out
+        change: Option<Seq>,
+    },
+    /// Bring trunk into this workspace, and keep the local edits
+    Sync,
+    /// Show a change: its fate, its facts, its checks and its diff
+    Change {
+        /// The number of its proposal
+        id: Seq,
+        /// First wait until it is out of the queue
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List the requests that wait for a human
+    Pending,
+    /// Approve pending requests
+    Approve {
+        #[arg(required = true)]
+        seq: Vec<Seq>,
+        /// Wait until each change lands, waits for another human, or fails
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Reject a pending request
+    Reject {
+        seq: Seq,
+        /// Why, for whoever asked
+        #[arg(short, long, value_name = "TEXT")]
+        message: String,
+    },
+    /// Undo a policy update
+    Undo { seq: Seq },
+    /// Print the log
+    Log {
+        /// Only the last so many entries
+        #[arg(short = 'n', long, value_name = "N")]
+        last: Option<u64>,
+    },
+    /// Show why an entry was decided as it was
+    Explain { seq: Seq },
+    /// Read, try and change the rules
+    #[command(subcommand)]
+    Policy(Policy),
+    /// Make and enrol humans' keys
+    #[command(subcommand)]
+    Human(Human),
+    /// Merge three versions of a file by their symbols, and print the result
+    MergeFile(MergeFile),
+    /// Run the daemon in the foreground; other commands start it when they need it
+    Daemon {
+        #[command(subcommand)]
+        command: Option<Daemon>,
+    },
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// What to call the repository [default: the checkout's folder]
+    pub name: Option<Name>,
+    /// The checkout whose current branch becomes trunk [default: the one you are in]
+    #[arg(long, value_name = "DIR")]
+    pub import: Option<PathBuf>,
+    /// The first policy: cooperative, solo or hardened
+    #[arg(long, default_value_t, value_parser = profile)]
+    pub profile: Profile,
+}
+
+fn profile(name: &str) -> Result<Profile, &'static str> {
+    name.parse().map_err(|_| "the profiles are cooperative, solo and hardened")
+}
+
+#[derive(Subcommand)]
+pub enum Session {
+    /// Start a session for an agent, with a workspace of its own
+    Start(StartSession),
+    /// List the sessions that run, and those that ended in the last day
+    List,
+    /// End a session and free its leases; its workspace and its waiting change stay
+    End {
+        /// The session; in a workspace, its own if left out
+        session: Option<SessionId>,
+    },
+}
+
+#[derive(Args)]
+pub struct StartSession {
+    /// The agent's name, as rules and commits show it
+    #[arg(long, value_name = "NAME")]
+    pub agent: Name,
+    /// What it is there to do
+    #[arg(long, value_name = "TEXT")]
+    pub task: Option<String>,
+    /// The files that it may change; repeat for more [default: all]
+    #[arg(long, value_name = "GLOB")]
+    pub paths: Vec<String>,
+    /// How long the session lasts
+    #[arg(long, default_value = "2h", value_parser = humantime::parse_duration)]
+    pub ttl: Duration,
+    /// The program that runs the agent, for the record
+    #[arg(long, value_name = "NAME")]
+    pub harness: Option<Name>,
+    /// Where to put the workspace [default: under LONCA_HOME]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Lease {
+    /// Lease symbols: all of them, or none
+    Acquire {
+        /// Ids as `lonca symbols` prints them; a path alone is the whole file
+        #[arg(required = true, value_name = "SYMBOL")]
+        symbols: Vec<String>,
+        /// What for; an agent that is turned away sees this
+        #[arg(short, long)]
+        intent: String,
+        /// How long the leases outlast the session's last allowed request
+        #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+        ttl: Duration,
+    },
+    /// Free leases: an agent its own, a human anybody's
+    Release {
+        /// In a workspace, all of its own if left out
+        #[arg(value_name = "SYMBOL")]
+        symbols: Vec<String>,
+    },
+    /// Show who holds what, why, and for how long
+    List,
+}
+
+#[derive(Args)]
+pub struct Propose {
+    /// What the change does; the subject of its commit
+    #[arg(short, long)]
+    pub intent: String,
+    /// A symbol that it changes
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub edits: Vec<String>,
+    /// A symbol that it creates
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub adds: Vec<String>,
+    /// A symbol that it removes
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub deletes: Vec<String>,
+    /// Claim what `lonca diff` shows, and first take the leases that are missing
+    #[arg(long, conflicts_with_all = ["edits", "adds", "deletes"])]
+    pub auto: bool,
+    /// Wait until it lands, waits for a human, or fails
+    #[arg(long)]
+    pub wait: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Print both files as they are in force
+    Show,
+    /// Decide the whole log again under other files, and list what would differ; writes nothing
+    #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
+    Check(PolicyPaths),
+    /// Put new files in force
+    #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
+    Set {
+        #[command(flatten)]
+        paths: PolicyPaths,
+        /// Go ahead even if no human could ever change the policy again
+        #[arg(long)]
+        force: bool,
+    },
+    /// Edit both files in $EDITOR, check them, confirm, and set them
+    Edit {
+        /// Do not ask before setting them
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Run scenarios in a throw-away daemon
+    ///
+    /// Each policy file comes from its flag, or else from the scenario itself, or else from the
+    /// current folder, or else from the scenario's profile.
+    Test {
+        #[arg(required = true, value_name = "FILE")]
+        scenarios: Vec<PathBuf>,
+        #[command(flatten)]
+        paths: PolicyPaths,
+    },
+    /// Print the Cedar schema of what rules see
+    Schema,
+}
+
+#[derive(Args)]
+pub struct PolicyPaths {
+    /// A lonca.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A policy.cedar
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Human {
+    /// Make a key to sign with
+    Keygen { name: Name },
+    /// Let another human approve and change the policy
+    Enroll {
+        name: Name,
+        /// Their OpenSSH Ed25519 public key
+        #[arg(long, value_name = "FILE.pub")]
+        key: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct MergeFile {
+    pub base: PathBuf,
+    pub ours: PathBuf,
+    pub theirs: PathBuf,
+    /// The file's name in the project, which chooses the language [default: OURS]
+    #[arg(long, value_name = "NAME")]
+    pub path: Option<PathBuf>,
+    /// Write the result to OURS, as a Git merge driver must
+    #[arg(long)]
+    pub in_place: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Daemon {
+    /// Stop the daemon, once it has answered what it has taken
+    Stop,
+}

@@ -1,0 +1,97 @@
+//! `lonca change` and `lonca withdraw`, and what `--wait` does.
+
+use lonca_core::{Facts, Op, Outcome, Seq};
+use lonca_daemon::protocol::{Change, Fate, GetChange, GetDiff, Receipt};
+use serde_json::json;
+
+use super::{describe, log};
+use crate::app::App;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::indented;
+
+pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
+    let repo = app.repo()?;
+    let change = app.link.call(&GetChange { repo: repo.clone(), change: id, wait })?;
+    let mut diff = Vec::new();
+    app.link.client()?.stream::<_, Failure>(&GetDiff { repo, change: id }, |file| {
+        diff.push(file);
+        Ok(())
+    })?;
+
+    let entry = change.proposal.entry();
+    let facts = entry.facts.as_ref().and_then(Facts::proposal);
+    let entries = || [entry].into_iter().chain(change.history.iter().map(|it| it.entry()));
+    let mut text =
+        format!("#{id} by {}: {}\n{}\n", entry.actor, describe::op(&entry.op), fate(app, &change));
+    text += &facts.map(|facts| describe::delta(&facts.delta)).unwrap_or_default();
+    text += "\nentries:\n";
+    text.extend(entries().map(|entry| indented(&log::line(entry), 2)));
+    text += &describe::patch(&diff);
+
+    let value = json!({
+        "change": id,
+        "actor": entry.actor,
+        "op": entry.op,
+        "fate": change.fate,
+        "facts": facts,
+        "entries": entries().map(|entry| entry.seq).collect::<Vec<_>>(),
+        "evidence": entries().flat_map(|entry| &entry.evidence).collect::<Vec<_>>(),
+        "diff": diff,
+    });
+    app.output.result(value, text)?;
+    Ok(if wait { exit(&change.fate) } else { Exit::Done })
+}
+
+pub fn withdraw(app: &mut App, change: Option<Seq>) -> Result {
+    let own = app.workspace.as_ref().map(|workspace| workspace.marker.session);
+    let waiting = app.status()?.requests.into_iter().filter(|(_, it)| it.change().is_some());
+    let mut own = waiting.filter(|(_, it)| own.is_some() && it.actor.session() == own);
+    let change = change.or(own.next().map(|(seq, _)| seq)).ok_or_else(|| {
+        Exit::Usage
+            .because("no change of this workspace is waiting")
+            .hint("name one; `lonca status` lists them")
+    })?;
+    app.ask(
+        &app.agent_or_human()?,
+        &Op::ChangeWithdraw { change },
+        &format!("withdrew change {change}"),
+    )
+}
+
+/// Prints the decision of an entry that may have put `change` in the queue, and with `wait` also
+/// what came of that.
+pub fn report_queued(app: &mut App, op: &Op, receipt: &Receipt, change: Seq, wait: bool) -> Result {
+    if !wait || receipt.decision.outcome != Outcome::Allow {
+        let done = format!("change {change} is queued; `lonca change {change} --wait` follows it");
+        return app.report(op, receipt, json!({ "change": change }), &done);
+    }
+    let repo = app.repo()?;
+    let outcome = app.link.call(&GetChange { repo, change, wait })?;
+    let done = format!("change {change}: {}", fate(app, &outcome));
+    app.report(op, receipt, json!({ "change": change, "fate": outcome.fate }), &done)?;
+    Ok(exit(&outcome.fate))
+}
+
+fn exit(fate: &Fate) -> Exit {
+    match fate {
+        Fate::Pending { .. } | Fate::Queued | Fate::Landed { .. } => Exit::Done,
+        Fate::Denied { .. } | Fate::Rejected { .. } | Fate::Withdrawn | Fate::Replaced { .. } => {
+            Exit::Denied
+        }
+    }
+}
+
+pub fn fate(app: &App, change: &Change) -> String {
+    let entry = change.proposal.entry();
+    let adviser = app.adviser(entry.seq, &entry.op);
+    match &change.fate {
+        Fate::Pending { reasons } => format!("waits for a human\n{}", adviser.explain(reasons)),
+        Fate::Queued => "queued\n".to_owned(),
+        Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),
+        Fate::Landed { commit, checked: false } => format!("landed as {commit}, unchecked\n"),
+        Fate::Denied { reasons } => format!("denied\n{}", adviser.explain(reasons)),
+        Fate::Rejected { message } => format!("rejected: {message}\n"),
+        Fate::Withdrawn => "withdrawn\n".to_owned(),
+        Fate::Replaced { by } => format!("replaced by change {by}\n"),
+    }
+}

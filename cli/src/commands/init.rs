@@ -1,0 +1,146 @@
+//! `lonca init`.
+
+use std::path::Path;
+
+use lonca_core::policy::Profile;
+use lonca_core::{Genesis, Name, Op};
+use lonca_daemon::KeyFile;
+use lonca_daemon::client::Identity;
+use lonca_daemon::protocol::{Challenged, GetChallenge, Hello};
+use serde_json::json;
+
+use crate::app::App;
+use crate::args::Init;
+use crate::cache::Cache;
+use crate::checkout::{Checkout, git, imported_as};
+use crate::failure::{Exit, Result};
+use crate::humans::Humans;
+
+pub fn run(app: &mut App, Init { name, import, profile }: Init) -> Result {
+    app.refuse_in_workspace()?;
+    let named = name.or(app.global.repo.clone());
+    let checkout =
+        match (Checkout::find(import.as_deref().unwrap_or(".".as_ref())), &import, &named) {
+            (Ok(checkout), ..) => Some(checkout),
+            (Err(_), None, Some(_)) => None,
+            (Err(failure), ..) => {
+                return Err(failure.hint(
+                "run `lonca init` in a Git checkout or give one with --import; `lonca init NAME` \
+                 elsewhere makes an empty repository",
+            ));
+            }
+        };
+    let root = checkout.as_ref().map(|checkout| checkout.root.as_path());
+    let (branch, commit) = checkout.as_ref().map_or(Ok(("main".parse()?, None)), Checkout::head)?;
+    let name = choose_name(app, named, root)?;
+    let (human, key) = founder(app, root)?;
+    let human_key = key.public()?;
+
+    let Challenged { challenge, daemon_key } =
+        app.link.call(&GetChallenge { repo: name.clone(), create: true })?;
+    let cache = Cache::open(&app.link.home, name.clone())?;
+    let (trunk, mut pack) = match checkout.as_ref().zip(commit) {
+        Some((checkout, commit)) => (commit, checkout.pack(commit)?),
+        None => {
+            let empty = cache.store.write_texts([])?;
+            let commit =
+                cache.store.write_commit(empty, None, "lonca", challenge.time_ms, "Start")?;
+            (commit, Checkout { root: cache.path.clone() }.pack(commit)?)
+        }
+    };
+    let files = profile.files();
+    let genesis =
+        Genesis { name: name.clone(), branch: branch.clone(), trunk, daemon_key, human_key, files };
+    let op = Op::RepoInit(genesis);
+    let receipt = app.submit_with_pack(&Identity::Human { name: human, key }, &op, &mut pack)?;
+
+    if let Some(checkout) = &checkout {
+        cache.remember_checkout(&checkout.root)?;
+        if let Err(failure) = checkout.remember_repo(&name) {
+            app.output.aside(
+                "note",
+                format!("commands in the checkout may need --repo: {}", failure.cause),
+            );
+        }
+        if checkout.has_uncommitted_work() {
+            app.output.aside(
+                "note",
+                "only commits were imported; uncommitted work stays in the checkout",
+            );
+        }
+    }
+    let store = app.link.home.store(&name).display().to_string();
+    let id = receipt.hash;
+    let done = format!(
+        "created {name}\n  trunk:  {branch} at {trunk}\n  store:  {store}\n  id:     {id}\n  \
+         policy: {profile}: {}\n  checks: none, so changes land untested; `lonca policy edit` sets them\n  \
+         mode:   {}\nnext: lonca session start --agent NAME",
+        gist(profile),
+        super::status::MODE
+    );
+    let more = json!({ "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store });
+    app.report(&op, &receipt, more, &done)
+}
+
+fn gist(profile: Profile) -> &'static str {
+    match profile {
+        Profile::Cooperative => "the changes of an unobserved session wait for you",
+        Profile::Solo => "changes land by themselves unless there is a particular doubt",
+        Profile::Hardened => "agents may do only what it lists",
+    }
+}
+
+fn choose_name(app: &mut App, named: Option<Name>, checkout: Option<&Path>) -> Result<Name> {
+    let taken = app.link.call(&Hello {})?.repos;
+    let earlier = checkout.and_then(imported_as).filter(|name| taken.contains(name));
+    let folder = checkout.and_then(Path::file_name).map(|name| name.to_string_lossy());
+    let name =
+        (named.or(earlier.clone())).or_else(|| as_name(folder?.trim_end_matches(".git"))).ok_or(
+            Exit::Usage
+                .because("the folder's name will not do for a repository's")
+                .hint("`lonca init NAME`"),
+        )?;
+    if earlier.as_ref() == Some(&name) {
+        return Err(Exit::Usage
+            .because(format!("this checkout is already under the gate, as `{name}`"))
+            .hint("`lonca status` shows it"));
+    }
+    if taken.contains(&name) {
+        return Err(Exit::Usage
+            .because(format!("there is already a repository `{name}`"))
+            .hint("choose another name: `lonca init NAME`"));
+    }
+    Ok(name)
+}
+
+/// The first human. One who has no key yet gets one, named after them.
+fn founder(app: &App, checkout: Option<&Path>) -> Result<(Name, KeyFile)> {
+    let humans = Humans::find()?;
+    let known = humans.names();
+    let new = match &app.global.signer {
+        Some(name) => Some(name.clone()).filter(|name| !known.contains(name)),
+        None if known.is_empty() => {
+            let email = git(checkout.unwrap_or(".".as_ref()), &["config", "user.email"])
+                .unwrap_or_default();
+            let email = String::from_utf8_lossy(&email).into_owned();
+            let guesses = [email.split('@').next().map(str::to_owned), std::env::var("USER").ok()];
+            guesses.into_iter().flatten().chain(["owner".to_owned()]).find_map(|it| as_name(&it))
+        }
+        None => None,
+    };
+    if let Some(name) = new {
+        humans.create(&name)?;
+        app.output.aside(
+            "note",
+            format!("made a key for {name}: {}", humans.private_key(&name).display()),
+        );
+    }
+    humans.key(app.global.signer.as_ref())
+}
+
+/// Any text as a name, with a dash for each run of what a name may not hold.
+fn as_name(text: &str) -> Option<Name> {
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it));
+    let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    joined.trim_start_matches(['.', '_', '-']).chars().take(64).collect::<String>().parse().ok()
+}

@@ -1,0 +1,162 @@
+//! `lonca policy show`, `check`, `set`, `edit` and `schema`.
+
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use lonca_core::policy::PolicyFiles;
+use lonca_core::{Op, Policy, PolicyUpdate, Seq};
+use lonca_daemon::protocol::{GetPolicy, PolicyInForce};
+use serde_json::json;
+
+use super::policy_check::Trial;
+use crate::app::App;
+use crate::args::PolicyPaths;
+use crate::failure::{AtPath, Exit, Result};
+use crate::input::read_text;
+use crate::output::{Output, quoted};
+
+pub fn show(app: &mut App) -> Result {
+    let files = in_force(app)?.files;
+    // Each heading is a comment in its own file's language, so that it can be copied along.
+    let text = format!(
+        "# ==> lonca.toml <==\n{}\n// ==> policy.cedar <==\n{}",
+        files.config, files.policy
+    );
+    app.output.result(files, text)
+}
+
+pub fn schema(output: Output) -> Result {
+    output.result(json!({ "schema": lonca_spec::CEDAR_SCHEMA }), lonca_spec::CEDAR_SCHEMA)
+}
+
+pub fn check(app: &mut App, paths: &PolicyPaths) -> Result {
+    let (policy, _) = candidate(app, paths)?;
+    let trial = Trial::run(app, &policy)?;
+    app.output.result(&trial, trial.to_string())
+}
+
+pub fn set(app: &mut App, paths: &PolicyPaths, force: bool) -> Result {
+    app.refuse_in_workspace()?;
+    let (policy, replaces) = candidate(app, paths)?;
+    for problem in policy.lint(lonca_spec::CEDAR_SCHEMA) {
+        app.output.aside("warning", problem.to_string());
+    }
+    update(app, PolicyUpdate { files: policy.files().clone(), replaces, force })
+}
+
+pub fn update(app: &mut App, update: PolicyUpdate) -> Result {
+    app.ask(&app.human()?, &Op::PolicyUpdate(update), "the policy is in force")
+}
+
+pub fn edit(app: &mut App, is_confirmed: bool) -> Result {
+    // Find out now, and not after the editing, that nobody can sign.
+    app.human()?;
+    let old = in_force(app)?;
+    let mut folder =
+        tempfile::Builder::new().prefix("lonca-policy-").tempdir().at(&std::env::temp_dir())?;
+    let paths = [folder.path().join("lonca.toml"), folder.path().join("policy.cedar")];
+    let [config, policy] = &paths;
+    std::fs::write(config, &old.files.config).at(config)?;
+    std::fs::write(policy, &old.files.policy).at(policy)?;
+
+    let result = edit_and_set(app, &paths, &old, is_confirmed);
+    if !matches!(result, Ok(Exit::Done)) {
+        folder.disable_cleanup(true);
+        let (config, policy) = (quoted(config.display()), quoted(policy.display()));
+        app.output.aside(
+            "note",
+            format!("your edits are kept: lonca policy set --config {config} --policy {policy}"),
+        );
+    }
+    result
+}
+
+fn edit_and_set(
+    app: &mut App,
+    paths: &[PathBuf; 2],
+    old: &PolicyInForce,
+    is_confirmed: bool,
+) -> Result {
+    let [config, policy] = paths;
+    let edited = loop {
+        run_editor(paths)?;
+        let read = || -> Result<Policy> {
+            Ok(Policy::parse(&PolicyFiles {
+                config: read_text(config)?,
+                policy: read_text(policy)?,
+            })?)
+        };
+        match read() {
+            Ok(edited) => break edited,
+            Err(failure) => {
+                let is_terminal = std::io::stdin().is_terminal();
+                if !is_terminal || !confirm(&format!("{}\nEdit it again?", failure.cause))? {
+                    return Err(failure);
+                }
+            }
+        }
+    };
+    if *edited.files() == old.files {
+        return app.output.result(json!({ "changed": false }), "nothing was changed");
+    }
+    let report = format!("{}{}", diff(&old.files, edited.files()), Trial::run(app, &edited)?);
+    app.output.aside("changes", format!("\n{report}"));
+    if !is_confirmed && !confirm("Put this policy in force?")? {
+        return Err(Exit::Denied.because("not confirmed, so the policy in force stays"));
+    }
+    update(app, PolicyUpdate { files: edited.files().clone(), replaces: old.seq, force: false })
+}
+
+/// The setting is a shell command, as it is for Git: `code --wait` is a valid one.
+fn run_editor(files: &[PathBuf]) -> Result<()> {
+    let mut settings = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let editor =
+        settings.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    let script = format!("{editor} \"$@\"");
+    let status =
+        Command::new("sh").args(["-c", &script, "editor"]).args(files).status().at("sh".as_ref())?;
+    let failure = || {
+        Exit::Trouble
+            .because(format!("the editor `{editor}` ended with {status}"))
+            .hint("set EDITOR")
+    };
+    status.success().then_some(()).ok_or_else(failure)
+}
+
+fn confirm(question: &str) -> Result<bool> {
+    let mut answer = String::new();
+    write!(std::io::stderr(), "{question} [y/N] ")
+        .and_then(|()| std::io::stdin().read_line(&mut answer))
+        .at("the terminal".as_ref())?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// The lines in which two policies differ.
+pub fn diff(old: &PolicyFiles, new: &PolicyFiles) -> String {
+    [("lonca.toml", &old.config, &new.config), ("policy.cedar", &old.policy, &new.policy)]
+        .into_iter()
+        .filter(|(_, old, new)| old != new)
+        .map(|(name, old, new)| {
+            let hunks = lonca_symbols::unified_diff(old.as_bytes(), new.as_bytes());
+            format!("=== {name}\n{}", hunks.unwrap_or_else(|| new.clone()))
+        })
+        .collect()
+}
+
+fn in_force(app: &mut App) -> Result<PolicyInForce> {
+    let repo = app.repo()?;
+    app.link.call(&GetPolicy { repo })
+}
+
+/// The given files, with the one in force for any that was left out, and the entry of that one.
+fn candidate(app: &mut App, paths: &PolicyPaths) -> Result<(Policy, Seq)> {
+    let read = |path: Option<&Path>| path.map(read_text).transpose();
+    let (config, policy) = (read(paths.config.as_deref())?, read(paths.policy.as_deref())?);
+    let PolicyInForce { seq, files } = in_force(app)?;
+    let files = PolicyFiles {
+        config: config.unwrap_or(files.config),
+        policy: policy.unwrap_or(files.policy),
+    };
+    Ok((Policy::parse(&files)?, seq))
+}

@@ -1,0 +1,120 @@
+//! `lonca diff`, `lonca propose` and `lonca sync`: the commands on a workspace's own change.
+
+use std::collections::BTreeSet;
+use std::io::Cursor;
+
+use lonca_core::{
+    Claim, Delta, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
+    Proposal, SessionId,
+};
+use lonca_daemon::protocol::Status;
+use lonca_daemon::random_bytes;
+use lonca_store::Store;
+use serde_json::json;
+
+use super::{change, describe};
+use crate::app::App;
+use crate::args::Propose;
+use crate::failure::{Exit, Result};
+use crate::output::counted;
+use crate::workspace::{Local, typed_symbol};
+
+const AUTO_LEASE_TTL: Millis = Millis::minutes(10);
+
+pub fn diff(app: &mut App, patch: bool) -> Result {
+    let (workspace, status) = (app.in_workspace()?, app.status()?);
+    let local = Local::read(app, &workspace, &status, Store::open_read_only)?;
+    let work = local.proposal()?;
+    let old = local.store.tree_of(work.base)?;
+    let delta = local.store.delta(old, work.tree)?;
+
+    let mut text = describe::delta(&delta);
+    let mut value = describe::delta_json(&delta);
+    value.extend([("base".into(), json!(work.base)), ("tree".into(), json!(work.tree))]);
+    if patch {
+        let diff = local.store.diff(old, work.tree)?;
+        text += &describe::patch(&diff);
+        value.insert("diff".into(), json!(diff));
+    }
+    app.output.result(value, text)
+}
+
+pub fn run(app: &mut App, arguments: &Propose) -> Result {
+    let (workspace, status) = (app.in_workspace()?, app.status()?);
+    let intent = Line::flatten(&arguments.intent);
+    let typed = |texts: &[String]| -> Result<BTreeSet<_>> {
+        texts.iter().map(|text| typed_symbol(Some(&workspace), text)).collect()
+    };
+    let mut claim = Claim {
+        edits: typed(&arguments.edits)?,
+        adds: typed(&arguments.adds)?,
+        deletes: typed(&arguments.deletes)?,
+    };
+    let local = Local::read(app, &workspace, &status, Store::open_read_only)?;
+    let work = local.proposal()?;
+
+    if arguments.auto {
+        let delta = local.store.delta(local.store.tree_of(work.base)?, work.tree)?;
+        claim = delta.claim();
+        let items = lacking_leases(&delta, &status, workspace.marker.session);
+        if !items.is_empty() {
+            let (set, intent) = (LeaseSetId(random_bytes()?), intent.clone());
+            let request =
+                LeaseRequest { set, items, intent, ttl_ms: AUTO_LEASE_TTL, until_landed: true };
+            let op = Op::LeaseAcquire(request);
+            let receipt = app.submit(&workspace.identity(), &op)?;
+            if receipt.decision.outcome != Outcome::Allow {
+                app.output
+                    .aside("note", "nothing was proposed, since the change lacks these leases");
+                return app.report(&op, &receipt, json!({}), "");
+            }
+        }
+    }
+
+    let workspace_work = (work != local.work).then_some(local.work);
+    let mut pack = Cursor::new(local.pack([work].into_iter().chain(workspace_work))?);
+    let proposal =
+        Proposal { base: work.base, tree: work.tree, claim, intent, workspace: workspace_work };
+    let op = Op::ChangePropose(proposal);
+    let receipt = app.submit_with_pack(&workspace.identity(), &op, &mut pack)?;
+    change::report_queued(app, &op, &receipt, receipt.seq, arguments.wait)
+}
+
+fn lacking_leases(delta: &Delta, status: &Status, session: SessionId) -> Vec<LeaseItem> {
+    let own = || status.leases.iter().filter(|(_, lease)| lease.session == session);
+    (delta.footprint().into_iter())
+        .filter(|symbol| !own().any(|(held, _)| held.covers(symbol)))
+        .map(|symbol| {
+            let kind =
+                if delta.adds.contains(&symbol) { LeaseKind::Insert } else { LeaseKind::Edit };
+            LeaseItem { symbol, kind }
+        })
+        .collect()
+}
+
+pub fn sync(app: &mut App) -> Result {
+    let (mut workspace, status) = (app.in_workspace()?, app.status()?);
+    let trunk = status.trunk;
+    if workspace.marker.base == trunk {
+        let value = json!({ "base": trunk, "updated": 0, "conflicts": [] });
+        return app.output.result(value, format!("already at trunk, {trunk}"));
+    }
+    let local = Local::read(app, &workspace, &status, Store::open)?;
+    let merged = workspace.sync(&local, &status)?;
+    let updated = local.store.file_edits(local.work.tree, merged.tree)?.len();
+
+    let mut text = format!("synced to {trunk}: {} updated\n", counted(updated, "file"));
+    for symbol in &merged.conflicts {
+        text += &format!("  conflict in {symbol}\n");
+    }
+    if !merged.conflicts.is_empty() {
+        text += "Settle each before you propose. Between markers, `ours` is trunk and `theirs` is \
+                 this workspace.\nWhere markers cannot go, the version that exists here was kept; \
+                 trunk's is in HEAD.";
+    }
+    app.output.result(
+        json!({ "base": trunk, "updated": updated, "conflicts": merged.conflicts }),
+        text,
+    )?;
+    Ok(if merged.conflicts.is_empty() { Exit::Done } else { Exit::Denied })
+}

@@ -1,1 +1,0 @@
-//! A deterministic gatekeeper for AI coding agents.

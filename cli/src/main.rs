@@ -1,0 +1,28 @@
+//! The `lonca` program: a client of the daemon, and the keeper of workspaces. It never writes a store.
+
+mod advice;
+mod app;
+mod args;
+mod cache;
+mod checkout;
+mod commands;
+mod failure;
+mod humans;
+mod input;
+mod link;
+mod output;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let args::Arguments { global, command } = args::Arguments::parse();
+    let output = output::Output { json: global.json };
+    let exit = commands::run(command, global, output).unwrap_or_else(|failure| {
+        output.failure(&failure);
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}

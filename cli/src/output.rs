@@ -1,0 +1,81 @@
+//! All that the program prints. Text passes through `printable`, whoever wrote it.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use lonca_core::{Millis, printable};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::failure::{Exit, Failure, Result};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints a result: `value` on one line with `--json`, and otherwise `text`, unless it is empty.
+    pub fn result(self, value: impl Serialize, text: impl AsRef<str>) -> Result {
+        let text = text.as_ref().trim_end_matches('\n');
+        if self.json {
+            self.bytes(format!("{}\n", json!(value)).as_bytes())
+        } else if text.is_empty() {
+            Ok(Exit::Done)
+        } else {
+            self.bytes((printable(&text.replace("\r\n", "\n")) + "\n").as_bytes())
+        }
+    }
+
+    /// Prints exactly these bytes. A reader that has left, such as `head`, is no error.
+    pub fn bytes(self, bytes: &[u8]) -> Result {
+        let mut stdout = io::stdout();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Exit::Trouble.because(format!("cannot print: {error}")))
+            }
+            _ => Ok(Exit::Done),
+        }
+    }
+
+    /// Tells the user something that is not the result.
+    pub fn aside(self, label: &str, text: impl AsRef<str>) {
+        // With stderr closed too, there is nobody left to tell.
+        let _ = writeln!(io::stderr(), "{label}: {}", printable(text.as_ref().trim_end()));
+    }
+
+    pub fn failure(self, Failure { exit, cause, hint }: &Failure) {
+        self.aside("error", cause);
+        if let Some(hint) = hint {
+            self.aside("hint", hint);
+        }
+        let _ = self.result(json!({ "error": cause, "hint": hint, "exit": *exit as u8 }), "");
+    }
+}
+
+/// A length of time in its two largest units: `1h 59m`.
+pub fn span(length: Millis) -> String {
+    let whole = humantime::format_duration(Duration::from_secs(length.get() / 1000)).to_string();
+    whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// `1 file`, `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Items with commas between them.
+pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A word as a shell must be given it.
+pub fn quoted(word: impl ToString) -> String {
+    let word = word.to_string();
+    shlex::try_quote(&word).map_or_else(|_| word.clone(), String::from)
+}
+
+/// Each line of `text`, moved to the right.
+pub fn indented(text: &str, columns: usize) -> String {
+    text.lines().map(|line| format!("{:columns$}{line}\n", "")).collect()
+}

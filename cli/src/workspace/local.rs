@@ -1,0 +1,131 @@
+//! A workspace's own change: its working tree, less what has landed already.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use git2::{IndexAddOption, Repository};
+use lonca_core::{Landed, ObjectId, Work};
+use lonca_daemon::protocol::Status;
+use lonca_store::{Mode, Store, StoreError, object_id, oid};
+
+use super::Workspace;
+use crate::app::App;
+use crate::failure::{Exit, Result};
+use crate::output::{Output, listed};
+
+/// The trees that tell what is new in a workspace.
+pub struct Local {
+    pub store: Store,
+    /// The working tree, and the workspace's base.
+    pub work: Work,
+    /// The base's tree with the workspace's landed work. From here to the working tree is what is new.
+    pub settled: ObjectId,
+    /// The last change to land, unless a sync has brought it into the base.
+    landed: Option<Landed>,
+}
+
+impl Local {
+    /// Reads the working tree. `open` decides whether its objects are written or stay in memory.
+    pub fn read(
+        app: &mut App,
+        workspace: &Workspace,
+        status: &Status,
+        open: fn(&Path) -> Result<Store, StoreError>,
+    ) -> Result<Self> {
+        let base = workspace.marker.base;
+        let mut landed = status.sessions.get(&workspace.marker.session).and_then(|it| it.landed);
+        let needed: Vec<ObjectId> = landed.iter().map(|it| it.work.tree).collect();
+        app.cache()?.fetch(&mut app.link, status.trunk, &needed)?;
+        let store = open(&workspace.root)?;
+
+        let base_tree = store.tree_of(base)?;
+        let mut settled = base_tree;
+        match landed {
+            Some(Landed { commit, .. }) if store.is_in_history(commit, base)? => landed = None,
+            Some(Landed { work, .. }) => {
+                settled = store.merge(store.tree_of(work.base)?, base_tree, work.tree)?.tree;
+            }
+            None => {}
+        }
+        let tree = working_tree(workspace, &store, settled, app.output)?;
+        Ok(Self { store, work: Work { base, tree }, settled, landed })
+    }
+
+    /// What to propose. After a landing that is only the newer work, on top of the landed commit,
+    /// so that what was undone since does not come back.
+    pub fn proposal(&self) -> Result<Work> {
+        let Some(Landed { commit, .. }) = self.landed else { return Ok(self.work) };
+        let merged = self.store.merge(self.settled, self.store.tree_of(commit)?, self.work.tree)?;
+        if !merged.conflicts.is_empty() {
+            return Err(Exit::Denied
+                .because(format!(
+                    "these edits conflict with trunk in {}",
+                    listed(&merged.conflicts)
+                ))
+                .hint("`lonca sync` brings trunk in and marks the conflicts"));
+        }
+        Ok(Work { base: commit, tree: merged.tree })
+    }
+
+    /// A pack of the objects by which each tree differs from its base.
+    pub fn pack(&self, works: impl IntoIterator<Item = Work>) -> Result<Vec<u8>> {
+        let git = self.store.git();
+        let mut objects = BTreeSet::new();
+        for Work { base, tree } in works {
+            let root = git.find_tree(oid(tree))?;
+            objects.insert(root.id());
+            for (path, edit) in self.store.file_edits(self.store.tree_of(base)?, tree)? {
+                objects
+                    .extend(edit.new.filter(|it| it.mode != Mode::Submodule).map(|it| oid(it.id)));
+                let path = path.to_bytes();
+                let folders = Path::new(OsStr::from_bytes(&path)).ancestors().skip(1);
+                let entries = folders.filter_map(|folder| root.get_path(folder).ok());
+                objects.extend(
+                    entries
+                        .filter(|it| it.kind() == Some(git2::ObjectType::Tree))
+                        .map(|it| it.id()),
+                );
+            }
+        }
+        let (mut builder, mut bytes) = (git.packbuilder()?, git2::Buf::new());
+        objects.into_iter().try_for_each(|id| builder.insert_object(id, None))?;
+        builder.write_buf(&mut bytes)?;
+        Ok(bytes.to_vec())
+    }
+}
+
+/// The working tree as `git add -A` would see it, without writing the index.
+fn working_tree(
+    workspace: &Workspace,
+    store: &Store,
+    settled: ObjectId,
+    output: Output,
+) -> Result<ObjectId> {
+    let mut index = store.git().index()?;
+    let mut skip_repositories = |path: &Path, _: &[u8]| {
+        let is_repository = path.as_os_str().as_bytes().ends_with(b"/");
+        if is_repository {
+            output.aside(
+                "note",
+                format!("{} is a Git repository of its own, and is left out", path.display()),
+            );
+        }
+        i32::from(is_repository)
+    };
+    index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip_repositories))?;
+    let tree = object_id(index.write_tree()?);
+
+    let checkout = workspace.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
+    let Some(checkout) = checkout.filter(|checkout| !checkout.is_bare()) else { return Ok(tree) };
+    let mut ignored = Vec::new();
+    for (path, edit) in store.file_edits(settled, tree)? {
+        if edit.old.is_none() && checkout.is_path_ignored(OsStr::from_bytes(&path.to_bytes()))? {
+            output
+                .aside("note", format!("{path} is left out, since the user's checkout ignores it"));
+            ignored.push((path, None));
+        }
+    }
+    Ok(if ignored.is_empty() { tree } else { store.write_tree(Some(tree), ignored)?.0 })
+}

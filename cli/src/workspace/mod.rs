@@ -1,0 +1,121 @@
+//! An agent's workspace: a real Git checkout that borrows its objects from the cache.
+//!
+//! Only libgit2 touches it. An agent can write its `.git/config`, so running `git` there would
+//! run the agent's commands.
+
+mod local;
+mod sync;
+mod typed;
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use git2::build::CheckoutBuilder;
+use git2::{Repository, RepositoryInitOptions};
+use lonca_core::{Name, ObjectId, RepoPath, SessionId};
+use lonca_daemon::client::Identity;
+use lonca_store::oid;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::failure::{AtPath, Exit, Result};
+
+pub use local::Local;
+pub use typed::{path_within, plain_path, typed_symbol};
+
+const MARKER: &str = ".git/lonca.json";
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub root: PathBuf,
+    pub marker: Marker,
+}
+
+/// What makes a checkout a workspace.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Marker {
+    pub repo: Name,
+    pub session: SessionId,
+    pub token: String,
+    pub home: PathBuf,
+    pub socket: PathBuf,
+    /// Trunk as of the start or the last sync. The agent's own commits do not move it.
+    pub base: ObjectId,
+    /// The user's checkout, whose ignore rules apply here too.
+    pub checkout: Option<PathBuf>,
+}
+
+impl Workspace {
+    /// The workspace around the current folder.
+    pub fn enclosing() -> Result<Option<Self>> {
+        let here = std::env::current_dir().at("the current folder".as_ref())?;
+        let Some(root) = here.ancestors().find(|folder| folder.join(MARKER).exists()) else {
+            return Ok(None);
+        };
+        let path = root.join(MARKER);
+        let marker = serde_json::from_slice(&fs::read(&path).at(&path)?).map_err(|error| {
+            Exit::Trouble
+                .because(format!("{} is damaged: {error}", path.display()))
+                .hint("start a new session, and copy your edits into its workspace")
+        })?;
+        Ok(Some(Self { root: root.to_owned(), marker }))
+    }
+
+    /// Checks `marker.base` out in `root`, on a branch of trunk's name.
+    pub fn create(
+        root: PathBuf,
+        marker: Marker,
+        branch: &str,
+        agent: &Name,
+        cache: &Path,
+    ) -> Result<Self> {
+        let branch = format!("refs/heads/{branch}");
+        Repository::init_opts(
+            &root,
+            RepositoryInitOptions::new().external_template(false).initial_head(&branch),
+        )?;
+        let alternates = root.join(".git/objects/info/alternates");
+        fs::write(&alternates, [cache.join("objects").as_os_str().as_bytes(), b"\n"].concat())
+            .at(&alternates)?;
+
+        // So that `git status` here agrees with what a proposal takes.
+        let checkout = marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
+        if let Some(rules) =
+            checkout.and_then(|it| fs::read(it.commondir().join("info/exclude")).ok())
+        {
+            let exclude = root.join(".git/info/exclude");
+            fs::write(&exclude, rules).at(&exclude)?;
+        }
+
+        let repo = Repository::open(&root)?;
+        let mut config = repo.config()?;
+        config.set_str("user.name", agent.as_str())?;
+        config.set_str("user.email", &format!("{agent}@lonca.invalid"))?;
+        repo.reference(&branch, oid(marker.base), true, "lonca session start")?;
+        repo.checkout_head(Some(CheckoutBuilder::new().force()))?;
+
+        let workspace = Self { root, marker };
+        workspace.save()?;
+        Ok(workspace)
+    }
+
+    /// Replaces the marker whole, readable by its owner alone: it holds the token.
+    fn save(&self) -> Result<()> {
+        let path = self.root.join(MARKER);
+        let mut file = NamedTempFile::new_in(self.root.join(".git")).at(&path)?;
+        serde_json::to_writer_pretty(&file, &self.marker).map_err(Into::into).at(&path)?;
+        file.write_all(b"\n").at(&path)?;
+        file.persist(&path).map(drop).map_err(|failure| failure.error).at(&path)
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity::Agent { session: self.marker.session, token: self.marker.token.clone() }
+    }
+
+    /// Where a file of the repository is.
+    pub fn file(&self, path: &RepoPath) -> PathBuf {
+        self.root.join(std::ffi::OsStr::from_bytes(&path.to_bytes()))
+    }
+}
