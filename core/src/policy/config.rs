@@ -171,8 +171,8 @@ fn unknown_key_advice(message: &str) -> Option<String> {
             names.push((key.clone(), format!("`{key}` in `[{section}]`")));
         }
     }
-    // Of two equally near names the first wins, so put first those that are valid here.
-    names.sort_by_key(|(name, _)| !valid_here.contains(&format!("`{name}`")));
-    let (_, suggestion) = nearest(unknown, names, |(name, _)| name.clone())?;
+    let (name, place) = nearest(unknown, names, |(name, _)| name.clone())?;
+    let is_valid_here = valid_here.contains(&format!("`{name}`"));
+    let suggestion = if is_valid_here { format!("`{name}`") } else { place };
     Some(format!("unknown key `{unknown}`; did you mean {suggestion}?"))
 }

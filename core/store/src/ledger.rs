@@ -63,11 +63,11 @@ pub fn kept_objects(entry: &Entry) -> Vec<(String, ObjectId)> {
         kept.extend(proposal.workspace.map(|it| (format!("{PROPOSALS}{seq}-workspace"), it.tree)));
     }
     let merges = entry.facts.iter().filter_map(Facts::integration).flat_map(|facts| &facts.merges);
-    let commits = merges.filter_map(|merge| match merge {
+    let mut commits = merges.filter_map(|merge| match merge {
         Merge::Clean { commit, .. } => Some(*commit),
         Merge::Conflict { .. } => None,
     });
-    kept.extend(commits.last().map(|commit| (format!("{MERGES}{seq}"), commit)));
+    kept.extend(commits.next_back().map(|commit| (format!("{MERGES}{seq}"), commit)));
     let outputs = entry.evidence.iter().enumerate();
     kept.extend(outputs.map(|(index, run)| (format!("{OUTPUTS}{seq}-{index}"), run.output)));
     kept

@@ -1,0 +1,8 @@
+//! The rules, without a daemon or a store.
+#![cfg(test)]
+
+mod laws;
+mod model;
+mod policy;
+mod record;
+mod values;

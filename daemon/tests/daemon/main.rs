@@ -1,0 +1,35 @@
+//! The daemon over its socket: races, retries, bad input and recovery.
+#![cfg(test)]
+
+mod protocol;
+mod recovery;
+
+use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op};
+use lonca_daemon::client::Client;
+use lonca_daemon::protocol::Submit;
+use lonca_scenarios::{Scenario, World};
+
+/// A daemon after the steps of a scenario.
+fn world(scenario: &str) -> World {
+    let scenario: Scenario = toml::from_str(scenario).unwrap();
+    let mut world = scenario.set_up().unwrap();
+    for step in &scenario.steps {
+        assert_eq!(world.perform(step).unwrap().outcome, step.outcome);
+    }
+    world
+}
+
+fn connect(world: &World) -> Client {
+    Client::connect(world.home().socket()).unwrap()
+}
+
+fn lease_request(world: &World, agent: &str, symbol: &str) -> Submit {
+    let op = Op::LeaseAcquire(LeaseRequest {
+        set: LeaseSetId::default(),
+        items: vec![LeaseItem { symbol: symbol.parse().unwrap(), kind: LeaseKind::Edit }],
+        intent: Line::flatten("work"),
+        ttl_ms: Millis::minutes(10),
+        until_landed: false,
+    });
+    connect(world).request(world.name(), &world.identity(&agent.parse().unwrap()), op).unwrap()
+}

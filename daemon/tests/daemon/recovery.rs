@@ -1,0 +1,115 @@
+//! What a start makes of whatever was left on the disk.
+
+use std::fs;
+use std::os::unix::net::UnixListener;
+
+use lonca_core::{ObjectId, Outcome};
+use lonca_daemon::ErrorKind;
+use lonca_scenarios::World;
+use lonca_store::{LOG_REF, POLICY_REF, Store, oid};
+
+use crate::{connect, lease_request, world};
+
+const TRUNK: &str = "refs/heads/main";
+
+fn after_a_landing() -> (World, Store) {
+    let world = world(
+        r#"
+        agents = ["a"]
+        step = [
+          { who = "ayse", op = "policy.update", config = "" },
+          { who = "ayse", op = "change.propose", write = { a = "a" } },
+          { who = "daemon", op = "change.integrate" },
+        ]"#,
+    );
+    let store = Store::open(&world.store_path()).unwrap();
+    (world, store)
+}
+
+fn set(store: &Store, name: &str, id: ObjectId) {
+    store.git().reference(name, oid(id), true, "").unwrap();
+}
+
+fn parent(store: &Store, name: &str) -> ObjectId {
+    lonca_store::object_id(store.git().revparse_single(&format!("{name}^")).unwrap().id())
+}
+
+#[test]
+fn a_crash_between_append_and_apply_is_made_good() {
+    let (mut world, store) = after_a_landing();
+    let refs =
+        || [TRUNK, POLICY_REF, "refs/lonca/proposals/5"].map(|name| store.read_ref(name).unwrap());
+    let (before, path) = (refs(), world.store_path());
+    let crash = |home: &lonca_daemon::Home| {
+        set(&store, TRUNK, parent(&store, TRUNK));
+        set(&store, POLICY_REF, parent(&store, POLICY_REF));
+        set(&store, "refs/lonca/proposals/5", parent(&store, LOG_REF));
+        for lock in [TRUNK, LOG_REF, "packed-refs"] {
+            fs::write(path.join(format!("{lock}.lock")), "").unwrap();
+        }
+        drop(UnixListener::bind(home.socket()).unwrap());
+    };
+    world.restart_after(crash).unwrap();
+
+    assert_eq!(connect(&world).call(&lease_request(&world, "a", "a#b")).unwrap().seq.get(), 5);
+    assert_eq!(refs(), before);
+    world.audit().unwrap();
+}
+
+#[test]
+fn a_failed_write_is_not_answered_and_leaves_no_trace() {
+    let world = world(r#"agents = ["a", "b"]"#);
+    let lock = world.store_path().join(format!("{LOG_REF}.lock"));
+    fs::write(&lock, "").unwrap();
+    let failure = connect(&world).call(&lease_request(&world, "a", "a.rs#f")).unwrap_err();
+    assert_eq!(failure.kind, ErrorKind::Failed);
+
+    fs::remove_file(lock).unwrap();
+    let receipt = connect(&world).call(&lease_request(&world, "b", "a.rs#f")).unwrap();
+    assert_eq!((receipt.seq.get(), receipt.decision.outcome), (3, Outcome::Allow));
+    world.audit().unwrap();
+}
+
+#[test]
+fn a_start_reads_the_snapshot_and_not_the_log_before_it() {
+    let (mut world, store) = after_a_landing();
+    let (state, snapshot) = (world.state().unwrap(), world.home().snapshot(world.name()));
+    let old =
+        store.git().revparse_single(&format!("{LOG_REF}~2:op.json")).unwrap().id().to_string();
+    fs::remove_file(world.store_path().join("objects").join(&old[..2]).join(&old[2..])).unwrap();
+
+    world.restart().unwrap();
+    assert_eq!(world.state().unwrap(), state);
+    world.restart_after(|_| fs::remove_file(snapshot).unwrap()).unwrap();
+    assert!(world.state().is_err());
+}
+
+#[test]
+fn a_snapshot_that_is_old_damaged_or_gone_changes_nothing() {
+    let (mut world, _) = after_a_landing();
+    let snapshot = world.home().snapshot(world.name());
+    world.restart().unwrap();
+    let old = fs::read(&snapshot).unwrap();
+    connect(&world).call(&lease_request(&world, "a", "a.rs#f")).unwrap();
+    let state = world.state().unwrap();
+
+    let mut edited = old.clone();
+    edited[200] ^= 1;
+    for bytes in [&old[..], &edited, &old[..old.len() / 2], b""] {
+        world.restart_after(|_| fs::write(&snapshot, bytes).unwrap()).unwrap();
+        assert_eq!(world.state().unwrap(), state);
+    }
+}
+
+#[test]
+fn a_trunk_that_somebody_else_moved_is_named_and_left_alone() {
+    let (mut world, store) = after_a_landing();
+    let (trunk, foreign) = (world.state().unwrap().trunk(), parent(&store, LOG_REF));
+    world.restart_after(|_| set(&store, TRUNK, foreign)).unwrap();
+    let message = world.state().unwrap_err().to_string();
+    assert!(message.contains(&format!("update-ref {TRUNK} {trunk}")), "{message}");
+    assert_eq!(store.read_ref(TRUNK).unwrap(), Some(foreign));
+
+    set(&store, TRUNK, trunk);
+    assert_eq!(world.state().unwrap().trunk(), trunk);
+}
