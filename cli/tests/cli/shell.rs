@@ -1,0 +1,153 @@
+//! A shell in a temporary home, which keeps a transcript.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use lonca_audit::{Expectations, verify};
+use tempfile::TempDir;
+
+const BILLING: &str = "\
+pub struct Client;
+
+impl Client {
+    pub fn charge(&self) { debit() }
+    pub fn refund(&self) { credit() }
+}
+";
+
+/// `edit FILE OLD NEW` does what `sed -i` would, on any system.
+const PRELUDE: &str = r#"exec 2>&1; edit() { sed "s/$2/$3/" "$1" >"$HOME/edited.$$" && cat "$HOME/edited.$$" >"$1"; }"#;
+
+pub struct Shell {
+    root: PathBuf,
+    folder: PathBuf,
+    transcript: String,
+    _home: TempDir,
+}
+
+impl Shell {
+    /// In `shop`, a checkout with one commit.
+    pub fn in_checkout() -> Self {
+        let home = tempfile::Builder::new().prefix("lonca").tempdir_in("/tmp").unwrap();
+        let root = home.path().canonicalize().unwrap();
+        let shell =
+            Self { folder: root.join("shop"), root, transcript: String::new(), _home: home };
+        shell.write(
+            "../.gitconfig",
+            "[user]\nname = Ayse\nemail = ayse@example.com\n[init]\ndefaultBranch = main\n",
+        );
+        shell.write("src/billing.rs", BILLING);
+        shell.write("README", "A shop.\n");
+        shell.quietly("git init -q && git add . && git commit -qm Start");
+        shell
+    }
+
+    /// The same under the gate, with a workspace beside it for each agent.
+    pub fn with_agents(profile: &str, agents: &[&str]) -> Self {
+        let shell = Self::in_checkout();
+        shell.quietly(&format!("lonca init --profile {profile}"));
+        for agent in agents {
+            shell.quietly(&format!("lonca session start --agent {agent} --workspace ../{agent}"));
+        }
+        shell
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs::create_dir_all(&self.folder)
+            .and_then(|()| fs::create_dir_all(path.parent().unwrap()))
+            .unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn command(&self, script: &str) -> Command {
+        let programs = Path::new(env!("CARGO_BIN_EXE_lonca")).parent().unwrap();
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", &format!("{PRELUDE}\n{script}")])
+            .current_dir(&self.folder)
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("HOME", &self.root)
+            .env("TMPDIR", &self.root)
+            .env("GIT_CONFIG_NOSYSTEM", "1");
+        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command
+    }
+
+    /// The exit status, and stdout with stderr.
+    pub fn try_run(&self, script: &str) -> (i32, String) {
+        let output = self.command(script).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Runs what must succeed, outside the transcript.
+    #[track_caller]
+    pub fn quietly(&self, script: &str) -> String {
+        let (exit, printed) = self.try_run(script);
+        assert_eq!(exit, 0, "{script}\n{printed}");
+        printed
+    }
+
+    #[track_caller]
+    pub fn json(&self, script: &str) -> serde_json::Value {
+        serde_json::from_str(&self.quietly(&format!("{script} --json 2>/dev/null"))).unwrap()
+    }
+
+    /// Runs each line as a command. A line `cd FOLDER` holds for the lines after it.
+    pub fn run(&mut self, lines: &str) {
+        for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            self.transcript += &format!("$ {line}\n");
+            if let Some(folder) = line.strip_prefix("cd ") {
+                self.folder = self.folder.join(folder).canonicalize().unwrap();
+                continue;
+            }
+            let (exit, printed) = self.try_run(line);
+            self.transcript += &printed;
+            if exit != 0 {
+                self.transcript += &format!("[exit {exit}]\n");
+            }
+        }
+    }
+
+    /// Audits every store, and compares the transcript with the snapshot `name`.
+    pub fn matches(&self, name: &str) {
+        self.audit();
+        let transcript = self.transcript.replace(self.root.to_str().unwrap(), "~");
+        let filters = vec![
+            (r"\b[0-9a-f]{64}\b", "[hash]"),
+            (r"\b[0-9a-f]{40}\b", "[commit]"),
+            (r"\b(ses|lse)_[0-9a-f]{16}\b", "${1}_[id]"),
+            (r"(\d+[a-z]+ )?\d+[a-z]+ left", "[time] left"),
+            (r"\(for \d+[a-z]+( \d+s)?\)", "(for [time])"),
+            (r"\(\d+\.\ds, ", "([time], "),
+            (r"\b\d{13}\b", "[ms]"),
+            (r"lonca-policy-\w+", "lonca-policy-[random]"),
+            (r"ssh-ed25519 \S+", "[key]"),
+        ];
+        insta::with_settings!({ filters => filters, prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, transcript);
+        });
+    }
+
+    pub fn audit(&self) {
+        for store in fs::read_dir(self.root.join(".lonca/repos")).into_iter().flatten() {
+            let findings =
+                verify(&store.unwrap().path(), Expectations::default()).unwrap().findings;
+            assert!(findings.is_empty(), "{findings:?}");
+        }
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        self.folder = self.root.clone();
+        self.try_run("lonca daemon stop");
+    }
+}
