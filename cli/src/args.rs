@@ -59,7 +59,11 @@ pub enum Command {
         change: Option<Seq>,
     },
     /// Bring trunk into this workspace, and keep the local edits
-    Sync,
+    Sync {
+        /// Settle a conflict that has no markers in favour of this workspace's file
+        #[arg(long, value_name = "FILE")]
+        keep: Vec<String>,
+    },
     /// Show a change: its fate, its facts, its checks and its diff
     Change {
         /// The number of its proposal

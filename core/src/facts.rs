@@ -54,8 +54,8 @@ pub struct ProposalFacts {
     pub base_on_trunk: bool,
     /// From the base's tree to the proposed one.
     pub delta: Delta,
-    /// Whether the proposed tree is that of the base's first parent, so that it undoes the base.
-    pub is_revert: bool,
+    /// The changes that landed lately, and that it takes back whole.
+    pub undoes: BTreeSet<Seq>,
     /// Symbols that other sessions lease, and that use a name whose signature it changes or
     /// that it deletes.
     pub affected: BTreeSet<SymbolId>,

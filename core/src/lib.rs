@@ -40,7 +40,7 @@ pub use path::{PathSet, RepoPath};
 pub use policy::Policy;
 pub use reason::{Holding, Reason, Touch};
 pub use record::{Record, RecordError, Spelling};
-pub use state::{Landed, Lease, Observation, Request, Session, Stage, State};
+pub use state::{Landed, Lease, Observation, Request, Session, Stage, State, Trace};
 pub use symbol::SymbolId;
 pub use text::{Line, printable};
 pub use v1::{Lockout, lockouts};

@@ -64,18 +64,27 @@ serde_as_text!(RepoPath);
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct PathSet {
     globs: Vec<String>,
-    compiled: Arc<GlobSet>,
+    exact: Arc<GlobSet>,
+    caseless: Arc<GlobSet>,
 }
 
 impl PathSet {
     /// The set that holds no path.
     pub fn empty() -> Self {
-        Self { globs: Vec::new(), compiled: Arc::new(GlobSet::empty()) }
+        let nothing = Arc::new(GlobSet::empty());
+        Self { globs: Vec::new(), exact: Arc::clone(&nothing), caseless: nothing }
     }
 
     /// Whether any of the globs matches `path`.
     pub fn contains(&self, path: &RepoPath) -> bool {
-        self.compiled.is_match(path.unescaped())
+        self.exact.is_match(path.unescaped())
+    }
+
+    /// Whether a checkout could take `path` for one of these: on a file system that ignores case,
+    /// or because it is a link that stands in for one of their folders.
+    pub fn guards(&self, path: &RepoPath) -> bool {
+        let path = path.unescaped();
+        self.caseless.is_match(&path) || self.caseless.is_match(path + "/\0")
     }
 
     /// The globs as they were written.
@@ -88,18 +97,23 @@ impl TryFrom<Vec<String>> for PathSet {
     type Error = Invalid;
 
     fn try_from(globs: Vec<String>) -> Result<Self, Invalid> {
-        let invalid = |glob: &str| Invalid::new(glob, "a glob such as `src/**` or `**/*.md`");
-        let mut set = GlobSet::builder();
-        for glob in &globs {
-            glob.parse::<Line>().map_err(|_| invalid(glob))?;
-            for pattern in patterns(glob) {
-                let pattern = GlobBuilder::new(&pattern).literal_separator(true).build();
-                set.add(pattern.map_err(|_| invalid(glob))?);
-            }
-        }
-        let compiled = set.build().map_err(|_| invalid(&globs.join(" ")))?;
-        Ok(Self { globs, compiled: Arc::new(compiled) })
+        let (exact, caseless) = (compile(&globs, false)?, compile(&globs, true)?);
+        Ok(Self { globs, exact, caseless })
     }
+}
+
+fn compile(globs: &[String], ignores_case: bool) -> Result<Arc<GlobSet>, Invalid> {
+    let invalid = |glob: &str| Invalid::new(glob, "a glob such as `src/**` or `**/*.md`");
+    let mut set = GlobSet::builder();
+    for glob in globs {
+        glob.parse::<Line>().map_err(|_| invalid(glob))?;
+        for pattern in patterns(glob) {
+            let mut pattern = GlobBuilder::new(&pattern);
+            pattern.literal_separator(true).case_insensitive(ignores_case);
+            set.add(pattern.build().map_err(|_| invalid(glob))?);
+        }
+    }
+    set.build().map(Arc::new).map_err(|_| invalid(&globs.join(" ")))
 }
 
 fn patterns(glob: &str) -> Vec<String> {

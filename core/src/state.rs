@@ -32,6 +32,8 @@ pub struct State {
     pub(crate) leases: BTreeMap<SymbolId, Lease>,
     pub(crate) requests: BTreeMap<Seq, Request>,
 
+    /// The last changes to land, oldest first.
+    pub(crate) landings: VecDeque<Trace>,
     /// When each recent revert landed, and the symbols that it touched.
     pub(crate) reverts: VecDeque<(Millis, BTreeSet<SymbolId>)>,
     /// The challenges that have been signed and have not expired.
@@ -112,6 +114,11 @@ impl State {
         &self.requests
     }
 
+    /// The last changes to land, oldest first.
+    pub fn landings(&self) -> &VecDeque<Trace> {
+        &self.landings
+    }
+
     /// The entry that answered a recent request.
     pub fn answered(&self, request: &Token) -> Option<Seq> {
         self.answered.get(request).copied()
@@ -171,6 +178,17 @@ pub struct Landed {
     pub commit: ObjectId,
     /// What the workspace held when it was proposed.
     pub work: Work,
+}
+
+/// What it takes to notice that a later change undoes this one.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Trace {
+    /// The proposal's entry.
+    pub change: Seq,
+    /// The commit that it became.
+    pub commit: ObjectId,
+    /// One of its symbols, which whatever undoes it must touch.
+    pub witness: SymbolId,
 }
 
 /// A session's sole right to change a symbol.

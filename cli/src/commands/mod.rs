@@ -41,7 +41,7 @@ pub fn run(command: Command, global: Global, output: Output) -> Result {
         Command::Diff { patch } => propose::diff(&mut app()?, patch),
         Command::Propose(arguments) => propose::run(&mut app()?, &arguments),
         Command::Withdraw { change } => change::withdraw(&mut app()?, change),
-        Command::Sync => propose::sync(&mut app()?),
+        Command::Sync { keep } => propose::sync(&mut app()?, &keep),
         Command::Change { id, wait } => change::show(&mut app()?, id, wait),
         Command::Pending => approvals::pending(&mut app()?),
         Command::Approve { seq, wait } => approvals::approve(&mut app()?, &seq, wait),

@@ -53,6 +53,7 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
     let local = Local::read(app, &workspace, &status, Store::open_read_only)?;
     let work = local.proposal()?;
 
+    workspace.require_settled(&local.store, work)?;
     if arguments.auto {
         let delta = local.store.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
@@ -92,8 +93,13 @@ fn lacking_leases(delta: &Delta, status: &Status, session: SessionId) -> Vec<Lea
         .collect()
 }
 
-pub fn sync(app: &mut App) -> Result {
+pub fn sync(app: &mut App, keep: &[String]) -> Result {
     let (mut workspace, status) = (app.in_workspace()?, app.status()?);
+    for file in keep {
+        let file = typed_symbol(Some(&workspace), file)?;
+        workspace.marker.unsettled.remove(file.path());
+        workspace.save()?;
+    }
     let trunk = status.trunk;
     if workspace.marker.base == trunk {
         let value = json!({ "base": trunk, "updated": 0, "conflicts": [] });

@@ -46,7 +46,16 @@ pub fn start(app: &mut App, arguments: StartSession) -> Result {
 
     let home = &app.link.home;
     let (home, socket) = (home.root().to_owned(), home.socket().to_owned());
-    let marker = Marker { repo, session, token, home, socket, base: status.trunk, checkout };
+    let marker = Marker {
+        repo,
+        session,
+        token,
+        home,
+        socket,
+        base: status.trunk,
+        checkout,
+        unsettled: [].into(),
+    };
     let workspace = Workspace::create(root, marker, &status.branch, &agent, &objects)?;
     let root = workspace.root.to_string_lossy();
     if receipt.decision.outcome == Outcome::Escalate {
@@ -72,7 +81,11 @@ fn free_folder(path: &Path) -> Result<PathBuf> {
             .because(format!("{} is in use", path.display()))
             .hint("give --workspace a folder that is empty or does not exist"));
     }
-    std::path::absolute(path).at(path)
+    let path = std::path::absolute(path).at(path)?;
+    let parent = path.parent().and_then(|parent| parent.canonicalize().ok());
+    Ok(parent
+        .zip(path.file_name())
+        .map_or_else(|| path.clone(), |(parent, name)| parent.join(name)))
 }
 
 pub fn list(app: &mut App) -> Result {

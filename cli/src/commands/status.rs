@@ -27,8 +27,9 @@ pub fn run(app: &mut App) -> Result {
         checks.join("; ")
     };
     let mut text = format!(
-        "{repo}: {entries} entries\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
+        "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
          humans: {}\n  mode:   {MODE}\n",
+        entries.saturating_sub(1),
         listed(humans.keys())
     );
     let own = app.workspace.as_ref().map(|workspace| workspace.marker.clone());

@@ -7,6 +7,7 @@ mod local;
 mod sync;
 mod typed;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -45,6 +46,9 @@ pub struct Marker {
     pub base: ObjectId,
     /// The user's checkout, whose ignore rules apply here too.
     pub checkout: Option<PathBuf>,
+    /// The blob that a sync left at each conflict that could take no markers.
+    #[serde(default)]
+    pub unsettled: BTreeMap<RepoPath, ObjectId>,
 }
 
 impl Workspace {
@@ -102,7 +106,7 @@ impl Workspace {
     }
 
     /// Replaces the marker whole, readable by its owner alone: it holds the token.
-    fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         let path = self.root.join(MARKER);
         let mut file = NamedTempFile::new_in(self.root.join(".git")).at(&path)?;
         serde_json::to_writer_pretty(&file, &self.marker).map_err(Into::into).at(&path)?;

@@ -2,13 +2,13 @@
 
 use git2::build::CheckoutBuilder;
 use git2::{CheckoutNotificationType, ErrorCode, ResetType};
-use lonca_core::{Millis, ObjectId};
+use lonca_core::{Millis, ObjectId, Work};
 use lonca_daemon::protocol::Status;
-use lonca_store::{TreeMerge, object_id, oid};
+use lonca_store::{Store, TreeMerge, object_id, oid};
 
 use super::{Local, Workspace};
 use crate::failure::{Exit, Result};
-use crate::output::listed;
+use crate::output::{listed, quoted};
 
 /// The working tree as it was before each sync is a commit in this ref's reflog.
 const BACKUP_REF: &str = "refs/lonca/before-sync";
@@ -33,12 +33,34 @@ impl Workspace {
         }
 
         self.marker.base = status.trunk;
+        for path in &merged.unmarked {
+            let kept = store.file_at(merged.tree, path)?;
+            self.marker.unsettled.extend(kept.map(|file| (path.clone(), file.id)));
+        }
         self.save()?;
         let branch = format!("refs/heads/{}", status.branch);
         git.reference(&branch, oid(status.trunk), true, "lonca sync")?;
         git.set_head(&branch)?;
         git.reset(git.find_commit(oid(status.trunk))?.as_object(), ResetType::Mixed, None)?;
         Ok(merged)
+    }
+
+    /// Refuses to overwrite trunk's side of a conflict that nobody has looked at.
+    pub fn require_settled(&self, store: &Store, work: Work) -> Result<()> {
+        for (path, kept) in &self.marker.unsettled {
+            let proposed = store.file_at(work.tree, path)?;
+            if proposed.is_some_and(|file| file.id == *kept)
+                && proposed != store.file_at(store.tree_of(work.base)?, path)?
+            {
+                return Err(Exit::Denied
+                    .because(format!("{path} conflicts with trunk, and is as the sync left it"))
+                    .hint(format!(
+                        "edit or remove it, or replace trunk's version on purpose: `lonca sync --keep {}`",
+                        quoted(path.unescaped())
+                    )));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -104,3 +104,20 @@ fn merge_file_works_as_a_filter_and_as_gits_driver() {
     );
     shell.matches("merge_file");
 }
+
+#[test]
+fn a_conflict_without_markers_is_not_proposed_unseen() {
+    let mut shell = Shell::with_agents("solo", &["a", "b"]);
+    shell.run(
+        r"
+        cd ../a
+        printf 'a\0' >logo; lonca propose -i a --auto --wait
+        cd ../b
+        printf 'b\0' >logo; lonca sync
+        lonca propose -i b --auto --wait
+        lonca sync --keep logo
+        lonca propose -i b --auto --wait
+        ",
+    );
+    shell.matches("conflict_without_markers");
+}

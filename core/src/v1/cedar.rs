@@ -65,12 +65,12 @@ fn change_context(case: &Case, facts: &ProposalFacts) -> Context {
     Context::from([
         ("files", long(delta.files.len())),
         ("lines", long(delta.lines_added.saturating_add(delta.lines_removed))),
-        ("critical", Bool(delta.paths().any(|path| critical.contains(path)))),
+        ("critical", Bool(delta.paths().any(|path| critical.guards(path)))),
         ("symbols", Set(ids.collect())),
         ("signature_changes", long(delta.signature_changes.len())),
         ("affects_others", Bool(!facts.affected.is_empty())),
         ("recent_reverts", long(recent_reverts(case, delta))),
-        ("is_revert", Bool(facts.is_revert)),
+        ("is_revert", Bool(!facts.undoes.is_empty())),
         ("tests_deleted", long(delta.tests_deleted.len())),
         ("tests_skipped", long(delta.tests_skipped.len())),
     ])

@@ -93,7 +93,7 @@ fn escalate(case: &Case, session: &Session, delta: &Delta, found: &mut Findings)
     if config.escalate.unobserved_sessions && session.observation == Observation::Unobserved {
         wait(Reason::UnobservedSession);
     }
-    for path in delta.paths().filter(|path| config.paths.critical.contains(path)) {
+    for path in delta.paths().filter(|path| config.paths.critical.guards(path)) {
         wait(Reason::CriticalPath(path.clone()));
     }
     if config.escalate.weakened_tests {

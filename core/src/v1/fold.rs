@@ -1,10 +1,12 @@
 //! What each entry does to the state. It trusts the recorded decision, and never fails.
 
 use super::approvals;
-use super::limits::{ENDED_SESSION_MEMORY, REQUEST_IDS_MAX, REVERT_MEMORY, SIGNATURE_LIFETIME};
+use super::limits::{
+    ENDED_SESSION_MEMORY, LANDINGS_MAX, REQUEST_IDS_MAX, REVERT_MEMORY, SIGNATURE_LIFETIME,
+};
 use crate::{
     Actor, Entry, Facts, Grant, Integration, Landed, Lease, LeaseRequest, Observation, Op, Outcome,
-    Policy, Reason, Request, Seq, Session, SessionId, Stage, State, Work,
+    Policy, Reason, Request, Seq, Session, SessionId, Stage, State, Trace, Work,
 };
 
 pub(crate) fn fold(mut state: State, entry: &Entry) -> State {
@@ -53,6 +55,7 @@ fn forget_expired(state: &mut State) {
     while state.reverts.front().is_some_and(|(time, _)| *time + REVERT_MEMORY <= now) {
         state.reverts.pop_front();
     }
+    state.landings.drain(..state.landings.len().saturating_sub(LANDINGS_MAX));
     state.sessions.retain(|id, session| {
         now < session.until_ms + ENDED_SESSION_MEMORY
             || state.requests.values().any(|request| request.actor.session() == Some(*id))
@@ -264,7 +267,10 @@ fn integrate(state: &mut State, integration: &Integration) {
             continue;
         };
         state.trunk = commit;
-        if facts.is_revert {
+        if let Some(witness) = facts.delta.symbols().next().cloned() {
+            state.landings.push_back(Trace { change: landing.change, commit, witness });
+        }
+        if !facts.undoes.is_empty() {
             state.reverts.push_back((state.time_ms, facts.delta.footprint()));
         }
         state.leases.retain(|held, lease| {

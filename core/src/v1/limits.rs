@@ -11,6 +11,9 @@ pub(super) const ENDED_SESSION_MEMORY: Millis = Millis::minutes(24 * 60);
 /// How long a revert is remembered.
 pub(super) const REVERT_MEMORY: Millis = Millis::minutes(7 * 24 * 60);
 
+/// How many landed changes are remembered.
+pub(super) const LANDINGS_MAX: usize = 1000;
+
 /// How many request ids are remembered.
 pub(super) const REQUEST_IDS_MAX: usize = 10_000;
 

@@ -39,7 +39,7 @@ impl Store {
     /// A file's bytes. What cannot be read as source gets a binary stand-in that differs when it does.
     fn comparable(&self, file: Option<File>) -> Result<Option<Vec<u8>>, StoreError> {
         let Some(file) = file else { return Ok(None) };
-        Ok(Some(self.content(file)?.unwrap_or_else(|| [&[0][..], &file.id.0].concat())))
+        Ok(Some(self.content(file)?.unwrap_or_else(|| format!("\0{}", file.id).into_bytes())))
     }
 }
 
@@ -58,26 +58,24 @@ pub(crate) fn ids(path: &RepoPath, names: &BTreeSet<String>) -> impl Iterator<It
     names.iter().map(|name| SymbolId::new(path.clone(), name))
 }
 
-/// A test that left one place and turned up in another has moved. Each new test excuses one old
-/// one: first by its body, and then by its title.
+/// A test that left one place and turned up in another with the same body has moved. Each new
+/// test excuses one old one.
 fn account_for_tests(
     delta: &mut Delta,
     mut removed: Vec<(RepoPath, Test)>,
     mut added: Vec<(RepoPath, Test)>,
 ) {
-    let keys: [fn(&Test) -> &str; 2] = [|test| &test.fingerprint, |test| &test.title];
-    for key in keys {
-        removed.retain(|(_, old)| {
-            let Some(index) = added.iter().position(|(_, new)| key(new) == key(old)) else {
-                return true;
-            };
-            let (path, new) = added.remove(index);
-            if new.skipped && !old.skipped {
-                delta.tests_skipped.insert(SymbolId::new(path, &new.symbol));
-            }
-            false
-        });
-    }
+    removed.retain(|(_, old)| {
+        let Some(index) = added.iter().position(|(_, new)| new.fingerprint == old.fingerprint)
+        else {
+            return true;
+        };
+        let (path, new) = added.remove(index);
+        if new.skipped && !old.skipped {
+            delta.tests_skipped.insert(SymbolId::new(path, &new.symbol));
+        }
+        false
+    });
     delta.tests_deleted =
         removed.into_iter().map(|(path, test)| SymbolId::new(path, &test.symbol)).collect();
 }

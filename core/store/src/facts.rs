@@ -19,6 +19,8 @@ pub struct Prepared {
     facts: Option<Facts>,
     /// What each symbol of a leased file refers to, by the file's path and blob.
     references: BTreeMap<(RepoPath, ObjectId), BTreeMap<String, BTreeSet<String>>>,
+    /// Whether the proposal undoes a commit, for each that has been asked about.
+    undone: BTreeMap<ObjectId, bool>,
 }
 
 impl From<IntegrationFacts> for Prepared {
@@ -88,6 +90,7 @@ impl Store {
         let others = state.leases(time_ms).filter(|(_, it)| Some(it.session) != actor.session());
         let leased = others.map(|(symbol, _)| symbol);
         facts.affected = self.affected(&facts, leased, state.trunk(), prepared)?;
+        facts.undoes = self.undone_changes(state, proposal, &facts.delta, &mut prepared.undone)?;
         prepared.facts = Some(Facts::Proposal(facts));
         Ok(())
     }
@@ -104,7 +107,6 @@ impl Store {
         Ok(ProposalFacts {
             base_on_trunk: true,
             delta: self.delta(self.tree_of(proposal.base)?, proposal.tree)?,
-            is_revert: self.tree_before(proposal.base)? == Some(proposal.tree),
             ..nothing
         })
     }

@@ -11,6 +11,7 @@ mod ledger;
 mod log;
 mod merge;
 mod rename;
+mod revert;
 mod tree;
 
 use std::path::Path;

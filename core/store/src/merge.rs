@@ -16,6 +16,8 @@ pub struct TreeMerge {
     pub tree: ObjectId,
     /// Where the two sides disagree.
     pub conflicts: BTreeSet<SymbolId>,
+    /// The files in conflict that could take no markers.
+    pub unmarked: BTreeSet<RepoPath>,
     /// Whether one side renamed a file that the other edited.
     pub follows_rename: bool,
 }
@@ -51,14 +53,15 @@ impl Store {
                 self.follow_renames(&mut paths, &our_edits, &their_edits, &mut conflicts)?;
         }
 
-        let mut files = Vec::new();
+        let (mut files, mut unmarked) = (Vec::new(), BTreeSet::new());
         for (path, versions) in paths {
-            let file = self.merge_file(&path, versions, &mut conflicts)?;
+            let file = self.merge_file(&path, versions, &mut conflicts, &mut unmarked)?;
             files.push((path, file));
         }
         let (tree, collisions) = self.write_tree(Some(ours), files)?;
         conflicts.extend(collisions.into_iter().map(SymbolId::file));
-        Ok(TreeMerge { tree, conflicts, follows_rename })
+        conflicts.extend(unmarked.iter().cloned().map(SymbolId::file));
+        Ok(TreeMerge { tree, conflicts, unmarked, follows_rename })
     }
 
     /// Brings the three versions of each renamed file together under its new path.
@@ -108,6 +111,7 @@ impl Store {
         path: &RepoPath,
         Versions { base, ours, theirs }: Versions,
         conflicts: &mut BTreeSet<SymbolId>,
+        unmarked: &mut BTreeSet<RepoPath>,
     ) -> Result<Option<File>, StoreError> {
         if let Some(file) = whichever_changed(base, ours, theirs) {
             return Ok(file);
@@ -119,7 +123,7 @@ impl Store {
             _ => None,
         };
         if merged.is_none() {
-            conflicts.insert(SymbolId::file(path.clone()));
+            unmarked.insert(path.clone());
         }
         Ok(merged.or(theirs).or(ours))
     }
