@@ -115,6 +115,9 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::SandboxRequired(_) => {
             "install bubblewrap, or turn `require_sandbox` off with `lonca policy edit`"
         }
+        Reason::Parked => {
+            "its checks could not be run; mend the cause, see that `lonca check` passes, and approve it"
+        }
         Reason::PolicyInvalid => "`lonca policy check` on the files names the line",
         Reason::PolicyStale => {
             "the policy was changed meanwhile; start again from `lonca policy show`"

@@ -4,9 +4,9 @@ use std::env;
 use std::io::{Seek, SeekFrom};
 use std::path::PathBuf;
 
-use lonca_core::{Line, Name, Op, Outcome, Record, Seq, State, fold};
+use lonca_core::{Line, Name, Op, Outcome, Policy, Record, Seq, State, fold};
 use lonca_daemon::client::Identity;
-use lonca_daemon::protocol::{GetLog, GetStatus, Hello, Receipt, Status};
+use lonca_daemon::protocol::{GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status};
 use lonca_daemon::{ErrorKind, Home};
 use serde_json::{Value, json};
 
@@ -82,9 +82,22 @@ impl App {
         Ok(self.repo.insert(name).clone())
     }
 
+    pub fn use_repo(&mut self, name: Name) {
+        self.repo = Some(name);
+    }
+
     pub fn cache(&mut self) -> Result<Cache> {
         let repo = self.repo()?;
         Cache::open(&self.link.home, repo)
+    }
+
+    pub fn policy_in_force(&mut self) -> Result<PolicyInForce> {
+        let repo = self.repo()?;
+        self.link.call(&GetPolicy { repo })
+    }
+
+    pub fn policy(&mut self) -> Result<Policy> {
+        Ok(Policy::parse(&self.policy_in_force()?.files)?)
     }
 
     pub fn in_workspace(&self) -> Result<Workspace> {

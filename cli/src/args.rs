@@ -1,5 +1,6 @@
 //! The command line. Its comments are the help text.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -89,8 +90,18 @@ pub enum Command {
         #[arg(short, long, value_name = "TEXT")]
         message: String,
     },
-    /// Undo a policy update
-    Undo { seq: Seq },
+    /// Take a landed change back, by a new change through the gate; or undo a policy update
+    Undo {
+        /// The change's proposal or integration, or the policy update
+        seq: Seq,
+        /// Wait until the new change lands, waits for a human, or fails
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Take back all that a session or an agent landed, after a preview
+    Revert(Revert),
+    /// Run the checks on trunk now, with this shell's toolchains
+    Check,
     /// Print the log
     Log {
         /// Only the last so many entries
@@ -107,6 +118,14 @@ pub enum Command {
     Human(Human),
     /// Merge three versions of a file by their symbols, and print the result
     MergeFile(MergeFile),
+    /// The first program in a sandbox that has a network
+    #[command(hide = true)]
+    Inside {
+        #[arg(long)]
+        port: Vec<u16>,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
     /// Run the daemon in the foreground; other commands start it when they need it
     Daemon {
         #[command(subcommand)]
@@ -124,6 +143,32 @@ pub struct Init {
     /// The first policy: cooperative, solo or hardened
     #[arg(long, default_value_t, value_parser = profile)]
     pub profile: Profile,
+    /// Take the checks that the project's files suggest, without asking
+    #[arg(long)]
+    pub checks: bool,
+    /// A shell command that each merged tree must pass first
+    #[arg(long, value_name = "COMMAND")]
+    pub build: Option<String>,
+    /// A shell command that each merged tree must pass
+    #[arg(long, value_name = "COMMAND")]
+    pub test: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("whose").args(["session", "agent"]).required(true)))]
+pub struct Revert {
+    /// Every change of this session
+    #[arg(long, value_name = "ID")]
+    pub session: Option<SessionId>,
+    /// Every change of this agent's sessions
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<Name>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Wait until the new change lands, waits for a human, or fails
+    #[arg(long)]
+    pub wait: bool,
 }
 
 fn profile(name: &str) -> Result<Profile, &'static str> {

@@ -11,6 +11,8 @@ mod humans;
 mod input;
 mod link;
 mod output;
+mod pack;
+mod project;
 mod workspace;
 
 use std::process::ExitCode;

@@ -1,13 +1,14 @@
 //! All that the program prints. Text passes through `printable`, whoever wrote it.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use lonca_core::{Millis, printable};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{AtPath, Exit, Failure, Result};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -44,12 +45,57 @@ impl Output {
         let _ = writeln!(io::stderr(), "{label}: {}", printable(text.as_ref().trim_end()));
     }
 
+    /// Shows that long work goes on, until the result is dropped.
+    pub fn progress(self) -> Progress {
+        let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
+        let style = style.ok().filter(|_| io::stderr().is_terminal());
+        Progress {
+            output: self,
+            spinner: style.map(|style| ProgressBar::new_spinner().with_style(style)),
+        }
+    }
+
+    /// Asks a question on stderr. An empty answer is `default`, and no answer is a no.
+    pub fn confirm(self, question: &str, default: bool) -> Result<bool> {
+        let mut answer = String::new();
+        write!(
+            io::stderr(),
+            "{} {} ",
+            printable(question),
+            if default { "[Y/n]" } else { "[y/N]" }
+        )
+        .and_then(|()| io::stdin().read_line(&mut answer))
+        .at("the terminal".as_ref())?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+            || (default && answer == "\n"))
+    }
+
     pub fn failure(self, Failure { exit, cause, hint }: &Failure) {
         self.aside("error", cause);
         if let Some(hint) = hint {
             self.aside("hint", hint);
         }
         let _ = self.result(json!({ "error": cause, "hint": hint, "exit": *exit as u8 }), "");
+    }
+}
+
+/// One line that changes on a terminal, and a line for each step elsewhere.
+pub struct Progress {
+    output: Output,
+    spinner: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn say(&self, step: &str) {
+        let Some(spinner) = &self.spinner else { return self.output.aside("progress", step) };
+        spinner.enable_steady_tick(Duration::from_millis(120));
+        spinner.set_message(printable(step));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.spinner.iter().for_each(ProgressBar::finish_and_clear);
     }
 }
 

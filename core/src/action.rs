@@ -34,6 +34,10 @@ pub enum Action {
     ChangeWithdraw,
     #[strum(serialize = "change.integrate")]
     ChangeIntegrate,
+    #[strum(serialize = "change.hold")]
+    ChangeHold,
+    #[strum(serialize = "change.park")]
+    ChangePark,
     #[strum(serialize = "lease.acquire")]
     LeaseAcquire,
     #[strum(serialize = "lease.release")]
@@ -91,9 +95,17 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether only the daemon asks for it.
+    pub fn is_daemons(self) -> bool {
+        matches!(
+            self,
+            Self::ChangeIntegrate | Self::ChangeHold | Self::ChangePark | Self::SessionTaint
+        )
+    }
+
     /// Whether a Cedar rule can ever meet it.
     pub fn is_evaluated(self) -> bool {
-        !matches!(self, Self::RepoInit | Self::ChangeIntegrate | Self::SessionTaint)
+        self != Self::RepoInit && !self.is_daemons()
     }
 }
 

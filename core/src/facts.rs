@@ -17,6 +17,13 @@ pub enum Facts {
     Proposal(Box<ProposalFacts>),
     /// Those of a `change.integrate`.
     Integration(IntegrationFacts),
+    /// Those of a `change.hold`.
+    Trunk {
+        /// The version of the code that computed them.
+        engine: u32,
+        /// Trunk's tree.
+        tree: ObjectId,
+    },
 }
 
 impl Facts {
@@ -25,6 +32,7 @@ impl Facts {
         match self {
             Self::Proposal(facts) => facts.engine,
             Self::Integration(facts) => facts.engine,
+            Self::Trunk { engine, .. } => *engine,
         }
     }
 
@@ -32,7 +40,7 @@ impl Facts {
     pub fn proposal(&self) -> Option<&ProposalFacts> {
         match self {
             Self::Proposal(facts) => Some(facts),
-            Self::Integration(_) => None,
+            _ => None,
         }
     }
 
@@ -40,7 +48,7 @@ impl Facts {
     pub fn integration(&self) -> Option<&IntegrationFacts> {
         match self {
             Self::Integration(facts) => Some(facts),
-            Self::Proposal(_) => None,
+            _ => None,
         }
     }
 }
@@ -220,6 +228,8 @@ pub struct Evidence {
     pub duration_ms: Millis,
     /// The sandbox that it really had.
     pub sandbox: Sandbox,
+    /// What the policy let into that sandbox.
+    pub openings: Openings,
     /// A blob with its output.
     pub output: ObjectId,
 }
@@ -231,12 +241,25 @@ impl Evidence {
     }
 }
 
+/// The names of what a check was given beyond its tree and the toolchains.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Openings {
+    /// Environment variables. Their values are never recorded.
+    pub env: BTreeSet<String>,
+    /// Local services.
+    pub services: BTreeSet<String>,
+    /// Hosts on the network.
+    pub hosts: BTreeSet<String>,
+}
+
 /// A command of `[verification]`.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, strum::EnumString, Encode, Decode,
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Check {
+    /// `prepare`.
+    Prepare,
     /// `build`.
     Build,
     /// `test`.

@@ -28,7 +28,8 @@ pub use chain::ChainError;
 pub use decision::{ContextValue, Ctx, Decision, Evaluation, Explanation, Findings, Outcome};
 pub use entry::{Actor, Entry, Format};
 pub use facts::{
-    Check, Delta, Evidence, Facts, FileChange, IntegrationFacts, Merge, ProposalFacts, Sandbox,
+    Check, Delta, Evidence, Facts, FileChange, IntegrationFacts, Merge, Openings, ProposalFacts,
+    Sandbox,
 };
 pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
 pub use keys::{Challenge, DaemonKey, DaemonSigner, HumanKey, HumanSignature};

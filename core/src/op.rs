@@ -62,6 +62,20 @@ pub enum Op {
     /// Moves trunk.
     #[serde(rename = "change.integrate")]
     ChangeIntegrate(Integration),
+    /// Records that a queued change failed on a trunk that fails too, and is not to blame.
+    #[serde(rename = "change.hold")]
+    ChangeHold {
+        /// The proposal's entry.
+        change: Seq,
+    },
+    /// Hands a human a queued change whose checks could not be run.
+    #[serde(rename = "change.park")]
+    ChangePark {
+        /// The proposal's entry.
+        change: Seq,
+        /// What went wrong.
+        cause: Line,
+    },
     /// A human's yes to a pending request.
     #[serde(rename = "approve")]
     Approve {
@@ -113,6 +127,8 @@ impl Op {
         "change.propose",
         "change.withdraw",
         "change.integrate",
+        "change.hold",
+        "change.park",
         "approve",
         "reject",
         "policy.update",
@@ -133,6 +149,8 @@ impl Op {
             Self::ChangePropose(_) => Action::ChangePropose,
             Self::ChangeWithdraw { .. } => Action::ChangeWithdraw,
             Self::ChangeIntegrate(_) => Action::ChangeIntegrate,
+            Self::ChangeHold { .. } => Action::ChangeHold,
+            Self::ChangePark { .. } => Action::ChangePark,
             Self::Approve { .. } => Action::Approve,
             Self::Reject { .. } => Action::Reject,
             Self::PolicyUpdate(_) => Action::PolicyUpdate,

@@ -128,6 +128,8 @@ reasons! {
     CheckFailed(':', Check) = "check_failed",
     /// The check ran without a sandbox, and the policy requires one.
     SandboxRequired(':', Check) = "sandbox_required",
+    /// A change is held without a failed run on trunk's own tree.
+    TrunkNotRed = "trunk_not_red",
     /// A policy file does not parse.
     PolicyInvalid = "policy_invalid",
     /// The update replaces another policy than the one in force.
@@ -149,6 +151,8 @@ reasons! {
     TestDeleted(':', SymbolId) = "test_deleted",
     /// The change switches the test off.
     TestSkipped(':', SymbolId) = "test_skipped",
+    /// The queue could not run the change's checks.
+    Parked = "parked",
     /// It takes several humans to change who or what decides.
     Quorum = "quorum",
 

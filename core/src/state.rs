@@ -231,6 +231,8 @@ pub struct Request {
     pub approvers: BTreeSet<Name>,
     /// The policy under which it was last judged.
     pub policy_seq: Seq,
+    /// The `change.hold` that has it wait for another trunk or policy.
+    pub held_by: Option<Seq>,
 }
 
 impl Request {

@@ -5,17 +5,39 @@ use std::time::Duration;
 use lonca_core::{Entry, Op, Outcome, Proposal, Reason, Seq, Stage, State};
 use lonca_store::FileDiff;
 
-use crate::protocol::{Change, Fate};
+use crate::protocol::{Change, Fate, QueueStatus, Run};
 use crate::{Error, ErrorKind, Repo};
 
-/// The change `seq`; with `wait`, once it is out of the queue.
-pub(crate) fn change(repo: &Repo, seq: Seq, wait: bool) -> Result<Change, Error> {
-    let proposal = repo.record(seq)?;
-    as_proposal(proposal.entry())?;
-    let is_queued =
-        |state: &State| state.requests().get(&seq).is_some_and(|it| it.stage == Stage::Queued);
-    let view = repo.wait_until(Duration::MAX, |state| !wait || !is_queued(state))?;
+/// Waits until the queue is done with the change `seq`, and reports on it meanwhile.
+pub(crate) fn follow(
+    repo: &Repo,
+    seq: Seq,
+    report: impl Fn(&QueueStatus) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let is_done = |state: &State, queue: &QueueStatus| match state.requests().get(&seq) {
+        // Once trunk is green again, the queue takes a held change up.
+        Some(request) if request.held_by.is_some() => queue.red_trunk.is_some(),
+        request => request.is_none_or(|request| request.stage != Stage::Queued),
+    };
+    let mut reported = QueueStatus::default();
+    loop {
+        let is_news = |state: &State, queue: &QueueStatus| {
+            is_done(state, queue)
+                || (&queue.activity, &queue.error) != (&reported.activity, &reported.error)
+        };
+        let view = repo.wait_until(Duration::MAX, is_news)?;
+        reported = repo.queue_status();
+        if is_done(&view.state, &reported) {
+            return Ok(());
+        }
+        report(&reported)?;
+    }
+}
 
+/// The change `seq`.
+pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
+    let (proposal, view) = (repo.record(seq)?, repo.view());
+    as_proposal(proposal.entry())?;
     let (store, mut history) = (repo.store()?, Vec::new());
     let mut later = store.records_from(view.log, seq.next())?;
     let mut end = ending(proposal.entry(), proposal.entry());
@@ -28,12 +50,18 @@ pub(crate) fn change(repo: &Repo, seq: Seq, wait: bool) -> Result<Change, Error>
         }
     }
     let fate = match view.state.requests().get(&seq) {
+        Some(request) if request.held_by.is_some() => Fate::Held,
         Some(request) if request.stage == Stage::Queued => Fate::Queued,
         Some(request) => Fate::Pending { reasons: request.reasons.clone() },
         // A withdrawal that itself waited for approval is closed by an entry about the withdrawal.
         None => end.unwrap_or(Fate::Withdrawn),
     };
-    Ok(Change { fate, proposal, history })
+    let evidence = history.iter().map(|it| &it.entry().evidence).rfind(|runs| !runs.is_empty());
+    let mut runs = Vec::new();
+    for run in evidence.into_iter().flatten() {
+        runs.push(Run::new(run.clone(), &store.read_blob(run.output)?));
+    }
+    Ok(Change { fate, proposal, history, runs })
 }
 
 /// The diff of the proposal `seq` against its base.
@@ -61,6 +89,8 @@ fn names(entry: &Entry, change: Seq) -> bool {
     match &entry.op {
         Op::Approve { request, .. }
         | Op::Reject { request, .. }
+        | Op::ChangeHold { change: request }
+        | Op::ChangePark { change: request, .. }
         | Op::ChangeWithdraw { change: request } => *request == change,
         Op::ChangeIntegrate(it) => it.changes.iter().any(|landing| landing.change == change),
         _ => false,

@@ -56,6 +56,11 @@ impl Home {
         self.root.join("snapshots").join(format!("{name}.bin"))
     }
 
+    /// Where a repository's checks run, and keep their caches.
+    pub fn checks(&self, name: &Name) -> PathBuf {
+        self.root.join("checks").join(name.as_str())
+    }
+
     pub(crate) fn stores(&self) -> PathBuf {
         self.root.join("repos")
     }

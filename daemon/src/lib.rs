@@ -4,7 +4,9 @@
 //! of its own and reads no workspace.
 
 pub mod client;
+pub mod files;
 pub mod protocol;
+pub mod sandbox;
 
 mod challenge;
 mod clock;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Challenge, DaemonKey, Decision, Hash, HumanKey, HumanSignature, Lease, Line, Millis, Name,
-    ObjectId, Op, Reason, Record, Request, Seq, Session, SessionId, SymbolId, Token,
+    Challenge, Check, DaemonKey, Decision, Evidence, Hash, HumanKey, HumanSignature, Lease, Line,
+    Millis, Name, ObjectId, Op, Reason, Record, Request, Seq, Session, SessionId, SymbolId, Token,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;
@@ -134,10 +134,15 @@ methods! {
         repo: Name,
         /// The proposal's entry.
         change: Seq,
-        /// Whether to answer only once it is out of the queue.
+        /// Whether to answer only once the queue is done with it, with progress as items.
         #[serde(default)]
         wait: bool,
-    } -> (), Change;
+    } -> QueueStatus, Change;
+    /// Runs the policy's checks on trunk as it is, and logs nothing.
+    "trunk.check" CheckTrunk {
+        /// The repository.
+        repo: Name,
+    } -> (), Vec<Run>;
 
     /// Asks for a proposal's diff, which comes as items.
     "change.diff" GetDiff {
@@ -258,6 +263,48 @@ pub struct Status {
     pub leases: BTreeMap<SymbolId, Lease>,
     /// What waits for humans or in the queue.
     pub requests: BTreeMap<Seq, Request>,
+    /// What the merge queue is doing.
+    pub queue: QueueStatus,
+}
+
+/// What the merge queue is doing. None of it is in the log.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueStatus {
+    /// The command that is running.
+    pub activity: Option<Activity>,
+    /// Trunk's commit, if it failed the checks by itself.
+    pub red_trunk: Option<ObjectId>,
+    /// Why the last trial could not be run.
+    pub error: Option<String>,
+}
+
+/// A command that is running.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    /// The changes that its tree adds to trunk.
+    pub changes: Vec<Seq>,
+    /// Which command it is.
+    pub check: Check,
+    /// Which attempt, from 1.
+    pub attempt: u32,
+    /// When it started.
+    pub since_ms: Millis,
+}
+
+/// A run of a check, with what it printed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Run {
+    /// What is recorded of it.
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// Its output.
+    pub text: String,
+}
+
+impl Run {
+    pub(crate) fn new(evidence: Evidence, output: &[u8]) -> Self {
+        Self { evidence, text: String::from_utf8_lossy(output).into_owned() }
+    }
 }
 
 /// The answer to `policy`.
@@ -278,6 +325,8 @@ pub struct Change {
     pub proposal: Record,
     /// The later entries that concern it.
     pub history: Vec<Record>,
+    /// The runs of the last of those that has any.
+    pub runs: Vec<Run>,
 }
 
 /// Where a proposal stands.
@@ -291,6 +340,8 @@ pub enum Fate {
     },
     /// It waits for the queue.
     Queued,
+    /// It waits for a fix, since trunk fails the checks without it too.
+    Held,
     /// It is on trunk.
     Landed {
         /// As this commit.

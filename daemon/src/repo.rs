@@ -11,7 +11,8 @@ use lonca_store::Store;
 
 use crate::clock::Timeline;
 use crate::error::AtPath;
-use crate::protocol::Receipt;
+use crate::protocol::{QueueStatus, Receipt};
+use crate::queue::Queue;
 use crate::writer::{Message, Submission, Writer};
 use crate::{Error, ErrorKind, Home, KeyFile, Options, queue, recovery};
 
@@ -23,11 +24,14 @@ pub struct Repo {
     inbox: Sender<Message>,
     published: Mutex<Published>,
     changed: Condvar,
+    /// Locked while checks run. The writer never asks for it.
+    queue: Mutex<Queue>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 struct Published {
     view: Arc<View>,
+    queue: QueueStatus,
     is_open: bool,
 }
 
@@ -53,8 +57,9 @@ impl Repo {
             signer,
             timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
             inbox,
-            published: Mutex::new(Published { view, is_open: true }),
+            published: Mutex::new(Published { view, queue: QueueStatus::default(), is_open: true }),
             changed: Condvar::new(),
+            queue: Mutex::new(Queue::new(home, name, options.program.clone())),
             threads: Mutex::default(),
         });
         let writer = Writer::new(Arc::clone(&repo), store, ledger, log, home.snapshot(name));
@@ -83,7 +88,23 @@ impl Repo {
 
     /// Runs the queue until it makes an entry, or has nothing to do.
     pub fn step_queue(&self) -> Result<Option<Receipt>, Error> {
-        queue::step(self)
+        self.queue().step(self)
+    }
+
+    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn queue_status(&self) -> QueueStatus {
+        let published = self.published();
+        let red_trunk = published.queue.red_trunk.filter(|it| *it == published.view.state.trunk());
+        QueueStatus { red_trunk, ..published.queue.clone() }
+    }
+
+    /// Shows readers what the queue is doing.
+    pub(crate) fn report_queue(&self, update: impl FnOnce(&mut QueueStatus)) {
+        update(&mut self.published().queue);
+        self.changed.notify_all();
     }
 
     /// A copy of the durable state.
@@ -118,9 +139,9 @@ impl Repo {
     pub(crate) fn wait_until(
         &self,
         patience: Duration,
-        is_ready: impl Fn(&State) -> bool,
+        is_ready: impl Fn(&State, &QueueStatus) -> bool,
     ) -> Result<Arc<View>, Error> {
-        let waits = |it: &mut Published| it.is_open && !is_ready(&it.view.state);
+        let waits = |it: &mut Published| it.is_open && !is_ready(&it.view.state, &it.queue);
         let (published, _) = (self.changed.wait_timeout_while(self.published(), patience, waits))
             .unwrap_or_else(PoisonError::into_inner);
         published.is_open.then(|| Arc::clone(&published.view)).ok_or_else(closed)
@@ -131,7 +152,11 @@ impl Repo {
         let mut published = self.published();
         let view = Arc::make_mut(&mut published.view);
         let state = std::mem::take(&mut view.state);
+        let policy_before = state.policy_seq();
         *view = View { state: records.iter().map(Record::entry).fold(state, fold), log };
+        if view.state.policy_seq() != policy_before {
+            published.queue.red_trunk = None;
+        }
         self.changed.notify_all();
     }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -21,11 +22,13 @@ pub struct Options {
     pub clock: Arc<dyn Clock>,
     /// Whether changes land by themselves, or only on [`Repo::step_queue`].
     pub runs_queue: bool,
+    /// The `lonca` program. Without it, no sandbox can be given a network.
+    pub program: Option<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { clock: Arc::new(SystemClock::default()), runs_queue: true }
+        Self { clock: Arc::new(SystemClock::default()), runs_queue: true, program: None }
     }
 }
 

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::connection::Caller;
 use crate::error::AtPath;
 use crate::protocol::{
-    Bytes, Challenged, Credential, GetChallenge, GetChange, GetDiff, GetLog, GetObjects, GetPolicy,
-    GetStatus, Greeting, Hello, Method, PolicyInForce, PutObjects, Receipt, Status, Stop, Submit,
-    Taint,
+    Bytes, Challenged, CheckTrunk, Credential, GetChallenge, GetChange, GetDiff, GetLog,
+    GetObjects, GetPolicy, GetStatus, Greeting, Hello, Method, PolicyInForce, PutObjects, Receipt,
+    Status, Stop, Submit, Taint,
 };
 use crate::registry::Registry;
 use crate::writer::answer_again;
@@ -63,7 +63,15 @@ impl<'a> Service<'a> {
             }),
             GetLog::NAME => run(params, |call| self.log(call, caller)),
             GetChange::NAME => run(params, |GetChange { repo, change, wait }| {
-                history::change(&*registry.get(&repo)?, change, wait)
+                let repo = registry.get(&repo)?;
+                if wait {
+                    history::follow(&repo, change, |progress| caller.send_item(progress))?;
+                }
+                history::change(&repo, change)
+            }),
+            CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {
+                let repo = registry.get(&repo)?;
+                repo.queue().check_trunk(&repo)
             }),
             GetDiff::NAME => run(params, |GetDiff { repo, change }| {
                 let diff = history::diff(&*registry.get(&repo)?, change)?;
@@ -209,5 +217,6 @@ fn status(repo: &Repo) -> Status {
         sessions: state.sessions().clone(),
         leases: state.leases(time_ms).map(|(symbol, it)| (symbol.clone(), it.clone())).collect(),
         requests: state.requests().clone(),
+        queue: repo.queue_status(),
     }
 }

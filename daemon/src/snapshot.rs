@@ -12,7 +12,7 @@ use crate::home::create_private_folder;
 use crate::{Error, ErrorKind};
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 pub(crate) fn save(
     path: &Path,

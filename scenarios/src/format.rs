@@ -164,6 +164,16 @@ pub enum Act {
         #[serde(default)]
         evidence: Vec<Run>,
     },
+    #[serde(rename = "change.hold")]
+    #[strum(to_string = "change.hold")]
+    ChangeHold {
+        change: String,
+        #[serde(default)]
+        evidence: Vec<Run>,
+    },
+    #[serde(rename = "change.park")]
+    #[strum(to_string = "change.park")]
+    ChangePark { change: String },
     #[serde(rename = "approve")]
     #[strum(to_string = "approve")]
     Approve { request: String },

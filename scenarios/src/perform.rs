@@ -55,6 +55,21 @@ impl World {
             Act::ChangeIntegrate { changes: Some(changes), evidence } => {
                 return self.integrate(step, &changes, &evidence).map(Some);
             }
+            Act::ChangeHold { change, evidence } => {
+                let op = Op::ChangeHold { change: self.entry_named(&change)? };
+                let evidence = made_up(&self.repo()?.store()?, &evidence, state.trunk(), None)?;
+                return self
+                    .send_as_daemon(
+                        step,
+                        Submission { evidence, ..Submission::new(Actor::Daemon, op) },
+                    )
+                    .map(Some);
+            }
+            Act::ChangePark { change } => {
+                let op =
+                    Op::ChangePark { change: self.entry_named(&change)?, cause: or_filler(None) };
+                return self.send_as_daemon(step, Submission::new(Actor::Daemon, op)).map(Some);
+            }
             Act::SessionTaint { source } => {
                 let (repo, session) = (self.name.clone(), session_id(&step.who));
                 let token = step.who.to_string();
@@ -204,24 +219,50 @@ impl World {
         let (mut integration, facts) = store.integrate(&state, parent, changes)?;
 
         let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
-        let mut evidence = Vec::new();
-        for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
-            let tree = store.tree_of(if on_trunk { parent } else { last })?;
-            let (duration_ms, output) = (Millis::default(), store.write_blob(b"")?);
-            evidence.push(Evidence { check, tree, command, exit, duration_ms, sandbox, output });
-        }
+        let evidence = made_up(&store, runs, parent, Some(last))?;
         for landing in
             integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
         {
             landing.commit = Some(parent);
         }
-        let op = Op::ChangeIntegrate(integration);
-        if step.who.as_str() != "daemon" {
-            return self.send(&step.who, step.forge, op, &[]);
-        }
-        let submission = Submission::new(Actor::Daemon, op);
-        Ok(repo.submit(Submission { prepared: facts.into(), evidence, ..submission })?)
+        let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
+        self.send_as_daemon(step, Submission { prepared: facts.into(), evidence, ..submission })
     }
+
+    /// Sends one of the daemon's own requests: as the daemon, or as whoever else the step names.
+    fn send_as_daemon(&mut self, step: &Step, submission: Submission) -> Result<Receipt, Failure> {
+        if step.who.as_str() == "daemon" {
+            return Ok(self.repo()?.submit(submission)?);
+        }
+        self.send(&step.who, step.forge, submission.op, &[])
+    }
+}
+
+/// Evidence of runs that never were, on the tree of `trunk` or of `merged`.
+fn made_up(
+    store: &Store,
+    runs: &[Run],
+    trunk: ObjectId,
+    merged: Option<ObjectId>,
+) -> Result<Vec<Evidence>, Failure> {
+    let mut evidence = Vec::new();
+    for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
+        let commit = if on_trunk { Some(trunk) } else { merged };
+        let tree = commit.map(|commit| store.tree_of(commit)).transpose()?.unwrap_or_default();
+        let (duration_ms, openings, output) =
+            (Millis::default(), Default::default(), store.write_blob(b"")?);
+        evidence.push(Evidence {
+            check,
+            tree,
+            command,
+            exit,
+            duration_ms,
+            sandbox,
+            openings,
+            output,
+        });
+    }
+    Ok(evidence)
 }
 
 fn or_filler(text: Option<Line>) -> Line {

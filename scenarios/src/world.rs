@@ -183,7 +183,10 @@ impl World {
 }
 
 fn start(home: &Home, clock: &Arc<ManualClock>) -> Result<(Daemon, Client), Failure> {
-    let daemon = Daemon::start(home.clone(), Options { clock: clock.clone(), runs_queue: false })?;
+    let daemon = Daemon::start(
+        home.clone(),
+        Options { clock: clock.clone(), runs_queue: false, program: None },
+    )?;
     Ok((daemon, Client::connect(home.socket())?))
 }
 

@@ -1,17 +1,17 @@
 //! `lonca change` and `lonca withdraw`, and what `--wait` does.
 
-use lonca_core::{Facts, Op, Outcome, Seq};
-use lonca_daemon::protocol::{Change, Fate, GetChange, GetDiff, Receipt};
+use lonca_core::{Facts, Op, Outcome, Reason, Seq};
+use lonca_daemon::protocol::{Change, Fate, GetChange, GetDiff, Receipt, Run};
 use serde_json::json;
 
-use super::{describe, log};
+use super::{check, describe, log};
 use crate::app::App;
 use crate::failure::{Exit, Failure, Result};
 use crate::output::indented;
 
 pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
     let repo = app.repo()?;
-    let change = app.link.call(&GetChange { repo: repo.clone(), change: id, wait })?;
+    let change = fetch(app, id, wait)?;
     let mut diff = Vec::new();
     app.link.client()?.stream::<_, Failure>(&GetDiff { repo, change: id }, |file| {
         diff.push(file);
@@ -24,6 +24,9 @@ pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
     let mut text =
         format!("#{id} by {}: {}\n{}\n", entry.actor, describe::op(&entry.op), fate(app, &change));
     text += &facts.map(|facts| describe::delta(&facts.delta)).unwrap_or_default();
+    if !change.runs.is_empty() {
+        text += &format!("\nchecks:\n{}", indented(&check::describe(&change.runs, usize::MAX), 2));
+    }
     text += "\nentries:\n";
     text.extend(entries().map(|entry| indented(&log::line(entry), 2)));
     text += &describe::patch(&diff);
@@ -36,10 +39,22 @@ pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
         "facts": facts,
         "entries": entries().map(|entry| entry.seq).collect::<Vec<_>>(),
         "evidence": entries().flat_map(|entry| &entry.evidence).collect::<Vec<_>>(),
+        "runs": change.runs,
         "diff": diff,
     });
     app.output.result(value, text)?;
     Ok(if wait { exit(&change.fate) } else { Exit::Done })
+}
+
+/// What became of a change. With `wait`, first shows the queue's progress until it is done with it.
+pub fn fetch(app: &mut App, change: Seq, wait: bool) -> Result<Change> {
+    let (call, progress) = (GetChange { repo: app.repo()?, change, wait }, app.output.progress());
+    app.link.retrying(|client| {
+        client.stream(&call, |queue| {
+            describe::queue(&queue).lines().take(1).for_each(|step| progress.say(step));
+            Ok(())
+        })
+    })
 }
 
 pub fn withdraw(app: &mut App, change: Option<Seq>) -> Result {
@@ -65,16 +80,28 @@ pub fn report_queued(app: &mut App, op: &Op, receipt: &Receipt, change: Seq, wai
         let done = format!("change {change} is queued; `lonca change {change} --wait` follows it");
         return app.report(op, receipt, json!({ "change": change }), &done);
     }
-    let repo = app.repo()?;
-    let outcome = app.link.call(&GetChange { repo, change, wait })?;
-    let done = format!("change {change}: {}", fate(app, &outcome));
-    app.report(op, receipt, json!({ "change": change, "fate": outcome.fate }), &done)?;
+    let outcome = fetch(app, change, wait)?;
+    let mut done = format!("change {change}: {}", fate(app, &outcome));
+    let failed = failed_runs(&outcome);
+    done += &check::describe(failed, check::EXCERPT_LINES);
+    app.report(
+        op,
+        receipt,
+        json!({ "change": change, "fate": outcome.fate, "failed": failed }),
+        &done,
+    )?;
     Ok(exit(&outcome.fate))
+}
+
+/// The run that kept a change from landing, if one did. Of a held change that is trunk's own.
+pub fn failed_runs(change: &Change) -> &[Run] {
+    let last = change.runs.last().filter(|run| !run.evidence.passed());
+    last.map(std::slice::from_ref).unwrap_or_default()
 }
 
 fn exit(fate: &Fate) -> Exit {
     match fate {
-        Fate::Pending { .. } | Fate::Queued | Fate::Landed { .. } => Exit::Done,
+        Fate::Pending { .. } | Fate::Queued | Fate::Held | Fate::Landed { .. } => Exit::Done,
         Fate::Denied { .. } | Fate::Rejected { .. } | Fate::Withdrawn | Fate::Replaced { .. } => {
             Exit::Denied
         }
@@ -85,7 +112,14 @@ pub fn fate(app: &App, change: &Change) -> String {
     let entry = change.proposal.entry();
     let adviser = app.adviser(entry.seq, &entry.op);
     match &change.fate {
-        Fate::Pending { reasons } => format!("waits for a human\n{}", adviser.explain(reasons)),
+        Fate::Pending { reasons } => {
+            let parked = change.history.iter().rev().find_map(|record| match &record.entry().op {
+                Op::ChangePark { cause, .. } if reasons.contains(&Reason::Parked) => Some(format!(": {cause}")),
+                _ => None,
+            });
+            format!("waits for a human{}\n{}", parked.unwrap_or_default(), adviser.explain(reasons))
+        }
+        Fate::Held => "held, since trunk fails the checks without it too; it goes on once a change fixes trunk\n".to_owned(),
         Fate::Queued => "queued\n".to_owned(),
         Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),
         Fate::Landed { commit, checked: false } => format!("landed as {commit}, unchecked\n"),

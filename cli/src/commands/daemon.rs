@@ -13,7 +13,10 @@ use crate::failure::{AtPath, Exit, Result};
 pub fn run(app: &App) -> Result {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let home = &app.link.home;
-    let daemon = Daemon::start(home.clone(), Options::default())?;
+    let daemon = Daemon::start(
+        home.clone(),
+        Options { program: std::env::current_exe().ok(), ..Options::default() },
+    )?;
     let socket = home.socket().display().to_string();
     app.output.result(json!({ "socket": socket }), format!("listening at {socket}"))?;
     daemon.wait();

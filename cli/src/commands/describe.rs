@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{Delta, Lease, Millis, Op, Request, Seq, Session, Stage, SymbolId};
-use lonca_daemon::protocol::Status;
+use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
 use serde_json::{Map, Value, json};
 
@@ -40,8 +40,28 @@ pub fn request((seq, request): (&Seq, &Request), now: Millis) -> String {
     if request.stage == Stage::Pending {
         text += &format!("    {}\n", listed(&request.reasons));
     }
+    if request.held_by.is_some() {
+        text += "    held until trunk is green\n";
+    }
     if !request.approvers.is_empty() {
         text += &format!("    approved by {}\n", listed(&request.approvers));
+    }
+    text
+}
+
+/// What the merge queue is doing, a line for each thing.
+pub fn queue(QueueStatus { activity, red_trunk, error }: &QueueStatus) -> String {
+    let mut text = String::new();
+    if let Some(Activity { changes, check, attempt, .. }) = activity {
+        let with =
+            if changes.is_empty() { String::new() } else { format!(" with {}", listed(changes)) };
+        let again = if *attempt > 1 { format!(", attempt {attempt}") } else { String::new() };
+        text += &format!("running {check} on trunk{with}{again}\n");
+    }
+    text.extend(error.iter().map(|error| format!("the checks could not be run: {error}\n")));
+    if red_trunk.is_some() {
+        text +=
+            "trunk is red, and only a change that fixes it lands; `lonca check` tries it again\n";
     }
     text
 }
@@ -56,6 +76,7 @@ pub fn request_json((seq, request): (&Seq, &Request)) -> Value {
         "reasons": request.reasons,
         "approvals_needed": request.approvals_needed(),
         "approvers": request.approvers,
+        "held": request.held_by.is_some(),
     })
 }
 

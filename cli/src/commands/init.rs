@@ -1,22 +1,25 @@
 //! `lonca init`.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use lonca_core::policy::Profile;
-use lonca_core::{Genesis, Name, Op};
+use lonca_core::{Genesis, Name, Op, Policy};
 use lonca_daemon::KeyFile;
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Challenged, GetChallenge, Hello};
 use serde_json::json;
 
+use super::check;
 use crate::app::App;
 use crate::args::Init;
 use crate::cache::Cache;
 use crate::checkout::{Checkout, git, imported_as};
 use crate::failure::{Exit, Result};
 use crate::humans::Humans;
+use crate::project::Checks;
 
-pub fn run(app: &mut App, Init { name, import, profile }: Init) -> Result {
+pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: Init) -> Result {
     app.refuse_in_workspace()?;
     let named = name.or(app.global.repo.clone());
     let checkout =
@@ -33,6 +36,7 @@ pub fn run(app: &mut App, Init { name, import, profile }: Init) -> Result {
     let root = checkout.as_ref().map(|checkout| checkout.root.as_path());
     let (branch, commit) = checkout.as_ref().map_or(Ok(("main".parse()?, None)), Checkout::head)?;
     let name = choose_name(app, named, root)?;
+    let checks = choose_checks(app, root, checks, build, test)?;
     let (human, key) = founder(app, root)?;
     let human_key = key.public()?;
 
@@ -48,7 +52,8 @@ pub fn run(app: &mut App, Init { name, import, profile }: Init) -> Result {
             (commit, Checkout { root: cache.path.clone() }.pack(commit)?)
         }
     };
-    let files = profile.files();
+    let files = checks.written_into(profile.files())?;
+    let policy = Policy::parse(&files)?;
     let genesis =
         Genesis { name: name.clone(), branch: branch.clone(), trunk, daemon_key, human_key, files };
     let op = Op::RepoInit(genesis);
@@ -69,17 +74,80 @@ pub fn run(app: &mut App, Init { name, import, profile }: Init) -> Result {
             );
         }
     }
+    drop(cache);
+    app.use_repo(name.clone());
+    check::save_toolchains(app, policy.config())?;
+    let (is_green, checks) = try_checks(app, &checks);
     let store = app.link.home.store(&name).display().to_string();
     let id = receipt.hash;
     let done = format!(
         "created {name}\n  trunk:  {branch} at {trunk}\n  store:  {store}\n  id:     {id}\n  \
-         policy: {profile}: {}\n  checks: none, so changes land untested; `lonca policy edit` sets them\n  \
+         policy: {profile}: {}\n  checks: {checks}\n  \
          mode:   {}\nnext: lonca session start --agent NAME",
         gist(profile),
         super::status::MODE
     );
-    let more = json!({ "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store });
+    let more = json!({ "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store, "green": is_green });
     app.report(&op, &receipt, more, &done)
+}
+
+/// The checks that were given, or those that the project suggests if the user takes them.
+fn choose_checks(
+    app: &App,
+    root: Option<&Path>,
+    is_accepted: bool,
+    build: Option<String>,
+    test: Option<String>,
+) -> Result<Checks> {
+    let found = root.map(Checks::detect).unwrap_or_default();
+    let is_given = build.is_some() || test.is_some();
+    let commands: String =
+        found.commands().iter().map(|(key, it)| format!("  {key}: {it}\n")).collect();
+    let offer = format!("This looks like a project for {}:\n{commands}", found.kinds.join(" and "));
+    let mut checks = if is_accepted {
+        found
+    } else if is_given || found.kinds.is_empty() {
+        Checks::default()
+    } else if !std::io::stdin().is_terminal() {
+        app.output.aside(
+            "note",
+            format!(
+                "{offer}`lonca policy edit` sets such checks, and `lonca init --checks` takes them"
+            ),
+        );
+        Checks::default()
+    } else if app
+        .output
+        .confirm(&format!("{offer}Must each change pass these before it lands?"), true)?
+    {
+        found
+    } else {
+        Checks::default()
+    };
+    checks.build = build.map_or(checks.build, |command| vec![command]);
+    checks.test = test.map_or(checks.test, |command| vec![command]);
+    Ok(checks)
+}
+
+/// Runs the checks once, so that a wrong command shows now and not on an agent's first change.
+fn try_checks(app: &mut App, checks: &Checks) -> (Option<bool>, String) {
+    let commands: Vec<String> = checks.commands().into_iter().map(|(_, command)| command).collect();
+    if commands.is_empty() {
+        return (None, "none, so changes land untested; `lonca policy edit` sets them".to_owned());
+    }
+    let (is_green, trouble) = match check::try_trunk(app) {
+        Ok((is_green, runs)) => (is_green, check::describe(&runs, check::EXCERPT_LINES)),
+        Err(failure) => (false, failure.cause + "\n"),
+    };
+    if !is_green {
+        let advice = "Until they pass, only a change that fixes them lands. `lonca policy edit` changes \
+                      the commands, and `lonca check` tries them again.";
+        app.output.aside("warning", format!("the checks fail on trunk:\n{trouble}{advice}"));
+    }
+    (
+        Some(is_green),
+        format!("{} ({})", commands.join("; "), if is_green { "green" } else { "red" }),
+    )
 }
 
 fn gist(profile: Profile) -> &'static str {

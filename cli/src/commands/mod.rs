@@ -2,6 +2,7 @@
 
 mod approvals;
 mod change;
+mod check;
 mod daemon;
 mod describe;
 mod explain;
@@ -46,7 +47,10 @@ pub fn run(command: Command, global: Global, output: Output) -> Result {
         Command::Pending => approvals::pending(&mut app()?),
         Command::Approve { seq, wait } => approvals::approve(&mut app()?, &seq, wait),
         Command::Reject { seq, message } => approvals::reject(&mut app()?, seq, &message),
-        Command::Undo { seq } => undo::run(&mut app()?, seq),
+        Command::Undo { seq, wait } => undo::run(&mut app()?, seq, wait),
+        Command::Revert(arguments) => undo::revert(&mut app()?, &arguments),
+        Command::Check => check::run(&mut app()?),
+        Command::Inside { port, command } => check::inside(port, &command),
         Command::Log { last } => log::run(&mut app()?, last),
         Command::Explain { seq } => explain::run(&mut app()?, seq),
         Command::Policy(Policy::Show) => policy::show(&mut app()?),

@@ -1,12 +1,12 @@
 //! `lonca policy show`, `check`, `set`, `edit` and `schema`.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{Op, Policy, PolicyUpdate, Seq};
-use lonca_daemon::protocol::{GetPolicy, PolicyInForce};
+use lonca_daemon::protocol::PolicyInForce;
 use serde_json::json;
 
 use super::policy_check::Trial;
@@ -17,7 +17,7 @@ use crate::input::read_text;
 use crate::output::{Output, quoted};
 
 pub fn show(app: &mut App) -> Result {
-    let files = in_force(app)?.files;
+    let files = app.policy_in_force()?.files;
     // Each heading is a comment in its own file's language, so that it can be copied along.
     let text = format!(
         "# ==> lonca.toml <==\n{}\n// ==> policy.cedar <==\n{}",
@@ -46,13 +46,15 @@ pub fn set(app: &mut App, paths: &PolicyPaths, force: bool) -> Result {
 }
 
 pub fn update(app: &mut App, update: PolicyUpdate) -> Result {
-    app.ask(&app.human()?, &Op::PolicyUpdate(update), "the policy is in force")
+    let human = app.human()?;
+    super::check::save_toolchains(app, Policy::parse(&update.files)?.config())?;
+    app.ask(&human, &Op::PolicyUpdate(update), "the policy is in force")
 }
 
 pub fn edit(app: &mut App, is_confirmed: bool) -> Result {
     // Find out now, and not after the editing, that nobody can sign.
     app.human()?;
-    let old = in_force(app)?;
+    let old = app.policy_in_force()?;
     let mut folder =
         tempfile::Builder::new().prefix("lonca-policy-").tempdir().at(&std::env::temp_dir())?;
     let paths = [folder.path().join("lonca.toml"), folder.path().join("policy.cedar")];
@@ -91,7 +93,9 @@ fn edit_and_set(
             Ok(edited) => break edited,
             Err(failure) => {
                 let is_terminal = std::io::stdin().is_terminal();
-                if !is_terminal || !confirm(&format!("{}\nEdit it again?", failure.cause))? {
+                if !is_terminal
+                    || !app.output.confirm(&format!("{}\nEdit it again?", failure.cause), false)?
+                {
                     return Err(failure);
                 }
             }
@@ -102,7 +106,7 @@ fn edit_and_set(
     }
     let report = format!("{}{}", diff(&old.files, edited.files()), Trial::run(app, &edited)?);
     app.output.aside("changes", format!("\n{report}"));
-    if !is_confirmed && !confirm("Put this policy in force?")? {
+    if !is_confirmed && !app.output.confirm("Put this policy in force?", false)? {
         return Err(Exit::Denied.because("not confirmed, so the policy in force stays"));
     }
     update(app, PolicyUpdate { files: edited.files().clone(), replaces: old.seq, force: false })
@@ -124,14 +128,6 @@ fn run_editor(files: &[PathBuf]) -> Result<()> {
     status.success().then_some(()).ok_or_else(failure)
 }
 
-fn confirm(question: &str) -> Result<bool> {
-    let mut answer = String::new();
-    write!(std::io::stderr(), "{question} [y/N] ")
-        .and_then(|()| std::io::stdin().read_line(&mut answer))
-        .at("the terminal".as_ref())?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
 /// The lines in which two policies differ.
 pub fn diff(old: &PolicyFiles, new: &PolicyFiles) -> String {
     [("lonca.toml", &old.config, &new.config), ("policy.cedar", &old.policy, &new.policy)]
@@ -144,16 +140,11 @@ pub fn diff(old: &PolicyFiles, new: &PolicyFiles) -> String {
         .collect()
 }
 
-fn in_force(app: &mut App) -> Result<PolicyInForce> {
-    let repo = app.repo()?;
-    app.link.call(&GetPolicy { repo })
-}
-
 /// The given files, with the one in force for any that was left out, and the entry of that one.
 fn candidate(app: &mut App, paths: &PolicyPaths) -> Result<(Policy, Seq)> {
     let read = |path: Option<&Path>| path.map(read_text).transpose();
     let (config, policy) = (read(paths.config.as_deref())?, read(paths.policy.as_deref())?);
-    let PolicyInForce { seq, files } = in_force(app)?;
+    let PolicyInForce { seq, files } = app.policy_in_force()?;
     let files = PolicyFiles {
         config: config.unwrap_or(files.config),
         policy: policy.unwrap_or(files.policy),

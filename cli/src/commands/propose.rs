@@ -1,7 +1,6 @@
 //! `lonca diff`, `lonca propose` and `lonca sync`: the commands on a workspace's own change.
 
 use std::collections::BTreeSet;
-use std::io::Cursor;
 
 use lonca_core::{
     Claim, Delta, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
@@ -17,6 +16,7 @@ use crate::app::App;
 use crate::args::Propose;
 use crate::failure::{Exit, Result};
 use crate::output::counted;
+use crate::pack::pack;
 use crate::workspace::{Local, typed_symbol};
 
 const AUTO_LEASE_TTL: Millis = Millis::minutes(10);
@@ -73,7 +73,7 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
     }
 
     let workspace_work = (work != local.work).then_some(local.work);
-    let mut pack = Cursor::new(local.pack([work].into_iter().chain(workspace_work))?);
+    let mut pack = pack(&local.store, [work].into_iter().chain(workspace_work))?;
     let proposal =
         Proposal { base: work.base, tree: work.tree, claim, intent, workspace: workspace_work };
     let op = Op::ChangePropose(proposal);

@@ -1,7 +1,8 @@
 //! `lonca status`.
 
 use lonca_core::Stage;
-use lonca_daemon::protocol::{GetChange, Status};
+use lonca_daemon::protocol::Status;
+use lonca_daemon::sandbox;
 use serde_json::json;
 
 use super::{change, describe};
@@ -24,7 +25,9 @@ pub fn run(app: &mut App) -> Result {
     let shown_checks = if checks.is_empty() {
         "none, so changes land untested".to_owned()
     } else {
-        checks.join("; ")
+        let unconfined =
+            sandbox::probe().err().map(|cause| format!("\n          no sandbox: {cause}"));
+        checks.join("; ") + &unconfined.unwrap_or_default()
     };
     let mut text = format!(
         "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
@@ -44,7 +47,9 @@ pub fn run(app: &mut App) -> Result {
         ),
         (
             "in the queue",
-            requests(Stage::Queued).map(|it| describe::request(it, *time_ms)).collect(),
+            requests(Stage::Queued).fold(describe::queue(&status.queue), |text, it| {
+                text + &describe::request(it, *time_ms)
+            }),
         ),
         ("sessions", sessions().map(|it| describe::session(it, *time_ms) + "\n").collect()),
         ("leases", status.leases.iter().map(|it| describe::lease(it, &status) + "\n").collect()),
@@ -60,6 +65,7 @@ pub fn run(app: &mut App) -> Result {
         "branch": branch,
         "trunk": trunk,
         "checks": checks,
+        "queue": status.queue,
         "mode": "cooperative",
         "humans": humans.keys().collect::<Vec<_>>(),
         "workspace": own.map(|it| json!({ "session": it.session, "base": it.base })),
@@ -83,8 +89,7 @@ fn workspace(app: &mut App, marker: &Marker, status: &Status) -> Result<String> 
         "\nbehind trunk; `lonca sync` catches up\n"
     };
     if let Some(seq) = session.and_then(|session| session.proposed) {
-        let last =
-            app.link.call(&GetChange { repo: marker.repo.clone(), change: seq, wait: false })?;
+        let last = change::fetch(app, seq, false)?;
         text += &format!("change {seq}: {}", change::fate(app, &last));
     }
     Ok(text)

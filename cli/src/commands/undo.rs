@@ -1,35 +1,196 @@
-//! `lonca undo`.
+//! `lonca undo` and `lonca revert`. Nothing is erased: taking back is a request like any other.
 
-use lonca_core::{Op, PolicyUpdate, Seq};
+use std::collections::BTreeMap;
 
-use super::policy;
+use lonca_core::{
+    Actor, Delta, Entry, Line, ObjectId, Op, Outcome, PolicyUpdate, Proposal, Seq, Work,
+};
+use lonca_daemon::client::Identity;
+use lonca_store::Store;
+use serde_json::json;
+
+use super::{change, describe, policy};
 use crate::app::App;
+use crate::args::Revert;
 use crate::failure::{Exit, Result};
+use crate::output::{counted, indented, listed};
+use crate::pack::pack;
 
-pub fn run(app: &mut App, seq: Seq) -> Result {
-    app.refuse_in_workspace()?;
-    let (mut op, mut replaced) = (None, None);
-    let state = app.replay(None, |state, record| {
-        if record.entry().seq == seq {
-            op = Some(record.entry().op.clone());
-            replaced = Some(state.policy().files().clone());
-        }
+/// A change on trunk.
+struct Landed {
+    change: Seq,
+    integration: Seq,
+    commit: ObjectId,
+    actor: Actor,
+    intent: Line,
+}
+
+/// Trunk without some of its changes.
+struct Reversal {
+    store: Store,
+    work: Work,
+    /// Those that were still there to take back, the latest first.
+    undone: Vec<Landed>,
+}
+
+pub fn run(app: &mut App, seq: Seq, wait: bool) -> Result {
+    let human = app.human()?;
+    let mut entry = None;
+    app.read_log(seq, Some(seq), |record| {
+        entry = Some(record.entry().clone());
+        Ok(())
     })?;
-    match (op, replaced) {
-        // An update takes effect only if it names the policy in force, so that is the one it replaced.
-        (Some(Op::PolicyUpdate(_)), Some(files)) if state.policy_seq() == seq => {
-            policy::update(app, PolicyUpdate { files, replaces: seq, force: false })
+    match entry.map(|entry| entry.op) {
+        Some(Op::PolicyUpdate(_)) => return undo_policy(app, seq),
+        Some(Op::ChangePropose(_) | Op::ChangeIntegrate(_)) => {}
+        Some(other) => {
+            return Err(Exit::Usage
+                .because(format!("entry {seq} is a {}, which cannot be undone", other.name()))
+                .hint("give the number of a change or of a policy update"));
         }
-        (Some(Op::PolicyUpdate(_)), _) => Err(Exit::Denied
-            .because(format!(
-                "the policy in force is that of entry {}, not of {seq}",
-                state.policy_seq()
-            ))
-            .hint("only the last update can be undone; `lonca policy edit` changes anything else")),
-        (Some(other), _) => Err(Exit::Usage
-            .because(format!("entry {seq} is a {}, which cannot be undone", other.name()))),
-        (None, _) => Err(Exit::Trouble
-            .because(format!("there is no entry {seq}"))
-            .hint("`lonca log` lists them")),
+        None => {
+            return Err(Exit::Trouble
+                .because(format!("there is no entry {seq}"))
+                .hint("`lonca log` lists them"));
+        }
     }
+    let landed = landed(app, |it| it.change == seq || it.integration == seq)?;
+    if landed.is_empty() {
+        return Err(Exit::Denied
+            .because(format!("nothing of entry {seq} has landed"))
+            .hint("`lonca withdraw` takes back a change that waits"));
+    }
+    let reversal = Reversal::of(app, landed)?;
+    let intent = match reversal.undone.as_slice() {
+        [] => return Err(Exit::Denied.because(format!("trunk has nothing left of entry {seq}"))),
+        [only] => format!("Undo change {}: {}", only.change, only.intent),
+        several => format!("Undo changes {}", listed(several.iter().rev().map(|it| it.change))),
+    };
+    reversal.propose(app, &human, &intent, wait)
+}
+
+pub fn revert(app: &mut App, Revert { session, agent, yes, wait }: &Revert) -> Result {
+    let human = app.human()?;
+    let is_theirs = |actor: &Actor| matches!(actor, Actor::Agent { name, session: id } if Some(name) == agent.as_ref() || Some(id) == session.as_ref());
+    let whose = listed(session) + &listed(agent);
+    let requests = app.status()?.requests.into_iter();
+    let waiting: Vec<Seq> = requests
+        .filter(|(_, it)| is_theirs(&it.actor) && it.change().is_some())
+        .map(|(seq, _)| seq)
+        .collect();
+    let landed = landed(app, |it| is_theirs(&it.actor))?;
+    let reversal = Reversal::of(app, landed)?;
+    if reversal.undone.is_empty() && waiting.is_empty() {
+        return app.output.result(json!({ "undone": [] }), format!("trunk has nothing of {whose}"));
+    }
+    let mut preview: String = reversal
+        .undone
+        .iter()
+        .map(|it| format!("undo change {}: {}\n", it.change, it.intent))
+        .collect();
+    preview.extend(waiting.iter().map(|seq| format!("withdraw change {seq}, which waits\n")));
+    preview += &describe::delta(&reversal.delta()?);
+    app.output.aside("preview", format!("\n{}", indented(&preview, 2)));
+    if !yes && !app.output.confirm("Go ahead?", false)? {
+        return Err(Exit::Denied
+            .because("not confirmed, so nothing was done")
+            .hint("--yes goes ahead without asking"));
+    }
+    for &change in &waiting {
+        let op = Op::ChangeWithdraw { change };
+        let receipt = app.submit(&human, &op)?;
+        if receipt.decision.outcome != Outcome::Allow {
+            // It may have landed meanwhile, and then the preview is wrong.
+            return app.report(&op, &receipt, json!({}), "");
+        }
+    }
+    if reversal.undone.is_empty() {
+        return app.output.result(
+            json!({ "undone": [], "withdrawn": waiting }),
+            format!("withdrew {}", listed(&waiting)),
+        );
+    }
+    let intent = format!("Undo {} of {whose}", counted(reversal.undone.len(), "change"));
+    reversal.propose(app, &human, &intent, *wait)
+}
+
+/// The landed changes that are `wanted`, in the order in which they landed.
+fn landed(app: &mut App, wanted: impl Fn(&Landed) -> bool) -> Result<Vec<Landed>> {
+    let (mut proposals, mut landed) = (BTreeMap::new(), Vec::new());
+    app.read_log(Seq::default(), None, |record| {
+        let Entry { seq, actor, op, decision, .. } = record.entry();
+        match (op, decision.outcome) {
+            (Op::ChangePropose(proposal), Outcome::Allow | Outcome::Escalate) => {
+                proposals.insert(*seq, (actor.clone(), proposal.intent.clone()));
+            }
+            (Op::ChangeIntegrate(integration), Outcome::Allow) => {
+                let changes = integration.changes.iter().filter_map(|landing| {
+                    let (actor, intent) = proposals.remove(&landing.change)?;
+                    Some(Landed {
+                        change: landing.change,
+                        integration: *seq,
+                        commit: landing.commit?,
+                        actor,
+                        intent,
+                    })
+                });
+                landed.extend(changes.filter(&wanted));
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(landed)
+}
+
+impl Reversal {
+    fn of(app: &mut App, landed: Vec<Landed>) -> Result<Self> {
+        let (base, cache) = (app.status()?.trunk, app.cache()?);
+        cache.fetch(&mut app.link, base, &[])?;
+        let store = Store::open_read_only(&cache.path)?;
+        let (mut tree, mut undone) = (store.tree_of(base)?, Vec::new());
+        for landed in landed.into_iter().rev() {
+            let merged = store.revert(landed.commit, tree)?;
+            if !merged.conflicts.is_empty() {
+                return Err(Exit::Denied
+                    .because(format!("later work builds on change {}, in {}", landed.change, listed(&merged.conflicts)))
+                    .hint(format!(
+                        "undo that work first, or in a workspace run `git revert --no-commit {}`, settle it and propose",
+                        landed.commit
+                    )));
+            }
+            undone.extend((merged.tree != tree).then_some(landed));
+            tree = merged.tree;
+        }
+        Ok(Self { store, work: Work { base, tree }, undone })
+    }
+
+    fn delta(&self) -> Result<Delta> {
+        Ok(self.store.delta(self.store.tree_of(self.work.base)?, self.work.tree)?)
+    }
+
+    fn propose(&self, app: &mut App, human: &Identity, intent: &str, wait: bool) -> Result {
+        let Work { base, tree } = self.work;
+        let (claim, intent) = (self.delta()?.claim(), Line::flatten(intent));
+        let op = Op::ChangePropose(Proposal { base, tree, claim, intent, workspace: None });
+        let receipt = app.submit_with_pack(human, &op, &mut pack(&self.store, [self.work])?)?;
+        change::report_queued(app, &op, &receipt, receipt.seq, wait)
+    }
+}
+
+fn undo_policy(app: &mut App, seq: Seq) -> Result {
+    let in_force = app.policy_in_force()?.seq;
+    if in_force != seq {
+        return Err(Exit::Denied
+            .because(format!("the policy in force is that of entry {in_force}, not of {seq}"))
+            .hint(
+                "only the last update can be undone; `lonca policy edit` changes anything else",
+            ));
+    }
+    // An update takes effect only if it names the policy in force, so that is the one it replaced.
+    let before = app.replay(Some(Seq::new(seq.get().saturating_sub(1))), |_, _| ())?;
+    policy::update(
+        app,
+        PolicyUpdate { files: before.policy().files().clone(), replaces: seq, force: false },
+    )
 }

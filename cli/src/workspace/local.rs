@@ -1,6 +1,5 @@
 //! A workspace's own change: its working tree, less what has landed already.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,7 +7,7 @@ use std::path::Path;
 use git2::{IndexAddOption, Repository};
 use lonca_core::{Landed, ObjectId, Work};
 use lonca_daemon::protocol::Status;
-use lonca_store::{Mode, Store, StoreError, object_id, oid};
+use lonca_store::{Store, StoreError, object_id};
 
 use super::Workspace;
 use crate::app::App;
@@ -67,32 +66,6 @@ impl Local {
                 .hint("`lonca sync` brings trunk in and marks the conflicts"));
         }
         Ok(Work { base: commit, tree: merged.tree })
-    }
-
-    /// A pack of the objects by which each tree differs from its base.
-    pub fn pack(&self, works: impl IntoIterator<Item = Work>) -> Result<Vec<u8>> {
-        let git = self.store.git();
-        let mut objects = BTreeSet::new();
-        for Work { base, tree } in works {
-            let root = git.find_tree(oid(tree))?;
-            objects.insert(root.id());
-            for (path, edit) in self.store.file_edits(self.store.tree_of(base)?, tree)? {
-                objects
-                    .extend(edit.new.filter(|it| it.mode != Mode::Submodule).map(|it| oid(it.id)));
-                let path = path.to_bytes();
-                let folders = Path::new(OsStr::from_bytes(&path)).ancestors().skip(1);
-                let entries = folders.filter_map(|folder| root.get_path(folder).ok());
-                objects.extend(
-                    entries
-                        .filter(|it| it.kind() == Some(git2::ObjectType::Tree))
-                        .map(|it| it.id()),
-                );
-            }
-        }
-        let (mut builder, mut bytes) = (git.packbuilder()?, git2::Buf::new());
-        objects.into_iter().try_for_each(|id| builder.insert_object(id, None))?;
-        builder.write_buf(&mut bytes)?;
-        Ok(bytes.to_vec())
     }
 }
 

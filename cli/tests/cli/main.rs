@@ -6,5 +6,8 @@ mod docs;
 mod gate;
 mod init;
 mod policy;
+mod queue;
+mod sandbox;
 mod shell;
+mod undo;
 mod workspace;

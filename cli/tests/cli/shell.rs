@@ -1,6 +1,7 @@
 //! A shell in a temporary home, which keeps a transcript.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,6 +19,16 @@ impl Client {
 
 /// `edit FILE OLD NEW` does what `sed -i` would, on any system.
 const PRELUDE: &str = r#"exec 2>&1; edit() { sed "s/$2/$3/" "$1" >"$HOME/edited.$$" && cat "$HOME/edited.$$" >"$1"; }"#;
+
+/// Whether a test that needs bubblewrap can run. Where `CI` is set, it must.
+pub fn has_sandbox() -> bool {
+    let Err(cause) = lonca_daemon::sandbox::probe() else { return true };
+    assert!(std::env::var_os("CI").is_none(), "{cause}");
+    // Not by `eprintln!`, which the test runner would swallow.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: {cause}").unwrap();
+    false
+}
 
 pub struct Shell {
     root: PathBuf,
@@ -53,6 +64,31 @@ impl Shell {
         shell
     }
 
+    /// Under the solo profile, with this `lonca.toml`.
+    pub fn with_config(config: &str, agents: &[&str]) -> Self {
+        let shell = Self::with_agents("solo", agents);
+        shell.configure(config);
+        shell
+    }
+
+    pub fn configure(&self, config: &str) {
+        self.write("../lonca.toml", format!("escalate.unobserved_sessions = false\n{config}"));
+        self.quietly("cd ~/shop && lonca policy set --config ~/lonca.toml");
+    }
+
+    /// The log's entries for one operation.
+    pub fn entries(&self, op: &str) -> Vec<serde_json::Value> {
+        let log = self.quietly("cd ~/shop && lonca log --json");
+        let records = log.lines().map(|it| serde_json::from_str::<serde_json::Value>(it).unwrap());
+        records.map(|it| it["entry"].clone()).filter(|entry| entry["op"]["op"] == op).collect()
+    }
+
+    /// Makes `bwrap` fail for the daemon and for every later command.
+    pub fn break_bubblewrap(&self) {
+        self.write("../bin/bwrap", "#!/bin/sh\necho 'bwrap: no permission' >&2; exit 1\n");
+        self.quietly("chmod +x ~/bin/bwrap; cd ~; lonca daemon stop");
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.join(path)
     }
@@ -77,7 +113,15 @@ impl Shell {
             .env("HOME", &self.root)
             .env("TMPDIR", &self.root)
             .env("GIT_CONFIG_NOSYSTEM", "1");
-        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!(
+                "{}/bin:{}:{}",
+                self.root.display(),
+                programs.display(),
+                std::env::var("PATH").unwrap()
+            ),
+        );
         command
     }
 
@@ -121,6 +165,8 @@ impl Shell {
         self.audit();
         let transcript = self.transcript.replace(self.root.to_str().unwrap(), "~");
         let filters = vec![
+            (r"(?m)^progress: .*\n", ""),
+            (r"\(\[?[\d.]+s, (bubblewrap|no sandbox)\)", "([time], [sandbox])"),
             (r"\b[0-9a-f]{64}\b", "[hash]"),
             (r"\b[0-9a-f]{40}\b", "[commit]"),
             (r"\b(ses|lse)_[0-9a-f]{16}\b", "${1}_[id]"),

@@ -1,11 +1,14 @@
 //! `lonca.toml`. A key left out has its default, so the defaults are part of the format.
 
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::HostPattern;
 use super::problem::{PolicyFile, Problem, nearest};
-use crate::{Check, Invalid, PathSet};
+use crate::{Check, Invalid, Line, Name, PathSet};
 
 /// The limits and switches of step 2.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +28,8 @@ pub struct Config {
     pub reverts: Reverts,
     /// `[verification]`.
     pub verification: Verification,
+    /// `[sandbox]`.
+    pub sandbox: Sandboxes,
 }
 
 macro_rules! section {
@@ -105,12 +110,33 @@ section!(
 section!(
     /// What a tree must pass before trunk moves to it.
     Verification {
-        /// A shell command; empty for none.
+        /// A shell command that fetches dependencies; empty for none.
+        prepare: String = String::new(),
+        /// The hosts that `prepare` may reach. No other command has a network.
+        prepare_hosts: Vec<HostPattern> = Vec::new(),
+        /// A shell command that runs after `prepare`; empty for none.
         build: String = String::new(),
         /// A shell command that runs after `build`; empty for none.
         test: String = String::new(),
         /// Whether evidence from a run without a sandbox is refused.
         require_sandbox: bool = false,
+        /// The folders of the tree that outlast a run, if that run's tree lands.
+        caches: PathSet = PathSet::empty(),
+        /// How long each command may take.
+        timeout_seconds: NonZeroU32 = NonZeroU32::MIN.saturating_add(30 * 60 - 1),
+        /// How many times a command that fails is run again.
+        retries: u8 = 0,
+    }
+);
+section!(
+    /// What the sandboxes of checks and agents get from the machine, beside the toolchains.
+    Sandboxes {
+        /// More files and folders to read; `~` is the user's home.
+        read_only: Vec<Line> = Vec::new(),
+        /// Environment variables to pass on.
+        env: Vec<Line> = Vec::new(),
+        /// Ports of this machine's loopback to forward, each under a name.
+        services: BTreeMap<Name, NonZeroU16> = BTreeMap::new(),
     }
 );
 
@@ -122,8 +148,9 @@ static DEFAULT_CRITICAL: LazyLock<PathSet> = LazyLock::new(|| {
 impl Verification {
     /// The commands that are set, in the order in which they run.
     pub fn checks(&self) -> impl Iterator<Item = (Check, &str)> {
-        [(Check::Build, self.build.as_str()), (Check::Test, self.test.as_str())]
+        [(Check::Prepare, &self.prepare), (Check::Build, &self.build), (Check::Test, &self.test)]
             .into_iter()
+            .map(|(check, command)| (check, command.as_str()))
             .filter(|(_, command)| !command.trim().is_empty())
     }
 }
@@ -155,10 +182,21 @@ impl Config {
     pub(super) fn parse(text: &str) -> Result<Self, Problem> {
         toml::from_str(text).map_err(|error: toml::de::Error| {
             let message = unknown_key_advice(error.message())
-                .unwrap_or_else(|| error.message().replace("u32", "a whole number, 0 or more"));
+                .unwrap_or_else(|| without_rust_types(error.message()));
             Problem::new(PolicyFile::Config, message).at(text, error.span().map(|span| span.start))
         })
     }
+}
+
+fn without_rust_types(message: &str) -> String {
+    [
+        ("a nonzero u32", "a whole number, 1 or more"),
+        ("a nonzero u16", "a port from 1 to 65535"),
+        ("u32", "a whole number, 0 or more"),
+        ("u8", "a whole number from 0 to 255"),
+    ]
+    .into_iter()
+    .fold(message.to_owned(), |message, (rust, plain)| message.replace(rust, plain))
 }
 
 /// Looks through every section, since a key is as often misplaced as misspelt.

@@ -1,6 +1,7 @@
 //! A repository's two policy files, read as format 1 reads them.
 
 mod config;
+mod host;
 mod problem;
 mod profile;
 mod rules;
@@ -14,8 +15,10 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 pub use config::{
-    ApprovalCount, Approvals, Config, Escalate, Leases, Paths, Reverts, Sessions, Verification,
+    ApprovalCount, Approvals, Config, Escalate, Leases, Paths, Reverts, Sandboxes, Sessions,
+    Verification,
 };
+pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};
 pub use profile::Profile;
 pub use rules::Rule;

@@ -56,14 +56,11 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
 }
 
 fn may_ask(actor: &Actor, action: Action) -> bool {
-    use Action::{
-        ChangeIntegrate, ChangePropose, ChangeWithdraw, LeaseAcquire, LeaseRelease, SessionEnd,
-        SessionTaint,
-    };
+    use Action::{ChangePropose, ChangeWithdraw, LeaseAcquire, LeaseRelease, SessionEnd};
     match action {
+        _ if action.is_daemons() => *actor == Actor::Daemon,
         ChangePropose | ChangeWithdraw | LeaseRelease | SessionEnd => *actor != Actor::Daemon,
         LeaseAcquire => actor.session().is_some(),
-        ChangeIntegrate | SessionTaint => *actor == Actor::Daemon,
         _ => actor.human().is_some(),
     }
 }

@@ -84,6 +84,12 @@ fn escalated(state: &mut State, entry: &Entry) {
                 escalate_again(state, entry, landing.change);
             }
         }
+        Op::ChangePark { change, .. } => {
+            escalate_again(state, entry, *change);
+            if let Some(request) = state.requests.get_mut(change) {
+                request.approvers.clear();
+            }
+        }
         _ => wait(state, entry, Stage::Pending),
     }
 }
@@ -121,6 +127,7 @@ fn wait(state: &mut State, entry: &Entry, stage: Stage) {
         approvers: first_of_quorum(&entry.actor, &reasons).collect(),
         reasons,
         policy_seq: state.policy_seq,
+        held_by: None,
     };
     state.requests.insert(entry.seq, request);
 }
@@ -140,6 +147,7 @@ fn escalate_again(state: &mut State, entry: &Entry, seq: Seq) {
     if request.stage == Stage::Queued {
         request.stage = Stage::Pending;
         request.since_ms = entry.time_ms;
+        request.held_by = None;
     }
     request.entry = state.head;
     request.reasons = reasons.clone();
@@ -182,6 +190,7 @@ fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         Op::PolicyUpdate(update) => {
             state.policy = Policy::parse(&update.files).unwrap_or_default();
             state.policy_seq = seq;
+            lift_holds(state);
         }
         Op::HumanEnroll { name, key } => {
             state.humans.insert(name.clone(), key.clone());
@@ -207,8 +216,18 @@ fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
             state.requests.remove(request);
         }
         Op::ChangeIntegrate(integration) => integrate(state, integration),
-        Op::ChangePropose(_) | Op::Approve { .. } | Op::Unknown { .. } => {}
+        Op::ChangeHold { change } => {
+            if let Some(request) = state.requests.get_mut(change) {
+                request.held_by = Some(seq);
+            }
+        }
+        Op::ChangePropose(_) | Op::ChangePark { .. } | Op::Approve { .. } | Op::Unknown { .. } => {}
     }
+}
+
+/// A hold is about one trunk under one policy.
+fn lift_holds(state: &mut State) {
+    state.requests.values_mut().for_each(|request| request.held_by = None);
 }
 
 fn actor_session<'a>(state: &'a mut State, actor: &Actor) -> Option<&'a mut Session> {
@@ -261,6 +280,7 @@ fn renew_leases(state: &mut State, id: SessionId) {
 }
 
 fn integrate(state: &mut State, integration: &Integration) {
+    lift_holds(state);
     for landing in &integration.changes {
         let Some(request) = state.requests.remove(&landing.change) else { continue };
         let (Some((proposal, facts)), Some(commit)) = (request.change(), landing.commit) else {

@@ -1,11 +1,11 @@
-//! Step 2 for the daemon's own request to move trunk. A valid signature excuses none of it.
+//! Step 2 for the daemon's own requests about the queue. A valid signature excuses none of it.
 
 use std::collections::BTreeSet;
 
 use super::{Case, approvals};
 use crate::{
     Delta, Explanation, Facts, Findings, Integration, Merge, ObjectId, Outcome, Reason, Request,
-    Sandbox, Stage, SymbolId,
+    Sandbox, Seq, Stage, SymbolId,
 };
 
 /// Each part runs only if those before it found nothing. Returns the recheck that objected, if
@@ -25,6 +25,30 @@ pub(super) fn check(
     None
 }
 
+/// A change is held only on the evidence that trunk fails without it.
+pub(super) fn check_hold(case: &Case, change: Seq, found: &mut Findings) {
+    found.deny_if(queued(case, change).is_none(), Reason::NotQueued(change));
+    let mut on_trunk = Findings::default();
+    if let Some(Facts::Trunk { tree, .. }) = case.ctx.facts {
+        check_evidence(case, *tree, &mut on_trunk);
+    }
+    found.deny_if(!matches!(on_trunk.denials[..], [Reason::CheckFailed(_)]), Reason::TrunkNotRed);
+}
+
+/// A parked change shows its other reasons to wait too, so that one round of approvals frees it.
+pub(super) fn check_park(case: &Case, change: Seq, found: &mut Findings) {
+    let Some(request) = queued(case, change) else { return found.deny(Reason::NotQueued(change)) };
+    let recheck = case.recheck(request);
+    for step in [recheck.checks, recheck.rules] {
+        found.absorb(Findings { denials: Vec::new(), ..step });
+    }
+    found.escalate(Reason::Parked, 1);
+}
+
+fn queued<'a>(case: &Case<'a>, change: Seq) -> Option<&'a Request> {
+    case.state.requests.get(&change).filter(|request| request.stage == Stage::Queued)
+}
+
 fn check_queued<'a>(
     case: &Case<'a>,
     integration: &Integration,
@@ -35,10 +59,8 @@ fn check_queued<'a>(
     let mut listed = BTreeSet::new();
     let mut requests = Vec::new();
     for landing in &integration.changes {
-        match case.state.requests.get(&landing.change) {
-            Some(request) if request.stage == Stage::Queued && listed.insert(landing.change) => {
-                requests.push(request);
-            }
+        match queued(case, landing.change) {
+            Some(request) if listed.insert(landing.change) => requests.push(request),
             _ => found.deny(Reason::NotQueued(landing.change)),
         }
     }

@@ -30,6 +30,8 @@ pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
     let leased = leases_beside(case, wanted).map(|(held, it)| (held, it.session, &it.intent));
     let pin_time = Millis::minutes(case.config().leases.pin_minutes);
     let pinned = (case.state.requests.values())
+        // The fix of a red trunk may need the very symbols of a change that waits for it.
+        .filter(|it| it.held_by.is_none())
         .filter(|it| it.stage == Stage::Queued || case.ctx.time_ms < it.since_ms + pin_time)
         .filter_map(|request| Some((request.actor.session()?, request.change()?)))
         .flat_map(|(session, (proposal, facts))| {

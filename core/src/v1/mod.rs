@@ -121,6 +121,8 @@ fn check(case: &Case) -> (Findings, Option<Box<Explanation>>) {
             let recheck = integration::check(case, integration, &mut found);
             return (found, recheck);
         }
+        Op::ChangeHold { change } => integration::check_hold(case, *change, &mut found),
+        Op::ChangePark { change, .. } => integration::check_park(case, *change, &mut found),
         Op::Unknown { name } => found.deny(Reason::UnknownOp(name.clone())),
     }
     (found, None)

@@ -81,6 +81,10 @@ impl Store {
         op: &Op,
         time_ms: Millis,
     ) -> Result<(), StoreError> {
+        if matches!(op, Op::ChangeHold { .. }) && *actor == Actor::Daemon {
+            prepared.facts =
+                Some(Facts::Trunk { engine: ENGINE, tree: self.tree_of(state.trunk())? });
+        }
         let Op::ChangePropose(proposal) = op else { return Ok(()) };
         // Trunk only moves forward, so a base that was on it still is.
         let mut facts = match prepared.facts.take() {

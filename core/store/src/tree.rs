@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bincode::{Decode, Encode};
 use git2::ObjectType;
 use lonca_core::{ObjectId, RepoPath};
 
@@ -16,7 +17,7 @@ const READ_BYTES_MAX: usize = 32 << 20;
 const FOLDER_MODE: i32 = 0o040_000;
 
 /// Anything in a tree but a folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct File {
     /// What it is.
     pub mode: Mode,
@@ -25,7 +26,7 @@ pub struct File {
 }
 
 /// The kinds of file that Git knows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 #[repr(i32)]
 pub enum Mode {
     /// A plain file.
@@ -95,9 +96,13 @@ struct Plan {
 impl Store {
     /// Every path at which two trees differ.
     pub fn file_edits(&self, old: ObjectId, new: ObjectId) -> Result<FileEdits, StoreError> {
+        self.edits_from(Some(old), new)
+    }
+
+    fn edits_from(&self, old: Option<ObjectId>, new: ObjectId) -> Result<FileEdits, StoreError> {
         let mut edits = FileEdits::new();
         let mut differences = 0;
-        let mut folders = vec![(Vec::new(), 0, Some(old), Some(new))];
+        let mut folders = vec![(Vec::new(), 0, old, Some(new))];
         while let Some((prefix, depth, old, new)) = folders.pop() {
             if depth > DEPTH_MAX {
                 return Err(StoreError::TooLarge("256 levels of folders"));
@@ -125,6 +130,12 @@ impl Store {
             }
         }
         Ok(edits)
+    }
+
+    /// Every file of a tree.
+    pub fn files(&self, tree: ObjectId) -> Result<BTreeMap<RepoPath, File>, StoreError> {
+        let edits = self.edits_from(None, tree)?.into_iter();
+        Ok(edits.filter_map(|(path, edit)| Some((path, edit.new?))).collect())
     }
 
     /// The file at `path` of a tree.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod protocol;
+mod proxy;
 mod recovery;
 
 use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op};

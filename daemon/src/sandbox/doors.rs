@@ -1,0 +1,189 @@
+//! The ways through a sandbox's wall. Each is a Unix socket that both sides see, and a launcher
+//! inside joins it to a port of the sandbox's own loopback.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use rustix::net::Shutdown;
+use tempfile::TempDir;
+
+use super::proxy::{self, Admission};
+use super::{Jail, PROGRAM};
+
+const INSIDE: &str = "/lonca/doors";
+/// The sandbox has a loopback of its own, so any port that no service uses will do.
+const PROXY_PORT: u16 = 3128;
+
+/// The doors of one sandbox. They close when it is dropped.
+pub struct Doors {
+    folder: TempDir,
+    sockets: Vec<PathBuf>,
+    ports: Vec<u16>,
+    has_proxy: bool,
+    is_closed: Arc<AtomicBool>,
+}
+
+/// What the launcher does inside the sandbox.
+#[derive(Debug, Clone, Default)]
+pub struct Forward {
+    /// Ports to listen at, whose connections go out.
+    pub ports: Vec<u16>,
+}
+
+impl Doors {
+    /// None yet.
+    pub fn new() -> io::Result<Self> {
+        // Not under the home, whose path may leave no room for a socket's.
+        let folder = tempfile::Builder::new().prefix("lonca-").tempdir_in("/tmp")?;
+        Ok(Self {
+            folder,
+            sockets: Vec::new(),
+            ports: Vec::new(),
+            has_proxy: false,
+            is_closed: Arc::default(),
+        })
+    }
+
+    /// Has `serve` take each connection to the socket `name`. Returns its path inside.
+    pub fn socket(
+        &mut self,
+        name: &str,
+        serve: impl Fn(UnixStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<PathBuf> {
+        let path = self.folder.path().join(name);
+        let (listener, is_closed) = (UnixListener::bind(&path)?, Arc::clone(&self.is_closed));
+        self.sockets.push(path);
+        thread::Builder::new().spawn(move || {
+            serve_each(
+                listener.incoming().take_while(|_| !is_closed.load(Ordering::SeqCst)),
+                serve,
+            );
+        })?;
+        Ok(Path::new(INSIDE).join(name))
+    }
+
+    /// Lets the sandbox reach a port of this machine's loopback, under the same number.
+    pub fn service(&mut self, port: u16) -> io::Result<()> {
+        if !self.ports.contains(&port) {
+            self.ports.push(port);
+            self.socket(&port.to_string(), move |inside| {
+                splice(inside, connect_to_loopback(port)?)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives the sandbox an HTTP proxy, which asks `admit` about each host and port.
+    pub fn proxy(
+        &mut self,
+        admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        self.ports.push(PROXY_PORT);
+        self.has_proxy = true;
+        self.socket(&PROXY_PORT.to_string(), move |client| proxy::serve(client, &admit)).map(drop)
+    }
+
+    /// Whether it has no door at all.
+    pub fn is_empty(&self) -> bool {
+        self.sockets.is_empty()
+    }
+
+    /// Builds the doors into `jail`, with the `lonca` at `program` as the launcher.
+    pub fn fit(&self, jail: &mut Jail, program: &Path) {
+        jail.readable(self.folder.path(), INSIDE.as_ref());
+        jail.readable(program, PROGRAM.as_ref());
+        let ports = self.ports.iter().map(|port| format!("--port={port}"));
+        let words = [PROGRAM.to_owned(), "inside".to_owned()].into_iter().chain(ports);
+        jail.launcher = words.chain(["--".to_owned()]).map(Into::into).collect();
+        if self.has_proxy {
+            let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+            let settings = [
+                ("http_proxy", proxy.as_str()),
+                ("https_proxy", &proxy),
+                ("no_proxy", "localhost,127.0.0.1,::1"),
+            ];
+            for (name, value) in settings {
+                jail.env
+                    .extend([name.to_owned(), name.to_uppercase()].map(|it| (it, value.into())));
+            }
+            // These two heed no usual variable by themselves.
+            jail.env.insert("YARN_HTTPS_PROXY".to_owned(), proxy.into());
+            jail.env.insert("NODE_USE_ENV_PROXY".to_owned(), "1".into());
+        }
+    }
+}
+
+impl Drop for Doors {
+    fn drop(&mut self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+        // A listener notices only when somebody knocks.
+        self.sockets.iter().for_each(|socket| drop(UnixStream::connect(socket)));
+    }
+}
+
+/// The launcher: opens the inner ends of the doors, runs `command`, and returns its exit status.
+pub fn run_inside(forward: &Forward, command: &[OsString]) -> io::Result<i32> {
+    for &port in &forward.ports {
+        let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        // `localhost` may mean either, and the second may be switched off.
+        for listener in [first].into_iter().chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port))) {
+            let socket = Path::new(INSIDE).join(port.to_string());
+            thread::Builder::new().spawn(move || {
+                serve_each(listener.incoming(), move |client| {
+                    splice(client, UnixStream::connect(&socket)?)
+                });
+            })?;
+        }
+    }
+    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let status = Command::new(program).args(arguments).status()?;
+    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+}
+
+fn connect_to_loopback(port: u16) -> io::Result<TcpStream> {
+    let addresses: [SocketAddr; 2] =
+        [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+    TcpStream::connect(&addresses[..])
+}
+
+fn serve_each<S: Send + 'static>(
+    connections: impl Iterator<Item = io::Result<S>>,
+    serve: impl Fn(S) -> io::Result<()> + Send + Sync + 'static,
+) {
+    let serve = Arc::new(serve);
+    for connection in connections.flatten() {
+        let serve = Arc::clone(&serve);
+        // Whatever fails, the connection closes, and that is all that its client can be told.
+        drop(thread::Builder::new().spawn(move || drop(serve(connection))));
+    }
+}
+
+/// Copies each way until both have ended.
+pub(super) fn splice<A, B>(a: A, b: B) -> io::Result<()>
+where
+    A: AsFd + Sync,
+    B: AsFd + Sync,
+    for<'a> &'a A: Read + Write,
+    for<'a> &'a B: Read + Write,
+{
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || pour(&a, &b))?;
+        pour(&b, &a);
+        Ok(())
+    })
+}
+
+fn pour(mut from: impl Read, mut to: impl Write + AsFd) {
+    let end = if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both };
+    // It fails only if that side has gone already.
+    let _ = rustix::net::shutdown(&to, end);
+}

@@ -1,0 +1,223 @@
+//! What of the user's machine a sandbox needs in order to build, and what it must never see.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use lonca_core::Name;
+use lonca_core::policy::Sandboxes;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::error::AtPath;
+use crate::home::create_private_folder;
+use crate::{Error, Home};
+
+/// Tools that install under the user's home: the variable that says where, and the usual place.
+const INSTALLATIONS: [(&str, &str); 13] = [
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+    ("UV_TOOL_DIR", ".local/share/uv/tools"),
+    ("PIPX_HOME", ".local/share/pipx"),
+    ("NVM_DIR", ".nvm"),
+    ("FNM_DIR", ".local/share/fnm"),
+    ("VOLTA_HOME", ".volta"),
+    ("COREPACK_HOME", ".cache/node/corepack"),
+    ("ASDF_DATA_DIR", ".asdf"),
+    ("MISE_DATA_DIR", ".local/share/mise"),
+    ("RBENV_ROOT", ".rbenv"),
+    ("SDKMAN_DIR", ".sdkman"),
+];
+/// Variables that choose a toolchain, a language or certificates, and hold no secret.
+const SETTINGS: [&str; 16] = [
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "GOROOT",
+    "JAVA_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+];
+/// A `bin` that stands beside one of these is of no use without the rest of its folder.
+const PREFIX_MARKS: [&str; 6] =
+    ["pyvenv.cfg", "conda-meta", "go.env", "release", "lib/node_modules", "Cellar"];
+const SECRETS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".config/gh", ".config/lonca"];
+
+/// The user's toolchains, as their own shell finds them.
+///
+/// Any command may start the daemon, with any environment. So humans' commands save this, and the
+/// daemon reads what was saved.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Toolchains {
+    /// The user's checkout.
+    pub checkout: Option<PathBuf>,
+    user_home: PathBuf,
+    pub(super) cargo_home: PathBuf,
+    path: Vec<PathBuf>,
+    folders: BTreeSet<PathBuf>,
+    secrets: BTreeSet<PathBuf>,
+    settings: BTreeMap<String, String>,
+    /// The values of `[sandbox] env`.
+    passed: BTreeMap<String, String>,
+}
+
+impl Toolchains {
+    /// Those of this process's environment.
+    pub fn detect(home: &Home, checkout: Option<PathBuf>) -> Self {
+        let user_home = env::home_dir().unwrap_or_else(|| "/nonexistent".into());
+        let place = |variable: &str, usual: &str| {
+            let set = env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute());
+            set.unwrap_or_else(|| user_home.join(usual))
+        };
+        let path: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .filter(|folder| folder.is_absolute())
+            .collect();
+        let mut settings: BTreeMap<String, String> =
+            SETTINGS.iter().filter_map(|it| Some((it.to_string(), env::var(it).ok()?))).collect();
+        let mut folders: BTreeSet<PathBuf> = path.iter().flat_map(|it| with_prefix(it)).collect();
+        for (variable, folder) in
+            INSTALLATIONS.map(|(variable, usual)| (variable, place(variable, usual)))
+        {
+            if folder.is_dir() {
+                settings.insert(variable.to_owned(), folder.display().to_string());
+                folders.insert(folder);
+            }
+        }
+        let (cargo_home, python) =
+            (place("CARGO_HOME", ".cargo"), place("PYTHONUSERBASE", ".local"));
+        // Go reads a folder of downloads as it reads a proxy.
+        let modules = place("GOMODCACHE", "go/pkg/mod").join("cache/download");
+        let go_proxy = format!("file://{},https://proxy.golang.org", modules.display());
+        settings.insert("GOPROXY".to_owned(), go_proxy);
+        settings.insert("PYTHONUSERBASE".to_owned(), python.display().to_string());
+        folders.extend([cargo_home.join("registry/cache"), python.join("lib"), modules]);
+
+        let mut secrets: BTreeSet<PathBuf> = SECRETS.map(|it| user_home.join(it)).into();
+        secrets.extend([home.root().to_owned(), home.socket().to_owned()]);
+        secrets.extend([
+            place("XDG_CONFIG_HOME", ".config").join("lonca"),
+            cargo_home.join("credentials.toml"),
+        ]);
+        secrets.extend(env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
+        Self {
+            checkout,
+            user_home,
+            cargo_home,
+            path,
+            folders,
+            secrets,
+            settings,
+            passed: [].into(),
+        }
+    }
+
+    /// Those that were saved for a repository, or else this process's.
+    pub fn load(home: &Home, repo: &Name) -> Self {
+        let saved = fs::read(file(home, repo)).ok().and_then(|it| serde_json::from_slice(&it).ok());
+        let mut toolchains: Self = saved.unwrap_or_else(|| Self::detect(home, None));
+        toolchains.secrets.extend([home.root().to_owned(), home.socket().to_owned()]);
+        toolchains
+    }
+
+    /// Saves them for the daemon, readable by their owner alone. A value of `[sandbox] env` that
+    /// this shell lacks stays as it was.
+    pub fn save(mut self, home: &Home, repo: &Name, settings: &Sandboxes) -> Result<Self, Error> {
+        let earlier = Self::load(home, repo);
+        for name in settings.env.iter().map(|name| name.as_str()) {
+            let value = env::var(name).ok().or_else(|| earlier.passed.get(name).cloned());
+            self.passed.extend(value.map(|value| (name.to_owned(), value)));
+        }
+        let (folder, path) = (home.checks(repo), file(home, repo));
+        create_private_folder(&folder)?;
+        let mut new = NamedTempFile::new_in(&folder).at(&folder)?;
+        writeln!(new, "{:#}", serde_json::json!(self)).at(&path)?;
+        new.persist(&path).map_err(|failure| failure.error).at(&path)?;
+        Ok(self)
+    }
+
+    /// The same, with what `[sandbox]` adds and without what it does not name.
+    #[must_use]
+    pub fn under(mut self, settings: &Sandboxes) -> Self {
+        for path in settings.read_only.iter().map(|path| path.as_str()) {
+            // An absolute path replaces the one that it is joined to.
+            self.folders.insert(self.user_home.join(path.strip_prefix("~/").unwrap_or(path)));
+        }
+        self.passed.retain(|name, _| settings.env.iter().any(|it| it.as_str() == name));
+        self
+    }
+
+    /// The variables of `[sandbox] env` that have a value.
+    pub fn passed(&self) -> BTreeSet<String> {
+        self.passed.keys().cloned().collect()
+    }
+
+    /// The user's home.
+    pub fn user_home(&self) -> &Path {
+        &self.user_home
+    }
+
+    /// A clean environment in which the toolchains work, around a home of its own.
+    pub fn environment(&self, home: &Path) -> BTreeMap<String, OsString> {
+        let settings = self.settings.iter().chain(&self.passed);
+        let mut variables: BTreeMap<String, OsString> =
+            settings.map(|(name, value)| (name.clone(), value.into())).collect();
+        let path =
+            self.path.iter().map(PathBuf::as_path).chain(["/usr/bin", "/bin"].map(Path::new));
+        variables.insert("PATH".to_owned(), env::join_paths(path).unwrap_or_default());
+        variables.insert("HOME".to_owned(), home.into());
+        variables
+    }
+
+    /// What must stay hidden, also where it lies inside a folder of the system.
+    pub(super) fn private(&self) -> impl Iterator<Item = PathBuf> {
+        let all = [&self.user_home].into_iter().chain(&self.checkout).chain(&self.secrets);
+        all.filter_map(|path| path.canonicalize().ok())
+    }
+
+    /// The folders to mount: each once, and none that holds or lies in something private.
+    pub(super) fn visible(&self) -> Vec<PathBuf> {
+        let private: Vec<PathBuf> = self.private().collect();
+        let user_home = self.user_home.canonicalize().unwrap_or_default();
+        let is_safe = |real: &PathBuf| {
+            private.iter().all(|it| {
+                !it.starts_with(real)
+                    && (*it == user_home || !real.starts_with(it) || user_home.starts_with(it))
+            })
+        };
+        let is_mounted =
+            |folder: &Path| super::is_in_system(folder) && !folder.starts_with(&user_home);
+        let mut visible: Vec<PathBuf> = Vec::new();
+        for folder in &self.folders {
+            let is_covered = is_mounted(folder) || visible.iter().any(|it| folder.starts_with(it));
+            if !is_covered && folder.canonicalize().is_ok_and(|real| is_safe(&real)) {
+                visible.push(folder.clone());
+            }
+        }
+        visible
+    }
+}
+
+fn file(home: &Home, repo: &Name) -> PathBuf {
+    home.checks(repo).join("toolchains.json")
+}
+
+/// A folder of the `PATH`, and the installation around it if it needs that.
+fn with_prefix(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_prefix = |parent: &&Path| {
+        !parent.ends_with(".local") && PREFIX_MARKS.iter().any(|mark| parent.join(mark).exists())
+    };
+    [folder].into_iter().chain(folder.parent().filter(is_prefix)).map(Path::to_owned)
+}
