@@ -18,6 +18,8 @@ const READS_MAX: usize = 64;
 pub(crate) struct Syntax<'a> {
     pub language: &'static Language,
     pub source: &'a str,
+    /// Whether the usual test runners would look into the file.
+    pub runs_tests: bool,
     tree: Tree,
 }
 
@@ -29,13 +31,17 @@ impl<'a> Syntax<'a> {
             return None;
         }
         let source = str::from_utf8(bytes).ok()?;
+        if language.indent_columns_max.is_some_and(|max| widest_indent(source) > max) {
+            return None;
+        }
         let tree = parse_within_budget(language, bytes)?;
         let mut too_deep = false;
         walk(tree.root_node(), |node, depth| {
             too_deep |= depth > SYNTAX_DEPTH_MAX;
             !too_deep && depth + node.descendant_count() > SYNTAX_DEPTH_MAX
         });
-        (!too_deep).then_some(Self { language, source, tree })
+        let runs_tests = (language.runs_tests_in)(path);
+        (!too_deep).then_some(Self { language, source, runs_tests, tree })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -48,7 +54,7 @@ impl<'a> Syntax<'a> {
 
     /// The offset of each syntax error.
     pub fn errors(&self) -> Vec<usize> {
-        let mut offsets = Vec::new();
+        let mut offsets = (self.language.faults)(self.root(), self.source);
         walk(self.root(), |node, _| {
             // A missing token that the grammar hides shows only as a flag on its parent.
             let is_innermost = || !node.children(&mut node.walk()).any(|child| child.has_error());
@@ -72,27 +78,63 @@ impl<'a> Syntax<'a> {
         found
     }
 
+    /// The identifiers in `range` outside any function, which is called later if at all.
+    pub fn identifiers_evaluated(&self, range: &Range<usize>) -> Vec<&'a str> {
+        let mut found = Vec::new();
+        let enclosing = self.root().descendant_for_byte_range(range.start, range.end);
+        walk(enclosing.unwrap_or(self.root()), |node, _| {
+            let kind = node.kind();
+            let overlaps = node.end_byte() > range.start && node.start_byte() < range.end;
+            if overlaps && matches!(kind, "identifier" | "shorthand_property_identifier") {
+                found.push(self.text(node.byte_range()));
+            }
+            let is_deferred =
+                kind == "method_definition" || kind.contains("function") || kind.contains("lambda");
+            overlaps && !is_deferred
+        });
+        found
+    }
+
     /// The code in `range` without what a formatter may change: whitespace, comments and the
     /// commas before closing brackets.
     pub fn essence(&self, range: &Range<usize>) -> String {
         let mut essence = String::new();
+        let mut copied = range.start;
         let enclosing = self.root().descendant_for_byte_range(range.start, range.end);
         walk(enclosing.unwrap_or(self.root()), |node, _| {
-            let is_comment = node.is_extra() && !node.is_error();
-            if is_comment || node.end_byte() <= range.start || node.start_byte() >= range.end {
+            if node.end_byte() <= range.start || node.start_byte() >= range.end {
                 return false;
             }
-            if node.child_count() == 0 {
-                let token = self.text(node.byte_range());
-                if matches!(token, ")" | "]" | "}" | ">") && essence.ends_with(',') {
-                    essence.pop();
-                }
-                essence.extend(token.split_whitespace());
+            let is_comment = node.is_extra() && !node.is_error();
+            let is_closing = matches!(node.kind(), ")" | "]" | "}" | ">");
+            // Text is copied between these and not by leaves, since a string need not be a leaf.
+            if is_comment || is_closing {
+                essence.extend(self.text(copied..node.start_byte()).split_whitespace());
+                copied = if is_comment { node.end_byte() } else { node.start_byte() };
             }
-            true
+            if is_closing && essence.ends_with(',') {
+                essence.pop();
+            }
+            !is_comment
         });
+        essence.extend(self.text(copied..range.end).split_whitespace());
         essence
     }
+}
+
+/// A bound on how many blocks a line can open or continue: the columns of whitespace and the
+/// quote marks among the list markers at its start.
+fn widest_indent(source: &str) -> usize {
+    let width = |line: &str| -> usize {
+        let columns = line.bytes().map_while(|byte| match byte {
+            b'\t' => Some(8),
+            b' ' | b'>' => Some(1),
+            b'-' | b'+' | b'*' | b'?' | b':' | b'.' | b')' | b'0'..=b'9' => Some(0),
+            _ => None,
+        });
+        columns.sum()
+    };
+    source.split(['\n', '\r', '\u{feff}']).map(width).max().unwrap_or(0)
 }
 
 /// The budget is counted in bytes and not in time, so that every machine gives the same answer.
@@ -114,7 +156,7 @@ fn parse_within_budget(language: &Language, bytes: &[u8]) -> Option<Tree> {
 }
 
 /// Visits nodes in source order with their depth, entering those for which `visit` is true.
-fn walk<'tree>(root: Node<'tree>, mut visit: impl FnMut(Node<'tree>, usize) -> bool) {
+pub(crate) fn walk<'tree>(root: Node<'tree>, mut visit: impl FnMut(Node<'tree>, usize) -> bool) {
     let mut cursor = root.walk();
     let mut depth = 0;
     loop {

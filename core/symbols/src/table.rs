@@ -109,11 +109,14 @@ fn collect<'a>(items: &'a [Item], inherited: &[&'a str], scope: &mut Scope<'a>) 
     let key_of = |item: &'a Item| -> Vec<&'a str> {
         let own = [&item.shape.overload].into_iter().chain(&item.shape.conditions);
         let own = own.map(String::as_str).filter(|part| !part.is_empty());
+        let own = own.map(|part| {
+            part.strip_prefix('(').and_then(|list| list.strip_suffix(')')).unwrap_or(part)
+        });
         inherited.iter().copied().chain(own).collect()
     };
     // What extends a type looks for it, and may be written above it.
     let mut items: Vec<&Item> = items.iter().filter(|item| item.defines()).collect();
-    items.sort_by_key(|item| item.role() == Role::Extension || item.shape.owner.is_some());
+    items.sort_by_key(|item| item.shape.owner.len() + usize::from(item.role() == Role::Extension));
     for item in items {
         let shape = &item.shape;
         let key = key_of(item);
@@ -124,10 +127,8 @@ fn collect<'a>(items: &'a [Item], inherited: &[&'a str], scope: &mut Scope<'a>) 
             definition.parts.push(item);
             collect(item.children(), &key, &mut definition.scope);
         } else {
-            let scope = match &shape.owner {
-                Some(owner) => &mut extended(scope, owner).scope,
-                None => &mut *scope,
-            };
+            let owners = shape.owner.iter();
+            let scope = owners.fold(&mut *scope, |scope, owner| &mut extended(scope, owner).scope);
             let key = if key.is_empty() { shape.kind.to_owned() } else { key.join("+") };
             let twins = scope.entry(escape(&shape.name)).or_default();
             let definition = twins.entry(escape(&key)).or_default();

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 pub use test_cases::Test;
 
-use crate::diff::{hunks, is_binary, lines};
+use crate::diff::{hunks, lines};
 use crate::languages::Role;
 use crate::outline::Outline;
 use crate::table::{Names, Scope, Table};
@@ -16,7 +16,8 @@ use crate::{FILE, TOP};
 /// The facts of a change to one file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FileDelta {
-    /// Lines that only the new version has. A binary file has no lines.
+    /// Lines that only the new version has. They are counted in a binary file too, or one NUL
+    /// byte would hide the size of any change.
     pub lines_added: u64,
     /// Lines that only the old version has.
     pub lines_removed: u64,
@@ -91,8 +92,7 @@ fn are_comparable(old: &Version<'_>, new: &Version<'_>) -> bool {
 
 impl FileDelta {
     fn count_lines(&mut self, old: Option<&[u8]>, new: Option<&[u8]>) {
-        let [old, new] =
-            [old, new].map(|bytes| lines(bytes.filter(|b| !is_binary(b)).unwrap_or_default()));
+        let [old, new] = [old, new].map(|bytes| lines(bytes.unwrap_or_default()));
         for hunk in hunks(&old, &new) {
             self.lines_removed += hunk.old.len() as u64;
             self.lines_added += hunk.new.len() as u64;
@@ -116,7 +116,13 @@ impl Version<'_> {
     fn signature(&self, name: &str) -> Vec<String> {
         (self.names.parts.get(name).into_iter().flatten())
             .filter(|part| part.role() == Role::Definition)
-            .map(|part| self.outline.syntax.essence(&part.shape.signature))
+            .flat_map(|part| {
+                let members =
+                    part.children().iter().filter(|child| child.role() != Role::Definition);
+                [*part].into_iter().chain(members)
+            })
+            .filter(|item| !item.shape.signature.is_empty())
+            .map(|item| self.outline.syntax.essence(&item.shape.signature))
             .collect()
     }
 }

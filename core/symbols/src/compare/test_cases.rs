@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{FileDelta, Version};
 use crate::TOP;
-use crate::languages::Role;
 use crate::outline::Item;
+
+const CONDITIONS_MAX: usize = 256;
 
 /// A test, with enough about it to be recognised in another place.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,7 +17,8 @@ pub struct Test {
     pub symbol: String,
     /// Its own bare name.
     pub title: String,
-    /// A SHA-256 of its body in hex, blind to whitespace, comments and its name.
+    /// A SHA-256 in hex of its body and of what decides whether it runs, blind to whitespace,
+    /// comments and its name. A test has moved only if this is the same.
     pub fingerprint: String,
     /// Whether it is switched off.
     pub skipped: bool,
@@ -26,6 +28,7 @@ pub struct Test {
 #[derive(Clone, Default)]
 struct Switches<'a> {
     skipped: bool,
+    focused: bool,
     conditions: BTreeSet<&'a str>,
 }
 
@@ -49,7 +52,12 @@ pub(super) fn compare(old: Option<&Version<'_>>, new: Option<&Version<'_>>, delt
 fn find<'a>(version: Option<&'a Version<'a>>) -> Found<'a> {
     let mut found = Found::new();
     if let Some(version) = version {
-        search(version, &version.outline.root, Switches::default(), &mut found);
+        search(version, &version.outline.root, TOP, Switches::default(), &mut found);
+    }
+    if found.values().flatten().any(|(_, switches)| switches.focused) {
+        for (_, switches) in found.values_mut().flatten() {
+            switches.skipped |= !switches.focused;
+        }
     }
     found
 }
@@ -57,21 +65,25 @@ fn find<'a>(version: Option<&'a Version<'a>>) -> Found<'a> {
 fn search<'a>(
     version: &'a Version<'a>,
     item: &'a Item,
+    symbol: &'a str,
     mut switches: Switches<'a>,
     found: &mut Found<'a>,
 ) {
-    let prologue = item.children().iter().filter(|child| child.role() == Role::Prologue);
-    for shape in prologue.chain([item]).map(|item| &item.shape) {
-        switches.skipped |= shape.skips_tests;
-        if shape.restricts_tests {
-            switches.conditions.extend(shape.conditions.iter().map(String::as_str));
-        }
+    let governing = item.children().iter().filter(|child| child.shape.testing.governs_siblings);
+    for testing in governing.chain([item]).map(|item| &item.shape.testing) {
+        switches.skipped |= testing.skips;
+        switches.focused |= testing.focuses;
+        switches.conditions.extend(testing.conditions.iter().map(String::as_str));
     }
-    for child in item.children().iter().filter(|child| child.defines()) {
-        search(version, child, switches.clone(), found);
+    // Each test keeps a copy of these, so past a bound they count as one switch that is off.
+    if switches.conditions.len() > CONDITIONS_MAX {
+        switches = Switches { skipped: true, ..Switches::default() };
     }
-    if item.shape.test_body.is_some() {
-        found.entry(version.names.owner(item, TOP)).or_default().push((item, switches));
+    for child in item.children().iter().filter(|_| item.defines()) {
+        search(version, child, version.names.owner(child, symbol), switches.clone(), found);
+    }
+    if item.shape.testing.body.is_some() {
+        found.entry(symbol).or_default().push((item, switches));
     }
 }
 
@@ -79,8 +91,15 @@ fn only_in(version: &Version<'_>, found: &Found<'_>, other: &Found<'_>) -> Vec<T
     let mut tests = BTreeMap::new();
     for (symbol, twins) in found {
         for (item, switches) in twins.iter().skip(other.get(symbol).map_or(0, Vec::len)) {
-            let body = item.shape.test_body.clone().unwrap_or_default();
-            let digest = Sha256::digest(version.outline.syntax.essence(&body));
+            let body = item.shape.testing.body.clone().unwrap_or_default();
+            let syntax = &version.outline.syntax;
+            let mut hasher = Sha256::new_with_prefix([u8::from(syntax.runs_tests)]);
+            for text in switches.conditions.iter().copied().chain([syntax.essence(&body).as_str()])
+            {
+                hasher.update(text);
+                hasher.update([0]);
+            }
+            let digest = hasher.finalize();
             let test = Test {
                 symbol: (*symbol).to_owned(),
                 title: item.shape.name.clone(),

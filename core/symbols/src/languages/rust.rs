@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, Members, Order, Role, Shape, Site, Trivia};
+use super::{Described, Language, Layout, Members, Order, Role, Shape, Site, Trivia};
 
 pub(super) const RUST: Language = Language {
-    extensions: &["rs"],
-    grammar: || tree_sitter_rust::LANGUAGE.into(),
     identifiers: &[
         "identifier",
         "type_identifier",
@@ -16,7 +14,8 @@ pub(super) const RUST: Language = Language {
         "shorthand_field_identifier",
     ],
     trivia,
-    describe,
+    layout: Layout::Free,
+    ..Language::new(&["rs"], || tree_sitter_rust::LANGUAGE.into(), describe)
 };
 
 /// The kind of node, its role, the kind of item, and the field at which its signature ends.
@@ -44,7 +43,7 @@ const TEST_ATTRIBUTES: &[&str] =
 /// Conditions that hold in no test run.
 const NEVER: &[&str] = &["cfg:any[]", "cfg:false", "cfg:FALSE", "cfg:not[test]", "cfg:not[all[]]"];
 
-fn trivia(node: Node<'_>) -> Option<Trivia> {
+fn trivia(node: Node<'_>, _: &str) -> Option<Trivia> {
     match node.kind() {
         "attribute_item" => Some(Trivia::Attribute),
         "line_comment" | "block_comment" if node.child_by_field_name("inner").is_none() => {
@@ -55,7 +54,7 @@ fn trivia(node: Node<'_>) -> Option<Trivia> {
     }
 }
 
-fn describe<'tree>(site: &Site<'_, 'tree>) -> (Shape, Option<Members<'tree>>) {
+fn describe<'tree>(site: &Site<'_, 'tree>) -> Option<Described<'tree>> {
     let node = site.node;
     let attributes: Vec<String> = (site.leading.iter().chain([&node]))
         .filter(|node| matches!(node.kind(), "attribute_item" | "inner_attribute_item"))
@@ -73,16 +72,15 @@ fn describe<'tree>(site: &Site<'_, 'tree>) -> (Shape, Option<Members<'tree>>) {
         _ => named(site, &attributes).unwrap_or_default(),
     };
     shape.conditions = attributes.iter().filter_map(|attribute| condition(attribute)).collect();
-    shape.restricts_tests = shape.conditions.iter().any(|condition| condition != "cfg:test");
-    shape.skips_tests = attributes.iter().any(|attribute| ignores(attribute))
+    shape.testing.conditions = shape.conditions.clone();
+    shape.testing.conditions.retain(|condition| condition != "cfg:test");
+    shape.testing.governs_siblings = shape.role == Role::Prologue;
+    shape.testing.skips = attributes.iter().any(|attribute| ignores(attribute))
         || shape.conditions.iter().any(|condition| NEVER.contains(&condition.as_str()));
-    (shape, members)
+    Some((shape, members))
 }
 
-fn named<'tree>(
-    site: &Site<'_, 'tree>,
-    attributes: &[String],
-) -> Option<(Shape, Option<Members<'tree>>)> {
+fn named<'tree>(site: &Site<'_, 'tree>, attributes: &[String]) -> Option<Described<'tree>> {
     let node = site.node;
     let &(_, role, kind, signature_end) = NAMED.iter().find(|row| row.0 == node.kind())?;
     let name = site.compact(site.field("name")?);
@@ -105,15 +103,17 @@ fn named<'tree>(
         }
         _ => None,
     });
-    let shape = Shape {
+    let mut shape = Shape {
         role,
         kind,
         binds: Some(name.clone()),
         name,
         signature: node.start_byte()..signature_end.map_or(node.end_byte(), |end| end.start_byte()),
-        test_body: test_body.map(|body| body.byte_range()),
         ..Shape::default()
     };
+    shape.testing.body = test_body.map(|body| body.byte_range());
+    // The signature of a type already spans its members.
+    shape.signature = if role == Role::Member { 0..0 } else { shape.signature };
     Some((shape, members))
 }
 
@@ -123,7 +123,7 @@ fn has_fixed_layout(list: Node<'_>, attributes: &[String]) -> bool {
         || list.children(&mut list.walk()).any(|item| item.child_by_field_name("value").is_some())
 }
 
-fn extension<'tree>(site: &Site<'_, 'tree>) -> (Shape, Option<Members<'tree>>) {
+fn extension<'tree>(site: &Site<'_, 'tree>) -> Described<'tree> {
     let target = site.field("type");
     let name = target.map(|target| site.compact(innermost_name(target))).unwrap_or_default();
     let implemented = site.field("trait").map(|node| {
@@ -172,7 +172,7 @@ fn is_whole_type(site: &Site<'_, '_>, target: Node<'_>) -> bool {
         .all(|argument| argument.kind() == "lifetime" || declared.contains(site.text(argument)))
 }
 
-fn import<'tree>(site: &Site<'_, 'tree>, clause: Node<'tree>) -> (Shape, Option<Members<'tree>>) {
+fn import<'tree>(site: &Site<'_, 'tree>, clause: Node<'tree>) -> Described<'tree> {
     let list = match clause.kind() {
         "use_list" => Some(clause),
         _ => clause.child_by_field_name("list"),

@@ -2,15 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::languages::Role;
+use crate::languages::{Order, Role};
 use crate::outline::Item;
 
 /// What an item is called, as opposed to what it says.
-pub(super) type Identity<'a> = (Role, Option<&'a str>, &'a str, &'a str, &'a [String]);
+pub(super) type Identity<'a> = (Role, &'a [String], &'a str, &'a str, &'a [String]);
 
 pub(super) fn identity(item: &Item) -> Identity<'_> {
     let shape = &item.shape;
-    (shape.role, shape.owner.as_deref(), &shape.name, &shape.overload, &shape.conditions)
+    let name = if is_group(item) { shape.kind } else { &shape.name };
+    (shape.role, &shape.owner, name, &shape.overload, &shape.conditions)
+}
+
+/// Whether an item only brackets others, as `const (…)` does in Go.
+fn is_group(item: &Item) -> bool {
+    item.role() == Role::Extension && item.shape.name.is_empty()
 }
 
 /// An item and the text of its file.
@@ -47,7 +53,13 @@ pub(super) fn with_base(base: &[Located<'_>], side: &[Located<'_>]) -> BTreeMap<
             let shape = &located.item.shape;
             // The overload of an extension says what its members mean.
             let overload = (shape.role == Role::Extension).then(|| shape.overload.clone());
-            let key = (*place, shape.role, shape.owner.clone(), shape.name.clone(), overload);
+            let key = (
+                *place,
+                shape.role,
+                shape.owner.clone(),
+                identity(located.item).2.to_owned(),
+                overload,
+            );
             (shape.role != Role::Import).then_some(key)
         };
         items.iter().zip(places).map(key).collect()
@@ -58,7 +70,16 @@ pub(super) fn with_base(base: &[Located<'_>], side: &[Located<'_>]) -> BTreeMap<
 
 /// For indices of `theirs`, the index in `ours` of the same addition.
 pub(super) fn additions(ours: &[Located<'_>], theirs: &[Located<'_>]) -> BTreeMap<usize, usize> {
-    by_name(ours, theirs).0
+    let mut pairs = by_name(ours, theirs).0;
+    // Two new groups that cannot be joined are two additions. What both hold is then a duplicate.
+    pairs.retain(|their_index, our_index| {
+        let (Some(ours), Some(theirs)) = (ours.get(*our_index), theirs.get(*their_index)) else {
+            return false;
+        };
+        let is_open = ours.item.list.as_ref().is_some_and(|list| list.order == Order::Open);
+        !is_group(ours.item) || is_open || ours.content() == theirs.content()
+    });
+    pairs
 }
 
 fn by_name<'a>(left: &[Located<'a>], right: &[Located<'a>]) -> Pairs {

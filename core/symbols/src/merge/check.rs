@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ledger::{Address, Ledger};
+use super::ledger::{Address, Ledger, Unit};
 use super::three::Three;
-use super::{imports, lines, owners};
+use super::{imports, layout, lines, names, owners};
 use crate::languages::Role;
 use crate::outline::{Item, Outline};
 use crate::{FILE, IMPORTS};
@@ -30,8 +30,9 @@ pub(super) fn doubts<'a>(
     check.edits_are_present(method);
     if method == Method::Structure {
         check.statements_merge_by_lines();
+        check.no_addition_is_kept_in_two_spellings();
         check.no_word_is_lost_or_repeated();
-        check.no_new_use_of_a_removed_name();
+        check.names.extend(names::doubts(versions, &result));
         if !imports::are_merged(versions.map(|ledger| ledger.outline), result.outline) {
             check.names.insert(IMPORTS.to_owned());
         }
@@ -93,7 +94,14 @@ impl<'a> Check<'_, 'a> {
             let merged = result.units.get(address).map(|unit| &unit.texts);
             let is_right = match found.resolve() {
                 _ if has_rename && found.transpose().is_none() => true,
+                // What one side changed may have taken in the code that the other side edited.
+                Some(expected)
+                    if has_rename && method == Method::Lines && expected != found.base =>
+                {
+                    true
+                }
                 Some(expected) => merged == expected,
+                None if merged.is_none() => was_deleted_and_reformatted(versions, address),
                 None => merged.is_some_and(|merged| {
                     let join = |texts: &BTreeSet<[&str; 3]>| {
                         texts.iter().flatten().copied().collect::<Vec<_>>().join("\n")
@@ -105,11 +113,41 @@ impl<'a> Check<'_, 'a> {
             };
             let mut holders = ledgers.iter().zip(&mut missing).filter(|_| !is_right);
             holders.find_map(|(ledger, ranges)| {
-                ledger.units.get(address).map(|unit| ranges.push(unit.offset..unit.offset + 1))
+                ledger
+                    .units
+                    .get(address)
+                    .map(|unit| ranges.push(unit.first.content.start..unit.first.content.start + 1))
             });
         }
         for (ledger, ranges) in ledgers.into_iter().zip(missing) {
             self.names.extend(owners(ledger.outline, ranges));
+        }
+    }
+
+    /// Two additions that differ only in case are one, which a side has renamed since.
+    fn no_addition_is_kept_in_two_spellings(&mut self) {
+        let Three { base, ours, theirs } = self.versions;
+        let added = |side: &Ledger<'a>, other: &Ledger<'a>| -> BTreeMap<_, usize> {
+            let is_new =
+                |address| !base.units.contains_key(address) && !other.units.contains_key(address);
+            let units = self
+                .result
+                .units
+                .iter()
+                .filter(|(address, _)| side.units.contains_key(*address) && is_new(*address));
+            let spelling = |(address, unit): (&Address<'a>, &Unit<'a>)| {
+                let parent = address.split_last().map(|(_, parent)| parent.to_vec());
+                (
+                    (parent, self.result.outline.text(unit.first.span()).to_lowercase()),
+                    unit.first.content.start,
+                )
+            };
+            units.filter(|(_, unit)| unit.first.role() == Role::Definition).map(spelling).collect()
+        };
+        let (ours, theirs) = (added(ours, theirs), added(theirs, ours));
+        for (spelling, offset) in ours {
+            self.in_result
+                .extend(theirs.get(&spelling).into_iter().flat_map(|twin| [offset, *twin]));
         }
     }
 
@@ -148,40 +186,14 @@ impl<'a> Check<'_, 'a> {
             self.names.insert(FILE.to_owned());
         }
     }
+}
 
-    fn no_new_use_of_a_removed_name(&mut self) {
-        let Three { base, ours, theirs } = self.versions;
-        let declared_in_base = declarations(base);
-        for (remover, other) in [(ours, theirs), (theirs, ours)] {
-            // A name that only moved, or whose key changed, is declared as often as before.
-            let declared = declarations(remover);
-            let removed: BTreeSet<&str> = (base.bindings.keys())
-                .filter(|binding| {
-                    !binding.is_extension && !self.result.bindings.contains_key(binding)
-                })
-                .map(|binding| binding.name)
-                .filter(|name| count(&declared, name) < count(&declared_in_base, name))
-                .collect();
-            if removed.is_empty() {
-                continue;
-            }
-            let [in_base, in_remover, in_other, in_result] =
-                [base, remover, other, self.result].map(|ledger| uses(ledger, &removed));
-            for (name, (used, offsets)) in in_result {
-                let used_in = |uses: &Uses<'_>| uses.get(name).map_or(0, |(used, _)| *used);
-                if used > used_in(&in_remover)
-                    || (used > 0 && used_in(&in_other) > used_in(&in_base))
-                {
-                    self.in_result.extend(offsets);
-                    let gone = base.bindings.iter().filter(|(binding, _)| binding.name == name);
-                    let gone = gone.flat_map(|(_, all)| all).map(|d| d.offset..d.offset + 1);
-                    self.names.extend(owners(base.outline, gone.collect()));
-                    // One name is enough to refuse, and each costs a pass over the file.
-                    return;
-                }
-            }
-        }
-    }
+fn was_deleted_and_reformatted<'a>(versions: Three<&Ledger<'a>>, address: &Address<'a>) -> bool {
+    let found = versions.map(|ledger| Some((ledger.outline, ledger.units.get(address)?.first)));
+    found
+        .base
+        .zip(found.ours.xor(found.theirs))
+        .is_some_and(|(old, new)| layout::is_same_item(old, new))
 }
 
 /// Whether two edits of one item neither repeat a line that both added, nor have one side start
@@ -202,15 +214,15 @@ fn edits_are_independent(texts: Three<&str>, merged: &str) -> bool {
     !repeats && !revives
 }
 
-type Counts<'a> = BTreeMap<&'a str, usize>;
+pub(super) type Counts<'a> = BTreeMap<&'a str, usize>;
 
-fn tally<'a>(all: impl Iterator<Item = &'a str>) -> Counts<'a> {
+pub(super) fn tally<'a>(all: impl Iterator<Item = &'a str>) -> Counts<'a> {
     let mut counts = Counts::new();
     all.for_each(|text| *counts.entry(text).or_default() += 1);
     counts
 }
 
-fn count(counts: &Counts<'_>, text: &str) -> usize {
+pub(super) fn count(counts: &Counts<'_>, text: &str) -> usize {
     counts.get(text).copied().unwrap_or(0)
 }
 
@@ -232,25 +244,4 @@ fn words_outside_imports<'a>(outline: &Outline<'a>) -> Counts<'a> {
     }
     texts.push(outline.text(start..outline.root.content.end));
     tally(texts.into_iter().flat_map(words))
-}
-
-fn declarations<'a>(ledger: &Ledger<'a>) -> Counts<'a> {
-    let named = ledger.bindings.iter().filter(|(binding, _)| !binding.is_extension);
-    tally(named.flat_map(|(binding, all)| all.iter().map(|_| binding.name)))
-}
-
-/// For each name, how often it occurs other than to be declared, and everywhere that it occurs.
-type Uses<'a> = BTreeMap<&'a str, (usize, Vec<usize>)>;
-
-fn uses<'a>(ledger: &Ledger<'a>, names: &BTreeSet<&str>) -> Uses<'a> {
-    let declared = declarations(ledger);
-    let mut uses = Uses::new();
-    for (offset, name) in ledger.outline.syntax.identifiers() {
-        if names.contains(name) {
-            let (used, offsets) = uses.entry(name).or_default();
-            offsets.push(offset);
-            *used = offsets.len().saturating_sub(count(&declared, name));
-        }
-    }
-    uses
 }

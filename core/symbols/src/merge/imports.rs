@@ -36,6 +36,9 @@ impl<'a> Import<'a> {
 fn visit<'a>(item: &'a Item, outer: &Import<'a>, found: &mut impl FnMut(Import<'a>, &'a Item)) {
     if item.list.is_some() {
         let inner = outer.entering(item);
+        if let Some(name) = item.shape.binds.as_ref().filter(|_| item.role() == Role::Import) {
+            found(Import { path: format!("{}={name}", inner.path), ..inner.clone() }, item);
+        }
         item.children().iter().for_each(|child| visit(child, &inner, found));
     } else if item.role() == Role::Import {
         found(outer.entering(item), item);
@@ -65,8 +68,19 @@ pub(super) fn are_merged(outlines: Three<&Outline<'_>>, result: &Outline<'_>) ->
     wanted(outlines) == counts(result)
 }
 
+/// Whether a group of imports lost names and gained none, so that it can go with the rest.
+pub(super) fn has_only_shrunk(old: &Item, new: &Item) -> bool {
+    let [old_set, new_set] = [old, new].map(|group| {
+        let mut set = BTreeSet::new();
+        visit(group, &Import::default(), &mut |import, _| set.extend([import]));
+        set
+    });
+    old.role() == Role::Import && new_set.len() < old_set.len() && new_set.is_subset(&old_set)
+}
+
 /// Whether a group of imports that one side edited can stay, though the list `deleter` dropped it.
-/// It cannot if its names now come from elsewhere, since the module has probably moved.
+/// It cannot if its names now come from elsewhere or in another way: the module has probably
+/// moved, or its visibility changed, and the new names would be left behind.
 pub(super) fn group_outlives_deletion(group: &Item, deleter: &[Located<'_>]) -> bool {
     if group.role() != Role::Import || group.list.is_none() {
         return false;
@@ -76,8 +90,14 @@ pub(super) fn group_outlives_deletion(group: &Item, deleter: &[Located<'_>]) -> 
     let mut has_moved = false;
     for located in deleter.iter().filter(|located| located.item.role() == Role::Import) {
         visit(located.item, &Import::default(), &mut |import, item| {
-            has_moved |= item.shape.binds.as_ref().is_some_and(|name| names.contains(name))
-                && !import.path.starts_with(&group.shape.name);
+            let is_alike = import.path.starts_with(&group.shape.name);
+            has_moved |= match &item.shape.binds {
+                Some(name) => {
+                    names.contains(name)
+                        && (!is_alike || located.item.shape.overload != group.shape.overload)
+                }
+                None => is_alike && import.path.ends_with('*'),
+            };
         });
     }
     !has_moved
@@ -111,11 +131,10 @@ pub(super) fn prune(outlines: Three<&Outline<'_>>, result: &Outline<'_>) -> Opti
 }
 
 fn is_surplus(item: &Item, surplus: &BTreeSet<usize>) -> bool {
+    let is_only_a_group = item.shape.binds.is_none() && !item.children().is_empty();
     item.role() == Role::Import
-        && match item.children() {
-            [] => surplus.contains(&item.content.start),
-            children => children.iter().all(|child| is_surplus(child, surplus)),
-        }
+        && (is_only_a_group || surplus.contains(&item.content.start))
+        && item.children().iter().all(|child| is_surplus(child, surplus))
 }
 
 fn cut(parent: &Item, surplus: &BTreeSet<usize>, cuts: &mut Vec<Range<usize>>) {

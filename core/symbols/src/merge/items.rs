@@ -6,18 +6,19 @@ use super::align::Located;
 use super::draft::Draft;
 use super::order::{self, Entry};
 use super::three::Three;
-use super::{imports, lines, spacing};
+use super::{imports, layout, lines, spacing};
 use crate::languages::{Order, Role};
 use crate::outline::{Item, List, Outline};
 
 pub(super) fn merge(outlines: Three<&Outline<'_>>) -> Draft {
     let sources = outlines.map(|outline| outline.syntax.source);
-    let mut merger = Merger { sources, draft: Draft::default() };
+    let mut merger = Merger { outlines, sources, draft: Draft::default() };
     merger.content(Some(&outlines.base.root), &outlines.ours.root, &outlines.theirs.root);
     merger.draft
 }
 
 struct Merger<'a> {
+    outlines: Three<&'a Outline<'a>>,
     sources: Three<&'a str>,
     draft: Draft,
 }
@@ -57,11 +58,8 @@ impl<'a> Merger<'a> {
         if whole_lines.is_some() {
             self.draft.unindent();
         }
-        lines::merge(
-            self.sources.map(str::as_bytes),
-            whole_lines.unwrap_or(ranges),
-            &mut self.draft,
-        );
+        let files = self.outlines.map(|outline| &outline.syntax);
+        lines::merge_parsed(files, whole_lines.unwrap_or(ranges), &mut self.draft);
     }
 
     fn content(&mut self, base: Option<&'a Item>, ours: &'a Item, theirs: &'a Item) {
@@ -89,8 +87,22 @@ impl<'a> Merger<'a> {
                 self.list(lists, items, entries);
                 self.text(part(Item::tail));
             }
-            None => self.text(whole),
+            None => match base.and_then(|base| self.despite_layout(Three { base, ours, theirs })) {
+                Some(text) => self.draft.push(text),
+                None => self.text(whole),
+            },
         }
+    }
+
+    /// One side's version of an item, if the other only reformatted it and their lines collide.
+    fn despite_layout(&self, items: Three<&Item>) -> Option<&'a str> {
+        let Three { base, ours, theirs } = self.outlines.zip(items);
+        let (_, (outline, item)) = [(theirs, ours), (ours, theirs)]
+            .into_iter()
+            .find(|(side, _)| layout::is_same_item(base, *side))?;
+        let mut trial = Self { draft: Draft::default(), ..*self };
+        trial.text(items.map(|item| item.content.clone()));
+        trial.draft.clean().is_none().then(|| outline.text(item.content.clone()))
     }
 
     fn list(
@@ -99,11 +111,13 @@ impl<'a> Merger<'a> {
         items: Three<&[Located<'a>]>,
         entries: Vec<Entry>,
     ) {
-        let kept: Vec<(Entry, Fate<'a>)> =
-            entries.into_iter().filter_map(|entry| Some((entry, fate(items, entry)?))).collect();
+        let kept: Vec<(Entry, Fate<'a>)> = entries
+            .into_iter()
+            .filter_map(|entry| Some((entry, fate(self.outlines, items, entry)?)))
+            .collect();
         let takes_separator = |entry: Entry| {
             let mut versions = versions(items, entry).into_array().into_iter().flatten();
-            versions.any(|located| located.item.role() != Role::Comment)
+            versions.any(|located| located.item.takes_separator())
         };
         let separator = lists.ours.and_then(|list| list.separator).unwrap_or_default();
         let last_separated = kept.iter().rposition(|(entry, _)| takes_separator(*entry));
@@ -159,7 +173,11 @@ fn can_merge_by_items(
         });
         base == ours && base == theirs
     };
-    is_order_free && (all.iter().flatten().all(|list| !list.has_error) || has_same_statements())
+    let has_names = (items.into_array().into_iter().flatten())
+        .any(|located| !matches!(located.item.role(), Role::Statement | Role::Comment));
+    is_order_free
+        && has_names
+        && (all.iter().flatten().all(|list| !list.has_error) || has_same_statements())
 }
 
 fn versions<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Three<Option<Located<'a>>> {
@@ -167,7 +185,11 @@ fn versions<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Three<Option<Loca
 }
 
 /// `None` if the item is deleted.
-fn fate<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Option<Fate<'a>> {
+fn fate<'a>(
+    outlines: Three<&Outline<'_>>,
+    items: Three<&[Located<'a>]>,
+    entry: Entry,
+) -> Option<Fate<'a>> {
     let Three { base, ours, theirs } = versions(items, entry);
     if let (Some(ours), Some(theirs)) = (ours, theirs) {
         let base = base.map(|base| base.item);
@@ -175,10 +197,16 @@ fn fate<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Option<Fate<'a>> {
     }
     let survivor = ours.or(theirs)?;
     let Some(base) = base else { return Some(Fate::Keep(survivor)) };
-    if (base.content(), base.trailer()) == (survivor.content(), survivor.trailer()) {
+    let outline = if ours.is_some() { outlines.ours } else { outlines.theirs };
+    if (base.content(), base.trailer()) == (survivor.content(), survivor.trailer())
+        || layout::is_same_item((outlines.base, base.item), (outline, survivor.item))
+    {
         return None;
     }
     let deleter = if ours.is_some() { items.theirs } else { items.ours };
+    if imports::has_only_shrunk(base.item, survivor.item) {
+        return None;
+    }
     if imports::group_outlives_deletion(base.item, deleter) {
         return Some(Fate::Keep(survivor));
     }

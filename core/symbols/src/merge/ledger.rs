@@ -1,6 +1,7 @@
 //! What one version of a file holds, in the terms that the checks of a merge compare.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::align::{Identity, identity};
 use crate::languages::Role;
@@ -22,13 +23,16 @@ pub(super) struct Binding<'a> {
 pub(super) struct Declaration<'a> {
     conditions: Vec<&'a str>,
     pub offset: usize,
+    pub is_import: bool,
+    /// Where the name is first written in this, it is declared and not used.
+    pub code: Range<usize>,
 }
 
 /// The named items at one address.
 pub(super) struct Unit<'a> {
     /// Their head, tail and trailer: all but their children.
     pub texts: BTreeSet<[&'a str; 3]>,
-    pub offset: usize,
+    pub first: &'a Item,
 }
 
 pub(super) struct Ledger<'a> {
@@ -47,6 +51,19 @@ struct Context<'a> {
     scope: Vec<&'a str>,
     overloads: Vec<&'a str>,
     conditions: Vec<&'a str>,
+}
+
+impl<'a> Context<'a> {
+    /// A binding by `item` in this place, still without its name.
+    fn binding(&self, item: &Item) -> Binding<'a> {
+        Binding {
+            name: "",
+            scope: self.scope.clone(),
+            overloads: self.overloads.clone(),
+            is_member: item.role() == Role::Member,
+            is_extension: item.role() == Role::Extension,
+        }
+    }
 }
 
 impl<'a> Ledger<'a> {
@@ -86,24 +103,30 @@ impl<'a> Ledger<'a> {
     fn named(&mut self, item: &'a Item, mut context: Context<'a>) {
         let (shape, offset) = (&item.shape, item.content.start);
         context.conditions.extend(shape.conditions.iter().map(String::as_str));
-        context.scope.extend(shape.owner.as_deref());
+        if let Some((name, rest)) = shape.owner.split_first().filter(|_| shape.declares_owner) {
+            let binding = Binding { name, ..context.binding(item) };
+            let conditions = rest.iter().chain([&shape.name]).map(String::as_str).collect();
+            let declaration = Declaration { conditions, offset, is_import: false, code: 0..0 };
+            self.bindings.entry(binding).or_default().push(declaration);
+        }
+        context.scope.extend(shape.owner.iter().map(String::as_str));
         if item.role() != Role::Import {
             context.overloads.extend(Some(shape.overload.as_str()).filter(|key| !key.is_empty()));
             context.address.push(identity(item));
             let unit = self.units.entry(context.address.clone());
             let texts = [item.head(), item.tail(), item.trailer.clone()];
             let texts = texts.map(|range| self.outline.text(range));
-            unit.or_insert(Unit { texts: BTreeSet::new(), offset }).texts.insert(texts);
+            unit.or_insert(Unit { texts: BTreeSet::new(), first: item }).texts.insert(texts);
         }
         if let Some(name) = &shape.binds {
-            let binding = Binding {
-                name,
-                scope: context.scope.clone(),
-                overloads: context.overloads.clone(),
-                is_member: item.role() == Role::Member,
-                is_extension: item.role() == Role::Extension,
+            let binding = Binding { name, ..context.binding(item) };
+            let code = item.code_start..item.content.end;
+            let declaration = Declaration {
+                conditions: context.conditions.clone(),
+                offset,
+                is_import: item.role() == Role::Import,
+                code,
             };
-            let declaration = Declaration { conditions: context.conditions.clone(), offset };
             self.bindings.entry(binding).or_default().push(declaration);
         }
         if item.role() != Role::Import && !shape.name.is_empty() {

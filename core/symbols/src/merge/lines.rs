@@ -1,67 +1,149 @@
-//! The three-way merge by lines. As in Git, changes that touch each other conflict.
+//! The three-way merge by lines.
 
-use std::iter::Peekable;
 use std::ops::Range;
-use std::vec::IntoIter;
 
 use super::draft::{Draft, slice};
+use super::layout;
 use super::three::Three;
 use crate::diff::{Hunk, hunks, lines};
+use crate::languages::Layout;
+use crate::syntax::Syntax;
 
+/// As in Git, changes that touch each other conflict.
 pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
     let mut draft = Draft::default();
-    merge(files, files.map(|file| 0..file.len()), &mut draft);
+    let ranges = files.map(|file| 0..file.len());
+    merge(files, ranges, false, &mut draft, |region| region.bytes.resolve());
     draft
 }
 
-/// Appends the merge of one range of each file to `draft`.
-pub(super) fn merge(files: Three<&[u8]>, ranges: Three<Range<usize>>, draft: &mut Draft) {
-    merge_unless(files, ranges, draft, |_| false);
+/// Appends the merge of one range of each file to `draft`. In code, changes may touch if their
+/// order is plain, and a change of layout gives way.
+pub(super) fn merge_parsed(
+    files: Three<&Syntax<'_>>,
+    ranges: Three<Range<usize>>,
+    draft: &mut Draft,
+) {
+    let may_touch = files.base.language.layout != Layout::Exact;
+    merge(files.map(|file| file.source.as_bytes()), ranges, may_touch, draft, |region| {
+        let Three { base, ours, theirs } = files.zip(region.offsets.clone());
+        let same = layout::are_same_lines;
+        (region.bytes.resolve())
+            .or_else(|| (same(&base, &theirs) || same(&ours, &theirs)).then_some(region.bytes.ours))
+            .or_else(|| same(&base, &ours).then_some(region.bytes.theirs))
+    });
 }
 
 /// A merge in which each change that `is_suspect`, given its bytes in our file and in theirs, is a
 /// conflict too. If that makes no conflict, every difference between the sides is one.
 pub(super) fn refuse(files: Three<&[u8]>, is_suspect: impl Fn([Range<usize>; 2]) -> bool) -> Draft {
     let mut draft = Draft::default();
-    merge_unless(files, files.map(|file| 0..file.len()), &mut draft, is_suspect);
+    merge(files, files.map(|file| 0..file.len()), false, &mut draft, |region| {
+        let Region { bytes, offsets } = region;
+        bytes
+            .resolve()
+            .filter(|_| bytes.ours == bytes.theirs || !is_suspect([offsets.ours, offsets.theirs]))
+    });
     if draft.conflicts.is_empty() { contrast(files) } else { draft }
 }
 
-fn merge_unless(
-    files: Three<&[u8]>,
+/// Lines that one side or both changed.
+struct Region<'a> {
+    bytes: Three<&'a [u8]>,
+    offsets: Three<Range<usize>>,
+}
+
+fn merge<'a>(
+    files: Three<&'a [u8]>,
     ranges: Three<Range<usize>>,
+    may_touch: bool,
     draft: &mut Draft,
-    is_suspect: impl Fn([Range<usize>; 2]) -> bool,
+    settle: impl Fn(Region<'a>) -> Option<&'a [u8]>,
 ) {
-    let Three { base, ours, theirs } =
-        files.zip(ranges).map(|(file, range)| Text::new(file, range));
-    let mut sides = [&ours, &theirs].map(|side| Changes {
-        hunks: hunks(&base.lines, &side.lines).into_iter().peekable(),
-        base_end: 0,
-        side_end: 0,
-    });
-    let mut done = 0;
-    while let Some(start) = sides.iter_mut().filter_map(Changes::next_start).min() {
-        let [our_start, their_start] = sides.each_ref().map(|side| side.line_at(start));
-        let mut end = start;
-        while let Some(reached) = sides.iter_mut().find_map(|side| side.take_touching(end)) {
-            end = end.max(reached);
+    let texts = files.zip(ranges).map(|(file, range)| Text::new(file, range));
+    let Three { base, ours, theirs } = texts.as_ref();
+    let mut changes = Change::all(base, ours, true, may_touch);
+    changes.extend(Change::all(base, theirs, false, may_touch));
+    changes.sort_by_key(|change| (change.hunk.old.start, change.hunk.old.end));
+    let mut changes = changes.iter().peekable();
+    // The line that each version has been merged up to.
+    let mut done = Three { base: 0, ours: 0, theirs: 0 };
+    while let Some(first) = changes.next() {
+        let start = done.map(|line| line + (first.hunk.old.start - done.base));
+        let mut group = vec![first];
+        let mut end = first.hunk.old.end;
+        while let Some(next) = changes.next_if(|next| next.collides_with(&group, end)) {
+            end = end.max(next.hunk.old.end);
+            group.push(next);
         }
-        let [our_end, their_end] = sides.each_ref().map(|side| side.line_at(end));
-        draft.push(base.bytes(done..start));
-        let region = Three {
-            base: base.bytes(start..end),
-            ours: ours.bytes(our_start..our_end),
-            theirs: theirs.bytes(their_start..their_end),
+        let end_in = |is_ours, start| match group.iter().rfind(|change| change.is_ours == is_ours) {
+            Some(last) => last.hunk.new.end + (end - last.hunk.old.end),
+            None => start + (end - first.hunk.old.start),
         };
-        let offsets = [ours.offsets(our_start..our_end), theirs.offsets(their_start..their_end)];
-        match region.resolve().filter(|_| region.ours == region.theirs || !is_suspect(offsets)) {
+        draft.push(base.bytes(done.base..start.base));
+        done = Three {
+            base: end,
+            ours: end_in(true, start.ours),
+            theirs: end_in(false, start.theirs),
+        };
+        let spans = texts.as_ref().zip(start.zip(done).map(|(start, end)| start..end));
+        let region = Region {
+            bytes: spans.clone().map(|(text, lines)| text.bytes(lines)),
+            offsets: spans.map(|(text, lines)| text.offsets(lines)),
+        };
+        match settle(region) {
             Some(bytes) => draft.push(bytes),
-            None => conflict(&ours, our_start..our_end, &theirs, their_start..their_end, draft),
+            None => conflict(ours, start.ours..done.ours, theirs, start.theirs..done.theirs, draft),
         }
-        done = end;
     }
-    draft.push(base.bytes(done..base.lines.len()));
+    draft.push(base.bytes(done.base..base.lines.len()));
+}
+
+/// One side's hunk.
+struct Change {
+    hunk: Hunk,
+    is_ours: bool,
+    /// Whether its first line is an edit of the old first line, so that it puts nothing above.
+    keeps_start: bool,
+    /// The same for its last line.
+    keeps_end: bool,
+}
+
+impl Change {
+    fn all(base: &Text<'_>, side: &Text<'_>, is_ours: bool, may_touch: bool) -> Vec<Self> {
+        let change = |hunk: Hunk| {
+            let (old, new) =
+                (slice(&base.lines, hunk.old.clone()), slice(&side.lines, hunk.new.clone()));
+            let keeps = |old: Option<&&[u8]>, new: Option<&&[u8]>| {
+                may_touch && old.zip(new).is_some_and(|(old, new)| is_edit_of(old, new))
+            };
+            let (keeps_start, keeps_end) =
+                (keeps(old.first(), new.first()), keeps(old.last(), new.last()));
+            Self { hunk, is_ours, keeps_start, keeps_end }
+        };
+        hunks(&base.lines, &side.lines).into_iter().map(change).collect()
+    }
+
+    /// Whether it overlaps `group`, which ends at line `end`, or both may put lines where they meet.
+    fn collides_with(&self, group: &[&Self], end: usize) -> bool {
+        let mut touching = ([true, false].into_iter())
+            .filter_map(|is_ours| group.iter().rfind(|change| change.is_ours == is_ours))
+            .filter(|change| change.hunk.old.end == end);
+        match self.hunk.old.start {
+            start if start == end => !self.keeps_start && touching.any(|change| !change.keeps_end),
+            start => start < end,
+        }
+    }
+}
+
+/// Whether two lines have one indentation, and half of the shorter in common at their ends.
+fn is_edit_of(old: &[u8], new: &[u8]) -> bool {
+    let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+    let is_level = indent(old) == indent(new);
+    let (old, new) = (old.trim_ascii(), new.trim_ascii());
+    let leading = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let trailing = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+    is_level && 2 * (leading + trailing) > old.len().min(new.len())
 }
 
 fn contrast(files: Three<&[u8]>) -> Draft {
@@ -122,30 +204,5 @@ impl<'a> Text<'a> {
 
     fn bytes(&self, lines: Range<usize>) -> &'a [u8] {
         slice(self.file, self.offsets(lines))
-    }
-}
-
-/// One side's hunks, and where the last one taken ended.
-struct Changes {
-    hunks: Peekable<IntoIter<Hunk>>,
-    base_end: usize,
-    side_end: usize,
-}
-
-impl Changes {
-    fn next_start(&mut self) -> Option<usize> {
-        self.hunks.peek().map(|hunk| hunk.old.start)
-    }
-
-    /// Takes the next hunk if it starts by line `end` of the base, and says where it ends.
-    fn take_touching(&mut self, end: usize) -> Option<usize> {
-        let hunk = self.hunks.next_if(|hunk| hunk.old.start <= end)?;
-        (self.base_end, self.side_end) = (hunk.old.end, hunk.new.end);
-        Some(hunk.old.end)
-    }
-
-    /// This side's number for a line of the base that lies after all the hunks taken.
-    fn line_at(&self, base_line: usize) -> usize {
-        self.side_end + (base_line - self.base_end)
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn closing<'a>(sources: Three<&'a str>, lists: Three<Option<&List>>) 
 /// Whether the last item is followed by a separator.
 pub(super) fn ends_with_separator(items: Three<&[Located<'_>]>) -> bool {
     let styles = items.map(|items| {
-        let last = items.iter().rfind(|located| located.item.role() != Role::Comment)?;
+        let last = items.iter().rfind(|located| located.item.takes_separator())?;
         Some(last.item.has_separator())
     });
     choose(styles).unwrap_or(false)

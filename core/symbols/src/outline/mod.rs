@@ -55,10 +55,8 @@ impl<'a> Outline<'a> {
         let marked = syntax.source.starts_with(BYTE_ORDER_MARK);
         let start = if marked { BYTE_ORDER_MARK.len_utf8() } else { 0 };
         let members = Members {
-            node: syntax.root(),
-            range: start..bytes.len(),
-            separator: None,
-            order: Order::Open,
+            nodes: (syntax.language.top)(syntax.root())?,
+            ..Members::within(syntax.root(), start..bytes.len(), Order::Open)
         };
         let mut root = Item::plain(Role::Extension, 0..bytes.len());
         root.list = Some(Reader::read(&syntax, &members, 0)?);
@@ -102,6 +100,12 @@ impl Item {
 
     pub fn span(&self) -> Range<usize> {
         self.content.start..self.trailer.end
+    }
+
+    /// Whether it can be followed by the separator of its list. What closes the constants of a
+    /// Java enum cannot.
+    pub fn takes_separator(&self) -> bool {
+        !matches!(self.role(), Role::Comment | Role::Extension)
     }
 
     pub fn has_separator(&self) -> bool {

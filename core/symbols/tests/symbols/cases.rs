@@ -13,6 +13,22 @@ impl Case {
     }
 }
 
+/// Each `cases/KIND.EXTENSION.txt`, with a path that has its extension.
+#[expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "a test reads its own cases")]
+pub fn files(kind: &str) -> Vec<(&'static str, &'static str)> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/symbols/cases");
+    let mut files = Vec::new();
+    for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let name = file.file_name().into_string().unwrap();
+        if let Some(path) = name.strip_suffix(".txt").filter(|path| path.starts_with(kind)) {
+            let text = std::fs::read_to_string(file.path()).unwrap();
+            files.push((&*path.to_owned().leak(), &*text.leak()));
+        }
+    }
+    files.sort();
+    files
+}
+
 pub fn parse(file: &'static str) -> Vec<Case> {
     let mut cases = Vec::<Case>::new();
     let mut section = "";
@@ -31,16 +47,20 @@ pub fn parse(file: &'static str) -> Vec<Case> {
     cases
 }
 
-/// Runs every case before it fails, and shows each whose outcome is not the expected one.
-pub fn check(file: &'static str, expected_and_actual: impl Fn(&Case) -> (String, String)) {
-    let cases = parse(file);
-    assert!(!cases.is_empty());
-    let failure = |case: &Case| {
-        let (expected, actual) = expected_and_actual(case);
-        (expected != actual).then(|| {
-            format!("=== {}\n--- expected\n{expected}\n--- actual\n{actual}\n", case.title)
-        })
-    };
-    let failures: String = cases.iter().filter_map(failure).collect();
+/// Runs every case of a kind before it fails, and shows each whose outcome is not the expected one.
+pub fn check(kind: &str, expected_and_actual: impl Fn(&str, &Case) -> (String, String)) {
+    let mut failures = String::new();
+    for (path, file) in files(kind) {
+        let cases = parse(file);
+        assert!(!cases.is_empty());
+        for case in cases {
+            let (title, (expected, actual)) = (case.title, expected_and_actual(path, &case));
+            if expected != actual {
+                failures += &format!(
+                    "=== {path}: {title}\n--- expected\n{expected}\n--- actual\n{actual}\n"
+                );
+            }
+        }
+    }
     assert!(failures.is_empty(), "\n{failures}");
 }

@@ -4,9 +4,6 @@ use lonca_symbols::{FileDelta, Test, compare, unified_diff};
 
 use crate::cases;
 
-/// For each language, a path and its cases.
-const CASES: &[(&str, &str)] = &[("lib.rs", include_str!("cases/compare.rs.txt"))];
-
 fn facts(delta: FileDelta) -> String {
     let symbols = |tests: Vec<Test>| tests.into_iter().map(|test| test.symbol).collect();
     let rows: [(&str, BTreeSet<String>); 7] = [
@@ -24,12 +21,10 @@ fn facts(delta: FileDelta) -> String {
 
 #[test]
 fn cases_give_their_facts() {
-    for (path, file) in CASES {
-        cases::check(file, |case| {
-            let [old, new] = ["old", "new"].map(|name| case.section(name).map(str::as_bytes));
-            (case.section("facts").unwrap().to_owned(), facts(compare(path, old, new)))
-        });
-    }
+    cases::check("compare", |path, case| {
+        let [old, new] = ["old", "new"].map(|name| case.section(name).map(str::as_bytes));
+        (case.section("facts").unwrap().to_owned(), facts(compare(path, old, new)))
+    });
 }
 
 #[test]
@@ -54,6 +49,26 @@ fn a_fingerprint_sees_the_body_and_not_its_name_or_layout() {
     let original = fingerprint("#[test] fn a() { check(1, \"x\"); }");
     assert_eq!(original, fingerprint("mod m { #[test] fn b() {\ncheck(\n1,\n\"x\",\n);\n} }"));
     assert_ne!(original, fingerprint("#[test] fn a() { check(1, \"y\"); }"));
+}
+
+#[test]
+fn a_fingerprint_sees_whatever_can_keep_a_moved_test_from_running() {
+    let fingerprint = |path, text: &str| {
+        compare(path, None, Some(text.as_bytes())).tests_added.remove(0).fingerprint
+    };
+    let test = "def test_a():\n    assert f('a\\n')\n";
+    let original = fingerprint("test_a.py", test);
+    assert_eq!(original, fingerprint("more/test_b.py", test));
+    assert_ne!(original, fingerprint("helpers.py", test));
+    assert_ne!(original, fingerprint("test_a.py", &format!("@skipIf(CI, 'slow')\n{test}")));
+    assert_ne!(original, fingerprint("test_a.py", &test.replace("'a", "'b")));
+    assert_ne!(original, fingerprint("test_a.py", "def test_a():\n    pass\n"));
+}
+
+#[test]
+fn a_nul_byte_hides_no_lines() {
+    let delta = compare("a.rs", Some(b"a\nb\n"), Some(b"a\n// \0\nc\nd\n"));
+    assert_eq!((delta.lines_added, delta.lines_removed), (3, 1));
 }
 
 #[test]

@@ -5,3 +5,4 @@ mod compare;
 mod merge;
 mod outline;
 mod properties;
+mod samples;

@@ -4,9 +4,6 @@ use lonca_symbols::{Merged, compare, merge};
 
 use crate::cases::{self, Case};
 
-/// For each language, a path and its cases.
-const CASES: &[(&str, &str)] = &[("lib.rs", include_str!("cases/merge.rs.txt"))];
-
 fn versions(case: &Case) -> [&str; 3] {
     ["base", "ours", "theirs"].map(|name| case.section(name).unwrap_or_default())
 }
@@ -21,22 +18,20 @@ fn conflict(marked: &str, symbol: &str) -> Merged {
 
 /// Checks every case with `convert` applied to its texts.
 fn check_converted(convert: impl Fn(&str) -> String) {
-    for (path, file) in CASES {
-        cases::check(file, |case| {
-            let expected = match case.section("conflict") {
-                Some(symbols) => format!("conflict {}", symbols.trim()),
-                None => convert(case.section("merged").unwrap_or_default()),
-            };
-            let texts = versions(case).map(&convert);
-            let actual = match merge_texts(path, texts.each_ref().map(String::as_str)) {
-                Merged::Clean(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-                Merged::Conflict { symbols, .. } => {
-                    format!("conflict {}", Vec::from_iter(symbols).join(" "))
-                }
-            };
-            (expected, actual)
-        });
-    }
+    cases::check("merge", |path, case| {
+        let expected = match case.section("conflict") {
+            Some(symbols) => format!("conflict {}", symbols.trim()),
+            None => convert(case.section("merged").unwrap_or_default()),
+        };
+        let texts = versions(case).map(&convert);
+        let actual = match merge_texts(path, texts.each_ref().map(String::as_str)) {
+            Merged::Clean(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            Merged::Conflict { symbols, .. } => {
+                format!("conflict {}", Vec::from_iter(symbols).join(" "))
+            }
+        };
+        (expected, actual)
+    });
 }
 
 #[test]
@@ -61,7 +56,7 @@ fn a_byte_order_mark_survives() {
 
 #[test]
 fn conflicts_have_markers_and_every_line_that_a_side_added() {
-    for (path, file) in CASES {
+    for (path, file) in &cases::files("merge") {
         for case in cases::parse(file) {
             let [base, ours, theirs] = versions(&case);
             let Merged::Conflict { marked, .. } = merge_texts(path, [base, ours, theirs]) else {
@@ -69,7 +64,9 @@ fn conflicts_have_markers_and_every_line_that_a_side_added() {
             };
             assert!(compare(path, None, Some(&marked)).adds_conflict_markers, "{}", case.title);
             let marked = String::from_utf8(marked).unwrap();
-            for line in ours.lines().chain(theirs.lines()).filter(|line| !base.contains(line)) {
+            // A separator belongs to the list, and goes where the merged list needs one.
+            let lines = ours.lines().chain(theirs.lines()).map(|line| line.trim_end_matches(','));
+            for line in lines.filter(|line| !base.contains(line)) {
                 assert!(marked.contains(line), "{}: lost {line:?} in\n{marked}", case.title);
             }
         }

@@ -71,3 +71,16 @@ fn references_are_those_of_a_symbols_own_text() {
     assert_eq!(Vec::from_iter(&references["Client.charge"]), ["Receipt", "card", "inline", "send"]);
     assert!(!references["Client"].contains("send"));
 }
+
+#[test]
+fn blocks_nested_past_a_lexers_buffer_leave_the_file_whole() {
+    let stairs = |step: &str| -> String { (0..600).map(|n| " ".repeat(n) + step).collect() };
+    for (path, text) in [
+        ("a.md", format!("# A\n{}", ">".repeat(600))),
+        ("a.md", format!("# A\n{}a", "- ".repeat(600))),
+        ("a.yaml", stairs("a:\n")),
+        ("a.py", stairs("def a():\n")),
+    ] {
+        assert_eq!(symbols(path, text.as_bytes())[0].name, "<file>");
+    }
+}
