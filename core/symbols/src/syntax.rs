@@ -81,16 +81,12 @@ impl<'a> Syntax<'a> {
     /// The identifiers in `range` outside any function, which is called later if at all.
     pub fn identifiers_evaluated(&self, range: &Range<usize>) -> Vec<&'a str> {
         let mut found = Vec::new();
-        let enclosing = self.root().descendant_for_byte_range(range.start, range.end);
-        walk(enclosing.unwrap_or(self.root()), |node, _| {
+        walk_range(self.root(), range, |node, _| {
             let kind = node.kind();
-            let overlaps = node.end_byte() > range.start && node.start_byte() < range.end;
-            if overlaps && matches!(kind, "identifier" | "shorthand_property_identifier") {
+            if matches!(kind, "identifier" | "shorthand_property_identifier") {
                 found.push(self.text(node.byte_range()));
             }
-            let is_deferred =
-                kind == "method_definition" || kind.contains("function") || kind.contains("lambda");
-            overlaps && !is_deferred
+            !(kind == "method_definition" || kind.contains("function") || kind.contains("lambda"))
         });
         found
     }
@@ -100,11 +96,7 @@ impl<'a> Syntax<'a> {
     pub fn essence(&self, range: &Range<usize>) -> String {
         let mut essence = String::new();
         let mut copied = range.start;
-        let enclosing = self.root().descendant_for_byte_range(range.start, range.end);
-        walk(enclosing.unwrap_or(self.root()), |node, _| {
-            if node.end_byte() <= range.start || node.start_byte() >= range.end {
-                return false;
-            }
+        walk_range(self.root(), range, |node, _| {
             let is_comment = node.is_extra() && !node.is_error();
             let is_closing = matches!(node.kind(), ")" | "]" | "}" | ">");
             // Text is copied between these and not by leaves, since a string need not be a leaf.
@@ -161,6 +153,32 @@ pub(crate) fn walk<'tree>(root: Node<'tree>, mut visit: impl FnMut(Node<'tree>, 
     let mut depth = 0;
     loop {
         if visit(cursor.node(), depth) && cursor.goto_first_child() {
+            depth += 1;
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+            depth -= 1;
+        }
+    }
+}
+
+/// Like [`walk`], for the nodes that overlap `range`, and without passing by all the others.
+pub(crate) fn walk_range<'tree>(
+    root: Node<'tree>,
+    range: &Range<usize>,
+    mut visit: impl FnMut(Node<'tree>, usize) -> bool,
+) {
+    let mut cursor = root.walk();
+    let mut depth = 0;
+    while cursor.node().start_byte() < range.end {
+        let node = cursor.node();
+        if node.end_byte() > range.start
+            && visit(node, depth)
+            && cursor.goto_first_child_for_byte(range.start).is_some()
+        {
             depth += 1;
             continue;
         }

@@ -8,6 +8,7 @@ use super::{FileDelta, Version};
 use crate::TOP;
 use crate::outline::Item;
 
+/// More conditions on one test than this count as a single one.
 const CONDITIONS_MAX: usize = 256;
 
 /// A test, with enough about it to be recognised in another place.
@@ -26,14 +27,21 @@ pub struct Test {
 
 /// What a test inherits from the items around it.
 #[derive(Clone, Default)]
-struct Switches<'a> {
+struct Switches {
     skipped: bool,
     focused: bool,
-    conditions: BTreeSet<&'a str>,
+    /// Hashes, since every test keeps a copy.
+    conditions: BTreeSet<[u8; 32]>,
+}
+
+impl Switches {
+    fn hasher(&self) -> Sha256 {
+        self.conditions.iter().fold(Sha256::new(), Sha256::chain_update)
+    }
 }
 
 /// Tests by symbol and by position among that symbol's tests, since a name can be repeated.
-type Found<'a> = BTreeMap<&'a str, Vec<(&'a Item, Switches<'a>)>>;
+type Found<'a> = BTreeMap<&'a str, Vec<(&'a Item, Switches)>>;
 
 pub(super) fn compare(old: Option<&Version<'_>>, new: Option<&Version<'_>>, delta: &mut FileDelta) {
     let (before, after) = (find(old), find(new));
@@ -66,18 +74,19 @@ fn search<'a>(
     version: &'a Version<'a>,
     item: &'a Item,
     symbol: &'a str,
-    mut switches: Switches<'a>,
+    mut switches: Switches,
     found: &mut Found<'a>,
 ) {
     let governing = item.children().iter().filter(|child| child.shape.testing.governs_siblings);
     for testing in governing.chain([item]).map(|item| &item.shape.testing) {
         switches.skipped |= testing.skips;
         switches.focused |= testing.focuses;
-        switches.conditions.extend(testing.conditions.iter().map(String::as_str));
+        switches
+            .conditions
+            .extend(testing.conditions.iter().map(|text| <[u8; 32]>::from(Sha256::digest(text))));
     }
-    // Each test keeps a copy of these, so past a bound they count as one switch that is off.
     if switches.conditions.len() > CONDITIONS_MAX {
-        switches = Switches { skipped: true, ..Switches::default() };
+        switches.conditions = BTreeSet::from([switches.hasher().finalize().into()]);
     }
     for child in item.children().iter().filter(|_| item.defines()) {
         search(version, child, version.names.owner(child, symbol), switches.clone(), found);
@@ -93,13 +102,8 @@ fn only_in(version: &Version<'_>, found: &Found<'_>, other: &Found<'_>) -> Vec<T
         for (item, switches) in twins.iter().skip(other.get(symbol).map_or(0, Vec::len)) {
             let body = item.shape.testing.body.clone().unwrap_or_default();
             let syntax = &version.outline.syntax;
-            let mut hasher = Sha256::new_with_prefix([u8::from(syntax.runs_tests)]);
-            for text in switches.conditions.iter().copied().chain([syntax.essence(&body).as_str()])
-            {
-                hasher.update(text);
-                hasher.update([0]);
-            }
-            let digest = hasher.finalize();
+            let hasher = switches.hasher().chain_update([u8::from(syntax.runs_tests)]);
+            let digest = hasher.chain_update(syntax.essence(&body)).finalize();
             let test = Test {
                 symbol: (*symbol).to_owned(),
                 title: item.shape.name.clone(),

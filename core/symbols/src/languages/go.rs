@@ -176,10 +176,19 @@ fn function(site: &Site<'_, '_>) -> Option<Shape> {
     };
     shape.owner.extend(receiver);
     if let Some(body) = body.filter(|_| is_test) {
+        let parameter = site.field("parameters")?.named_child(0);
+        let runner = parameter
+            .and_then(|first| first.child_by_field_name("name"))
+            .map(|name| site.text(name));
         shape.testing.body = Some(body.byte_range());
         shape.testing.conditions = site.skips_in(body, |node| {
-            let is_skip = node.kind() == "field_identifier" && SKIPS.contains(&site.text(node));
-            is_skip.then(|| "skip:".to_owned())
+            let method = site.text(node.child_by_field_name("field")?);
+            let receiver = site.text(node.child_by_field_name("operand")?);
+            // The `Skip` of a reader is no skip. Subtests mostly call their own parameter `t` too.
+            let is_runner = matches!(receiver, "t" | "tt" | "tb")
+                || receiver.ends_with(".T()")
+                || Some(receiver) == runner;
+            (is_runner && SKIPS.contains(&method)).then(|| "skip:".to_owned())
         });
     }
     Some(shape)

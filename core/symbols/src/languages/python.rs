@@ -22,6 +22,8 @@ const SKIPS: &[&str] = &[
     "skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip", "xfail",
     "expectedFailure",
 ];
+/// What those belong to, as opposed to the `skip` of a query.
+const RUNNERS: &[&str] = &["", "pytest", "mark", "unittest", "case", "self", "cls"];
 /// Words in the header of a class whose fields are its constructor's parameters, in order.
 const POSITIONAL: &[&str] = &["dataclass", "NamedTuple", "attr", "attrs", "define", "frozen"];
 
@@ -40,19 +42,41 @@ fn runs_tests_in(path: &str) -> bool {
     name.starts_with("test") || name.ends_with("_test.py")
 }
 
-/// The grammar accepts a last comma in a list of imports that has no parentheses.
+/// The grammar accepts an empty block, uneven indentation, and a list of imports that goes on
+/// without its parentheses.
 fn faults(root: Node<'_>, source: &str) -> Vec<usize> {
     let mut offsets = Vec::new();
-    walk(root, |node, depth| {
-        if matches!(node.kind(), "import_statement" | "import_from_statement") {
-            let text = source.get(node.byte_range()).unwrap_or_default();
-            let is_torn =
-                text.ends_with(',') || text.lines().rev().skip(1).any(|line| !line.ends_with('\\'));
-            offsets.extend((is_torn && !text.ends_with(')')).then(|| node.start_byte()));
+    walk(root, |node, _| {
+        let kind = node.kind();
+        let is_faulty = match kind {
+            "import_statement" | "import_from_statement" => {
+                let text = source.get(node.byte_range()).unwrap_or_default();
+                let is_torn = text.lines().rev().skip(1).any(|line| !line.ends_with('\\'));
+                text.ends_with(',') || (is_torn && !text.ends_with(')'))
+            }
+            "block" => parts(node).is_empty(),
+            _ => false,
+        };
+        offsets.extend(is_faulty.then(|| node.start_byte()));
+        if matches!(kind, "block" | "module") {
+            offsets.extend(misaligned(node, source));
         }
-        depth == 0 || matches!(node.kind(), "if_statement" | "block")
+        kind != "expression_statement"
     });
     offsets
+}
+
+/// The statements of a block that start a line at another indentation than the first.
+fn misaligned(block: Node<'_>, source: &str) -> Vec<usize> {
+    let indent = |offset: usize| {
+        let before = source.get(..offset)?;
+        let code = before.trim_end_matches([' ', '\t']);
+        code.ends_with('\n').then(|| before.get(code.len()..))?
+    };
+    let mut starts: Vec<usize> = parts(block).iter().map(Node::start_byte).collect();
+    let first = starts.first().and_then(|start| indent(*start)).unwrap_or_default();
+    starts.retain(|start| indent(*start).is_some_and(|own| own != first));
+    starts
 }
 
 fn describe<'tree>(site: &Site<'_, 'tree>) -> Option<Described<'tree>> {
@@ -82,6 +106,7 @@ fn describe<'tree>(site: &Site<'_, 'tree>) -> Option<Described<'tree>> {
 fn statement(site: &Site<'_, '_>) -> Shape {
     let node = site.node;
     let mut shape = Shape { evaluated: node.byte_range(), ..Shape::default() };
+    shape.stays_last = site.text(node).starts_with("if __name__");
     let is_test = |inner: Node<'_>| {
         let name = inner.child_by_field_name("name").map(|name| site.text(name));
         inner.kind() == "function_definition" && name.is_some_and(|name| name.starts_with("test"))
@@ -101,14 +126,23 @@ fn skips<'tree>(site: &Site<'_, 'tree>, code: Node<'tree>) -> Vec<String> {
         return Vec::new();
     }
     site.skips_in(code, |node| {
-        let name = matches!(node.kind(), "identifier").then(|| site.text(node))?;
-        SKIPS.contains(&name).then_some(())?;
-        // The arguments of these say when, and those of the others only why.
+        let (callee, arguments) = match node.kind() {
+            "call" => {
+                (node.child_by_field_name("function")?, node.child_by_field_name("arguments"))
+            }
+            "decorator" | "raise_statement" => (node.named_child(0)?, None),
+            // A mark needs no call, wherever it is written.
+            "attribute" if site.text(node).starts_with("pytest.mark.") => (node, None),
+            _ => return None,
+        };
+        let path = site.text(callee);
+        let (receiver, name) = path.rsplit_once('.').unwrap_or(("", path));
+        // The first argument of these says when, and that of the others only why.
         let is_conditional = matches!(name, "skipif" | "skipIf" | "skipUnless" | "importorskip");
-        let outer = node.parent().filter(|outer| outer.kind() == "attribute");
-        let arguments = outer.unwrap_or(node).next_sibling().filter(|_| is_conditional);
-        let condition = arguments.and_then(|list| parts(list).first().map(|n| site.compact(*n)));
-        Some(format!("{name}:{}", condition.unwrap_or_default()))
+        let condition =
+            arguments.filter(|_| is_conditional).and_then(|list| parts(list).first().copied());
+        (SKIPS.contains(&name) && RUNNERS.contains(&last_segment(receiver)))
+            .then(|| format!("{name}:{}", condition.map(|c| site.compact(c)).unwrap_or_default()))
     })
 }
 
@@ -135,6 +169,10 @@ fn definition<'tree>(site: &Site<'_, 'tree>, node: Node<'tree>) -> Option<Descri
             accessor @ ("setter" | "deleter") => shape.overload = accessor.to_owned(),
             "overload" | "register" => shape.binds = None,
             "fixture" => is_fixture = true,
+            // What projects call their own marks.
+            mark if mark.starts_with("skip_") || mark.starts_with("requires_") => {
+                shape.testing.conditions.push(mark.to_owned());
+            }
             _ => {}
         }
         shape.testing.conditions.extend(skips(site, decorator));

@@ -51,6 +51,8 @@ pub(crate) struct Shape {
     pub signature: Range<usize>,
     /// The code that runs where it stands, and so needs what it names to be defined above it.
     pub evaluated: Range<usize>,
+    /// Whether it starts the program, so that what the other side adds beside it goes above.
+    pub stays_last: bool,
     pub testing: Testing,
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::languages::Layout;
 use crate::outline::{Item, Outline};
-use crate::syntax::{Syntax, walk};
+use crate::syntax::{Syntax, walk_range};
 
 /// Whether two versions of an item have the same syntax tree, tokens and words in comments.
 pub(super) fn is_same_item(old: (&Outline<'_>, &Item), new: (&Outline<'_>, &Item)) -> bool {
@@ -26,10 +26,7 @@ pub(super) fn is_same_item(old: (&Outline<'_>, &Item), new: (&Outline<'_>, &Item
 fn tokens<'a>(syntax: &Syntax<'a>, range: Range<usize>) -> Option<Vec<(usize, u16, Vec<&'a str>)>> {
     let mut tokens = Vec::<(usize, u16, Vec<&str>)>::new();
     let mut has_error = false;
-    walk(syntax.root(), |node, depth| {
-        if node.end_byte() <= range.start || node.start_byte() >= range.end {
-            return false;
-        }
+    walk_range(syntax.root(), &range, |node, depth| {
         has_error |= node.is_error() || node.is_missing();
         let text = syntax.text(node.byte_range());
         let is_leaf = node.child_count() == 0 || node.is_extra() || is_literal(node.kind());
@@ -78,11 +75,10 @@ fn significant(layout: Layout, text: &str) -> Vec<Vec<&str>> {
 /// Whether a string of several lines, in which every space counts, reaches into `range`.
 fn touches_long_literal(syntax: &Syntax<'_>, range: &Range<usize>) -> bool {
     let mut found = false;
-    walk(syntax.root(), |node, _| {
-        let touches = node.start_byte() <= range.end && node.end_byte() >= range.start;
+    walk_range(syntax.root(), &(range.start.saturating_sub(1)..range.end + 1), |node, _| {
         let is_long = node.start_position().row < node.end_position().row;
-        found |= touches && is_long && (is_literal(node.kind()) || node.is_error());
-        touches && is_long && !found
+        found |= is_long && (is_literal(node.kind()) || node.is_error());
+        is_long && !found
     });
     found
 }

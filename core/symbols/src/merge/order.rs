@@ -17,10 +17,11 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         ids.iter().enumerate().map(|(index, id)| (*id, index)).collect()
     });
     let entry = |id: usize| positions.as_ref().map(|positions| positions.get(&id).copied());
-    let role = |id: usize| {
+    let shape = |id: usize| {
         let found = lists.zip(entry(id)).map(|(list, index)| list.get(index?));
-        found.into_array().into_iter().flatten().next().map(|located| located.item.role())
+        found.into_array().into_iter().flatten().next().map(|located| &located.item.shape)
     };
+    let role = |id: usize| shape(id).map(|shape| shape.role);
     let is_anchor = |id: &usize| entry(*id).transpose().is_some();
     let anchors = ids.as_ref().map(|ids| ids.iter().copied().filter(is_anchor).collect::<Vec<_>>());
     // Whatever not all three versions have goes after the last item before it that they all have.
@@ -52,7 +53,7 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         }
         merged.extend(anchor);
         // Prologues and imports stay ahead of the other side's code.
-        let rank = |id| role(id).map(|role| role.min(Role::Definition));
+        let rank = |id| shape(id).map(|shape| (shape.role.min(Role::Definition), shape.stays_last));
         interleave(run, |id| entry(id).ours.is_some(), rank, &mut merged);
     }
     Some(merged.into_iter().map(entry).collect())
