@@ -1,13 +1,15 @@
 //! What to do about each reason. Advice may change between releases, so it stays out of the log.
 
-use lonca_core::{Holding, Op, Reason, Seq};
+use lonca_core::{Op, Reason, Seq, SessionId};
 
-use crate::output::quoted;
+use crate::output::{quoted, words};
 
 /// Advises on the reasons of one entry.
 pub struct Adviser<'a> {
     pub seq: Seq,
     pub op: &'a Op,
+    /// The session that asked, if it is known.
+    pub session: Option<SessionId>,
     /// How to start a command: `lonca`, with `--repo` if the user needed it.
     pub lonca: String,
 }
@@ -44,15 +46,22 @@ impl Adviser<'_> {
             ),
             Reason::ScopePath(path) => format!(
                 "this session may not change it: put it back (`git restore -- {}`, or delete it if it is new), \
-                 or have a human run `lonca session start` with wider --paths",
+                 or have a human resume the workspace with wider --paths",
                 quoted(path.unescaped())
             ),
             Reason::LeaseMissing(symbol) => {
                 format!("`lonca lease acquire {} -i {intent}`", quoted(symbol))
             }
-            Reason::LeaseHeld(Holding { session, .. }) => format!(
-                "work on something else until {session} is done; `lonca status` shows its leases and its waiting change"
-            ),
+            Reason::LeaseHeld(_) | Reason::LeaseReserved(_) => match self.op {
+                Op::LeaseAcquire(request) => {
+                    let wanted = words(request.symbols());
+                    format!(
+                        "wait your turn with `lonca lease acquire {wanted} -i {intent} --wait`, ask with \
+                         `lonca negotiate ask {wanted} -m WHY`, or work on something else"
+                    )
+                }
+                _ => "`lonca status` shows that session's leases and its waiting change".to_owned(),
+            },
             Reason::ConflictMarkers(_) => format!(
                 "settle the conflict between the markers, then `lonca propose -i {intent} --auto`"
             ),
@@ -65,6 +74,10 @@ impl Adviser<'_> {
             Reason::Policy(_) | Reason::PolicyDefaultDeny(_) | Reason::PolicyError(_) => {
                 format!("`lonca explain {seq}` shows the rules and what they saw")
             }
+            Reason::SessionEnded | Reason::SessionExpired | Reason::SessionRevoked => format!(
+                "the edits are kept; a human carries them over with `lonca session start --resume {}`",
+                self.session.map_or("SESSION".to_owned(), |it| it.to_string())
+            ),
             Reason::Omitted(_) => format!("`lonca explain {seq}` lists them all"),
             Reason::Approvals(_) | Reason::ApprovalsLeft(_) => {
                 format!(
@@ -85,9 +98,26 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::WrongActor(_) => {
             "agents ask from their workspace and humans from outside; `lonca status` says where you are"
         }
-        Reason::SessionEnded | Reason::SessionExpired => {
-            "the workspace and its edits are kept; a human runs `lonca session start` for a new session"
+        Reason::RateLimited => "wait a minute; `lonca session list` shows the session's rate",
+        Reason::CapWider(_) => {
+            "a child gets no more than its parent; leave the flag out to give it the same"
         }
+        Reason::TooManySessions => {
+            "end a child that is done with `lonca session end SESSION`, and ask again"
+        }
+        Reason::ScopeSymbol(_) => {
+            "this session may not change it: put it back, or have a human resume the workspace with wider --symbols"
+        }
+        Reason::TooLarge(_) => {
+            "propose it in smaller parts; `lonca session list` shows the session's limits"
+        }
+        Reason::NotAsked(_) => {
+            "that session is not in line for it; `lonca lease list` shows who is"
+        }
+        Reason::UnobservedWrite(_) => {
+            "the file changed outside the agent's own calls, so a human looks at it"
+        }
+        Reason::HeldSession => "the session was started with --hold",
         Reason::OpNotGranted(_) => "`lonca session list --json` shows what the session was granted",
         Reason::RecheckFailed => {
             "things changed while it waited, and it is closed; `lonca status` shows how they stand"

@@ -3,10 +3,13 @@
 use std::env;
 use std::io::{Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use lonca_core::{Line, Name, Op, Outcome, Policy, Record, Seq, State, fold};
+use lonca_core::{Name, Op, Outcome, Policy, Record, Seq, State, fold};
 use lonca_daemon::client::Identity;
-use lonca_daemon::protocol::{GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status};
+use lonca_daemon::protocol::{
+    Enter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status,
+};
 use lonca_daemon::{ErrorKind, Home};
 use serde_json::{Value, json};
 
@@ -18,6 +21,7 @@ use crate::failure::{AtPath, Exit, Failure, Result};
 use crate::humans::Humans;
 use crate::link::Link;
 use crate::output::{Output, listed};
+use crate::presence;
 use crate::workspace::Workspace;
 
 pub struct App {
@@ -26,6 +30,8 @@ pub struct App {
     /// The workspace that the command was run in.
     pub workspace: Option<Workspace>,
     pub global: Global,
+    /// The longest that a command may wait, when it runs as a tool.
+    pub patience: Option<Duration>,
     /// The repository, once it has been worked out.
     repo: Option<Name>,
 }
@@ -55,7 +61,14 @@ impl App {
             }
         }?;
         let repo = marker.map(|marker| marker.repo.clone()).or(global.repo.clone());
-        Ok(Self { output, link: Link::new(home), workspace, global, repo })
+        let mut link = Link::new(home);
+        link.session = marker.map(|it| Enter {
+            repo: it.repo.clone(),
+            session: it.session,
+            token: Some(it.token.clone()),
+        });
+        link.may_start_daemon = marker.is_none_or(|marker| !marker.is_inside);
+        Ok(Self { output, link, workspace, global, patience: None, repo })
     }
 
     /// The repository: the one named, the workspace's, the checkout's, or the only one.
@@ -131,26 +144,18 @@ impl App {
         }
     }
 
-    /// What is live. An agent is not shown the words of a tainted one.
+    /// What is live.
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
-        let mut status = self.link.call(&GetStatus { repo })?;
-        let Some(own) = self.workspace.as_ref().map(|it| it.marker.session) else {
-            return Ok(status);
-        };
-        let is_hidden =
-            |id| id != own && status.sessions.get(&id).is_some_and(|it| it.tainted_by.is_some());
-        for lease in status.leases.values_mut().filter(|lease| is_hidden(lease.session)) {
-            lease.intent = Line::flatten("");
+        self.link.call(&GetStatus { repo, all: false })
+    }
+
+    /// Keeps the workspace's leases while this command waits.
+    pub fn stay_present(&self) {
+        // A tool's process is present already, and outlives the command.
+        if let Some(workspace) = self.workspace.as_ref().filter(|_| self.patience.is_none()) {
+            presence::attend(&self.link, &workspace.marker, false);
         }
-        for request in
-            status.requests.values_mut().filter(|it| it.actor.session().is_some_and(is_hidden))
-        {
-            if let Op::ChangePropose(proposal) = &mut request.op {
-                proposal.intent = Line::flatten("");
-            }
-        }
-        Ok(status)
     }
 
     pub fn submit(&mut self, who: &Identity, op: &Op) -> Result<Receipt> {
@@ -210,7 +215,8 @@ impl App {
 
     pub fn adviser<'a>(&self, seq: Seq, op: &'a Op) -> Adviser<'a> {
         let repo = self.global.repo.as_ref().map(|name| format!(" --repo {name}"));
-        Adviser { seq, op, lonca: format!("lonca{}", repo.unwrap_or_default()) }
+        let session = self.workspace.as_ref().map(|workspace| workspace.marker.session);
+        Adviser { seq, op, session, lonca: format!("lonca{}", repo.unwrap_or_default()) }
     }
 
     /// Hands each record from `first` to `last` to `visit`.

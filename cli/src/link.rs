@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use lonca_daemon::client::Client;
-use lonca_daemon::protocol::Method;
+use lonca_daemon::protocol::{Enter, Method};
 use lonca_daemon::{ErrorKind, Home};
 
 use crate::failure::{AtPath, Exit, Result};
@@ -17,12 +17,40 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct Link {
     pub home: Home,
+    /// The session that every connection enters.
+    pub session: Option<Enter>,
+    /// False in a sandbox, whose socket is a door to the daemon outside.
+    pub may_start_daemon: bool,
     client: Option<Client>,
 }
 
 impl Link {
     pub fn new(home: Home) -> Self {
-        Self { home, client: None }
+        Self { home, session: None, may_start_daemon: true, client: None }
+    }
+
+    /// The same way, for a connection of its own.
+    pub fn another(&self) -> Self {
+        Self { home: self.home.clone(), session: self.session.clone(), client: None, ..*self }
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> Result<Client> {
+        let mut attempt = 0;
+        loop {
+            let mut client = match Client::connect(self.home.socket()) {
+                Err(_) if self.may_start_daemon => self.start_daemon()?,
+                client => client?,
+            };
+            attempt += 1;
+            match self.session.as_ref().map(|session| client.call(session)) {
+                Some(Err(error)) if error.kind == ErrorKind::Unavailable && attempt < ATTEMPTS => {
+                    std::thread::sleep(20 * attempt * POLL_INTERVAL);
+                }
+                Some(Err(error)) => return Err(error.into()),
+                _ => return Ok(client),
+            }
+        }
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
@@ -46,11 +74,12 @@ impl Link {
         Ok(talk(self.client()?)?)
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.client.is_some()
+    }
+
     pub fn client(&mut self) -> Result<&mut Client> {
-        let client = match self.client.take() {
-            Some(client) => client,
-            None => Client::connect(self.home.socket()).or_else(|_| self.start_daemon())?,
-        };
+        let client = self.client.take().map_or_else(|| self.connect(), Ok)?;
         Ok(self.client.insert(client))
     }
 

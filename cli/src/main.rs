@@ -10,8 +10,10 @@ mod failure;
 mod humans;
 mod input;
 mod link;
+mod mcp;
 mod output;
 mod pack;
+mod presence;
 mod project;
 mod workspace;
 
@@ -21,8 +23,8 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let args::Arguments { global, command } = args::Arguments::parse();
-    let output = output::Output { json: global.json };
-    let exit = commands::run(command, global, output).unwrap_or_else(|failure| {
+    let output = output::Output { json: global.json, captured: None };
+    let exit = commands::run(command, global, &output).unwrap_or_else(|failure| {
         output.failure(&failure);
         failure.exit
     });

@@ -1,6 +1,8 @@
 //! All that the program prints. Text passes through `printable`, whoever wrote it.
 
+use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
+use std::rc::Rc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -10,15 +12,28 @@ use serde_json::json;
 
 use crate::failure::{AtPath, Exit, Failure, Result};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Output {
     pub json: bool,
+    /// Where everything goes instead of the terminal, for a command that runs as a tool.
+    pub captured: Option<Rc<RefCell<Captured>>>,
+}
+
+/// What a command would have printed.
+#[derive(Default)]
+pub struct Captured {
+    pub text: String,
+    /// Its last result, as JSON.
+    pub value: serde_json::Value,
 }
 
 impl Output {
     /// Prints a result: `value` on one line with `--json`, and otherwise `text`, unless it is empty.
-    pub fn result(self, value: impl Serialize, text: impl AsRef<str>) -> Result {
+    pub fn result(&self, value: impl Serialize, text: impl AsRef<str>) -> Result {
         let text = text.as_ref().trim_end_matches('\n');
+        if let Some(captured) = &self.captured {
+            captured.borrow_mut().value = json!(value);
+        }
         if self.json {
             self.bytes(format!("{}\n", json!(value)).as_bytes())
         } else if text.is_empty() {
@@ -29,7 +44,11 @@ impl Output {
     }
 
     /// Prints exactly these bytes. A reader that has left, such as `head`, is no error.
-    pub fn bytes(self, bytes: &[u8]) -> Result {
+    pub fn bytes(&self, bytes: &[u8]) -> Result {
+        if let Some(captured) = &self.captured {
+            captured.borrow_mut().text += &String::from_utf8_lossy(bytes);
+            return Ok(Exit::Done);
+        }
         let mut stdout = io::stdout();
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -40,23 +59,27 @@ impl Output {
     }
 
     /// Tells the user something that is not the result.
-    pub fn aside(self, label: &str, text: impl AsRef<str>) {
-        // With stderr closed too, there is nobody left to tell.
-        let _ = writeln!(io::stderr(), "{label}: {}", printable(text.as_ref().trim_end()));
+    pub fn aside(&self, label: &str, text: impl AsRef<str>) {
+        let line = format!("{label}: {}\n", printable(text.as_ref().trim_end()));
+        match &self.captured {
+            Some(captured) => captured.borrow_mut().text += &line,
+            // With stderr closed too, there is nobody left to tell.
+            None => drop(io::stderr().write_all(line.as_bytes())),
+        }
     }
 
     /// Shows that long work goes on, until the result is dropped.
-    pub fn progress(self) -> Progress {
+    pub fn progress(&self) -> Progress {
         let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
         let style = style.ok().filter(|_| io::stderr().is_terminal());
         Progress {
-            output: self,
+            output: self.clone(),
             spinner: style.map(|style| ProgressBar::new_spinner().with_style(style)),
         }
     }
 
     /// Asks a question on stderr. An empty answer is `default`, and no answer is a no.
-    pub fn confirm(self, question: &str, default: bool) -> Result<bool> {
+    pub fn confirm(&self, question: &str, default: bool) -> Result<bool> {
         let mut answer = String::new();
         write!(
             io::stderr(),
@@ -70,7 +93,7 @@ impl Output {
             || (default && answer == "\n"))
     }
 
-    pub fn failure(self, Failure { exit, cause, hint }: &Failure) {
+    pub fn failure(&self, Failure { exit, cause, hint }: &Failure) {
         self.aside("error", cause);
         if let Some(hint) = hint {
             self.aside("hint", hint);
@@ -87,6 +110,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn say(&self, step: &str) {
+        if self.output.captured.is_some() {
+            return;
+        }
         let Some(spinner) = &self.spinner else { return self.output.aside("progress", step) };
         spinner.enable_steady_tick(Duration::from_millis(120));
         spinner.set_message(printable(step));
@@ -119,6 +145,11 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 pub fn quoted(word: impl ToString) -> String {
     let word = word.to_string();
     shlex::try_quote(&word).map_or_else(|_| word.clone(), String::from)
+}
+
+/// Items as words for a shell.
+pub fn words<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 /// Each line of `text`, moved to the right.

@@ -56,6 +56,8 @@ pub enum Action {
     SessionStart,
     #[strum(serialize = "session.isolate")]
     SessionIsolate,
+    #[strum(serialize = "session.observe")]
+    SessionObserve,
     #[strum(serialize = "session.taint")]
     SessionTaint,
     #[strum(serialize = "session.end")]
@@ -92,6 +94,8 @@ pub enum Action {
     DaemonRotate,
     #[strum(serialize = "daemon.recover")]
     DaemonRecover,
+    #[strum(serialize = "daemon.resume")]
+    DaemonResume,
 }
 
 impl Action {
@@ -99,7 +103,12 @@ impl Action {
     pub fn is_daemons(self) -> bool {
         matches!(
             self,
-            Self::ChangeIntegrate | Self::ChangeHold | Self::ChangePark | Self::SessionTaint
+            Self::ChangeIntegrate
+                | Self::ChangeHold
+                | Self::ChangePark
+                | Self::SessionObserve
+                | Self::SessionTaint
+                | Self::DaemonResume
         )
     }
 

@@ -75,7 +75,7 @@ pub enum Outcome {
 }
 
 /// What one step has against a request.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Findings {
     /// Reasons to refuse it.
     pub denials: Vec<Reason>,
@@ -109,7 +109,7 @@ impl Findings {
 }
 
 /// How a decision came about.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Explanation {
     /// Why step 1 ended the decision, if it did.
     pub refused: Option<Reason>,
@@ -126,12 +126,12 @@ pub struct Explanation {
 }
 
 /// One request to Cedar, and the rules that answered.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Evaluation {
     /// The action.
     pub action: Action,
     /// The context.
-    pub context: BTreeMap<&'static str, ContextValue>,
+    pub context: BTreeMap<String, ContextValue>,
     /// The `permit` rules that matched.
     pub permits: BTreeSet<Line>,
     /// The `forbid` rules that matched.
@@ -141,7 +141,7 @@ pub struct Evaluation {
 }
 
 /// A value in a rule's `context`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum ContextValue {
     /// Cedar's `Bool`.

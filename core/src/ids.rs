@@ -229,6 +229,14 @@ impl FromStr for Seq {
 }
 
 impl Millis {
+    /// The latest time that there is.
+    pub const NEVER: Self = Self(INTEGER_MAX);
+
+    /// So many seconds.
+    pub const fn seconds(seconds: u32) -> Self {
+        Self::new(seconds as u64 * 1000)
+    }
+
     /// So many minutes.
     pub const fn minutes(minutes: u32) -> Self {
         Self::new(minutes as u64 * 60_000)
@@ -246,6 +254,12 @@ impl std::ops::Add for Millis {
 
     fn add(self, other: Self) -> Self {
         Self::new(self.0 + other.0)
+    }
+}
+
+impl From<Millis> for std::time::Duration {
+    fn from(millis: Millis) -> Self {
+        Self::from_millis(millis.0)
     }
 }
 

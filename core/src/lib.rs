@@ -13,11 +13,13 @@ mod decision;
 mod entry;
 mod facts;
 mod keys;
+mod lease;
 mod op;
 mod path;
 pub mod policy;
 mod reason;
 mod record;
+mod session;
 mod state;
 mod symbol;
 mod text;
@@ -33,15 +35,14 @@ pub use facts::{
 };
 pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
 pub use keys::{Challenge, DaemonKey, DaemonSigner, HumanKey, HumanSignature};
-pub use op::{
-    Claim, Genesis, Grant, Integration, Landing, LeaseItem, LeaseKind, LeaseRequest, Op,
-    PolicyUpdate, Proposal, Work,
-};
+pub use lease::{Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, Negotiation, Step};
+pub use op::{Claim, Genesis, Integration, Landing, Op, PolicyUpdate, Proposal, Work};
 pub use path::{PathSet, RepoPath};
 pub use policy::Policy;
 pub use reason::{Holding, Reason, Touch};
 pub use record::{Record, RecordError, Spelling};
-pub use state::{Landed, Lease, Observation, Request, Session, Stage, State, Trace};
+pub use session::{Bound, Grant, Landed, Limits, Observation, Session};
+pub use state::{Request, Stage, State, Trace};
 pub use symbol::SymbolId;
 pub use text::{Line, printable};
 pub use v1::{Lockout, lockouts};

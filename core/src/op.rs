@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::PolicyFiles;
 use crate::{
-    Action, DaemonKey, Hash, HumanKey, LeaseSetId, Line, Millis, Name, ObjectId, PathSet, Seq,
-    SessionId, SymbolId, Touch,
+    Action, DaemonKey, Grant, Hash, HumanKey, LeaseRequest, Line, Millis, Name, Negotiation,
+    ObjectId, RepoPath, Seq, SessionId, SymbolId, Touch,
 };
 
 /// An operation, with all its arguments.
@@ -27,6 +27,16 @@ pub enum Op {
         /// The session in the sandbox.
         session: SessionId,
     },
+    /// Records that a session's hook has called in, and what it knows of the workspace's files.
+    #[serde(rename = "session.observe")]
+    SessionObserve {
+        /// The session whose hook it is.
+        session: SessionId,
+        /// Files that a call of the agent's wrote.
+        seen: BTreeSet<RepoPath>,
+        /// Files that changed between its calls.
+        unseen: BTreeSet<RepoPath>,
+    },
     /// Records that content from outside entered a session.
     #[serde(rename = "session.taint")]
     SessionTaint {
@@ -40,6 +50,30 @@ pub enum Op {
     SessionEnd {
         /// The session to end.
         session: SessionId,
+    },
+    /// Makes a child of the agent's session, which is never wider.
+    #[serde(rename = "cap.attenuate")]
+    CapAttenuate(Grant),
+    /// Ends a session and all that were made from it, and drops what they wait for.
+    #[serde(rename = "cap.revoke")]
+    CapRevoke {
+        /// The session to revoke.
+        session: SessionId,
+    },
+    /// Renews the session's leases, as any allowed entry of its own does.
+    #[serde(rename = "lease.renew")]
+    LeaseRenew {},
+    /// Takes a place in the line for a set of leases.
+    #[serde(rename = "lease.interest")]
+    LeaseInterest(LeaseRequest),
+    /// Asks another session for a lease, or answers it.
+    #[serde(rename = "negotiate")]
+    Negotiate(Negotiation),
+    /// Gives the leases back the time for which no daemon ran.
+    #[serde(rename = "daemon.resume")]
+    DaemonResume {
+        /// When the last daemon was last known to run.
+        stopped_ms: Millis,
     },
     /// Takes a set of leases, whole or not at all.
     #[serde(rename = "lease.acquire")]
@@ -120,7 +154,14 @@ impl Op {
         "repo.init",
         "session.start",
         "session.isolate",
+        "session.observe",
         "session.taint",
+        "cap.attenuate",
+        "cap.revoke",
+        "lease.renew",
+        "lease.interest",
+        "negotiate",
+        "daemon.resume",
         "session.end",
         "lease.acquire",
         "lease.release",
@@ -142,6 +183,13 @@ impl Op {
             Self::RepoInit(_) => Action::RepoInit,
             Self::SessionStart(_) => Action::SessionStart,
             Self::SessionIsolate { .. } => Action::SessionIsolate,
+            Self::SessionObserve { .. } => Action::SessionObserve,
+            Self::CapAttenuate(_) => Action::CapAttenuate,
+            Self::CapRevoke { .. } => Action::CapRevoke,
+            Self::LeaseRenew {} => Action::LeaseRenew,
+            Self::LeaseInterest(_) => Action::LeaseInterest,
+            Self::Negotiate(_) => Action::Negotiate,
+            Self::DaemonResume { .. } => Action::DaemonResume,
             Self::SessionTaint { .. } => Action::SessionTaint,
             Self::SessionEnd { .. } => Action::SessionEnd,
             Self::LeaseAcquire(_) => Action::LeaseAcquire,
@@ -181,65 +229,6 @@ pub struct Genesis {
     pub human_key: HumanKey,
     /// The first policy.
     pub files: PolicyFiles,
-}
-
-/// What a session may do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct Grant {
-    /// The new session's id.
-    pub session: SessionId,
-    /// The hash of its token. The token itself is never logged.
-    pub token_hash: Hash,
-    /// The agent's name, as rules see it.
-    pub agent: Name,
-    /// What it is there to do.
-    pub task: Option<Line>,
-    /// The files that it may lease and change; `None` for all.
-    pub paths: Option<PathSet>,
-    /// The operations that it may ask for; `None` for all of an agent's.
-    pub ops: Option<BTreeSet<Action>>,
-    /// How long it lasts.
-    pub ttl_ms: Millis,
-    /// The program that runs the agent.
-    pub harness: Option<Name>,
-}
-
-/// A request for leases.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct LeaseRequest {
-    /// Names the set.
-    pub set: LeaseSetId,
-    /// What to lease.
-    pub items: Vec<LeaseItem>,
-    /// Why, for whoever is turned away.
-    pub intent: Line,
-    /// How long the leases last after the session's last allowed entry.
-    pub ttl_ms: Millis,
-    /// Whether each ends when a change that used it lands.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub until_landed: bool,
-}
-
-/// One symbol of a [`LeaseRequest`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct LeaseItem {
-    /// The symbol, with all that is inside it.
-    pub symbol: SymbolId,
-    /// Whether it exists yet.
-    pub kind: LeaseKind,
-}
-
-/// What a lease is for. Both kinds exclude and cover alike.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(rename_all = "lowercase")]
-pub enum LeaseKind {
-    /// A symbol that exists.
-    Edit,
-    /// A name that does not exist yet.
-    Insert,
 }
 
 /// A change, as its author describes it.

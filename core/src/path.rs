@@ -87,6 +87,13 @@ impl PathSet {
         self.caseless.is_match(&path) || self.caseless.is_match(path + "/\0")
     }
 
+    /// Whether each glob of `other` looks like a part of this set. It can say yes wrongly, so a
+    /// path must still be held to both.
+    pub fn seems_to_hold(&self, other: &Self) -> bool {
+        let is_inside = |glob: &String| patterns(glob).iter().any(|it| self.exact.is_match(it));
+        other.globs.iter().all(|glob| self.globs.contains(glob) || is_inside(glob))
+    }
+
     /// The globs as they were written.
     pub fn globs(&self) -> &[String] {
         &self.globs

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use bincode::{Decode, Encode};
 use strum::{Display, EnumString};
 
-use crate::{Action, Check, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId};
+use crate::{Action, Bound, Check, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId};
 
 macro_rules! reasons {
     ($($(#[$doc:meta])* $variant:ident $(($separator:literal, $detail:ty))? = $code:literal,)*) => {
@@ -69,6 +69,8 @@ reasons! {
     UnknownOp(':', Line) = "unknown_op",
     /// The operation is not for this kind of actor.
     WrongActor(':', Action) = "wrong_actor",
+    /// The session was revoked.
+    SessionRevoked = "session_revoked",
     /// The session was ended.
     SessionEnded = "session_ended",
     /// The session's time is up.
@@ -76,6 +78,8 @@ reasons! {
     /// The session was not granted the operation.
     OpNotGranted(':', Action) = "op_not_granted",
 
+    /// The session, or one that it was made from, has used up the last minute's requests.
+    RateLimited = "rate_limited",
     /// The last approval came, and the request is now denied for the reasons that follow.
     RecheckFailed = "recheck_failed",
     /// The log has been started.
@@ -86,6 +90,10 @@ reasons! {
     NoSuchSession(':', SessionId) = "no_such_session",
     /// The session or change is somebody else's.
     NotYours = "not_yours",
+    /// The child would have more of this than its parent.
+    CapWider(':', Bound) = "cap_wider",
+    /// The session's family is as deep or as large as one may be.
+    TooManySessions = "too_many_sessions",
     /// The request names nothing, or the proposal changes nothing.
     Empty = "empty",
     /// The lifetime is zero, or longer than the policy allows.
@@ -98,11 +106,19 @@ reasons! {
     ForbiddenPath(':', RepoPath) = "forbidden_path",
     /// The path is outside the session's.
     ScopePath(':', RepoPath) = "scope_path",
+    /// The symbol is outside the session's.
+    ScopeSymbol(':', SymbolId) = "scope_symbol",
+    /// The change is larger than the session's may be.
+    TooLarge(':', Bound) = "too_large",
     /// The change touches a symbol that the session has not leased.
     LeaseMissing(':', SymbolId) = "lease_missing",
     /// Another session holds or pins an overlapping symbol.
     LeaseHeld(':', Holding) = "lease_held",
-    /// There is no such lease to release.
+    /// It is the turn of a session that has waited for an overlapping symbol.
+    LeaseReserved(':', Holding) = "lease_reserved",
+    /// The session that is answered is not waiting for the symbol.
+    NotAsked(':', SymbolId) = "not_asked",
+    /// There is no such lease.
     NotHeld(':', SymbolId) = "not_held",
     /// The change adds conflict markers to the file.
     ConflictMarkers(':', RepoPath) = "conflict_markers",
@@ -145,6 +161,10 @@ reasons! {
     TaintedSession = "tainted_session",
     /// Nothing watches the session.
     UnobservedSession = "unobserved_session",
+    /// No hook saw a write to the file.
+    UnobservedWrite(':', RepoPath) = "unobserved_write",
+    /// The human who started the session wants to see each of its changes.
+    HeldSession = "held_session",
     /// The change touches a path of `[paths] critical`.
     CriticalPath(':', RepoPath) = "critical_path",
     /// The change deletes the test.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
-    Actor, DaemonKey, Format, Grant, Hash, HumanKey, LeaseKind, LeaseSetId, Line, Millis, Name,
-    ObjectId, Op, Policy, Proposal, ProposalFacts, Reason, Seq, SessionId, SymbolId, Token, Work,
+    Actor, DaemonKey, Format, Hash, HumanKey, Interest, Lease, Millis, Name, ObjectId, Op, Policy,
+    Proposal, ProposalFacts, Reason, Seq, Session, SessionId, SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -30,6 +30,8 @@ pub struct State {
     pub(crate) sessions: BTreeMap<SessionId, Session>,
     /// No two sessions' leases overlap, so a symbol has one at most.
     pub(crate) leases: BTreeMap<SymbolId, Lease>,
+    /// First come, first served. A session has one at most.
+    pub(crate) interests: Vec<Interest>,
     pub(crate) requests: BTreeMap<Seq, Request>,
 
     /// The last changes to land, oldest first.
@@ -109,6 +111,27 @@ impl State {
         self.leases.iter().filter(move |(_, lease)| time_ms < lease.until_ms)
     }
 
+    /// The line for leases at `time_ms`, from its front.
+    pub fn interests(&self, time_ms: Millis) -> impl Iterator<Item = &Interest> {
+        self.interests.iter().filter(move |it| time_ms < it.until_ms.min(it.reserved_until_ms))
+    }
+
+    /// A session, its parent, and so on.
+    pub fn lineage(&self, session: SessionId) -> impl Iterator<Item = &Session> {
+        std::iter::successors(self.sessions.get(&session), |it| self.sessions.get(&it.parent?))
+    }
+
+    /// Whether `session` is `ancestor`, or was made from it.
+    pub fn descends(&self, session: SessionId, ancestor: SessionId) -> bool {
+        self.lineage(session).any(|it| it.grant.session == ancestor)
+    }
+
+    /// Whether two sessions are one, or have worked in one workspace.
+    pub fn share_workspace(&self, a: SessionId, b: SessionId) -> bool {
+        let workspace = |id| self.sessions.get(&id).map_or(id, |session| session.workspace);
+        workspace(a) == workspace(b)
+    }
+
     /// The requests that wait for humans or in the queue, by the entry that made each.
     pub fn requests(&self) -> &BTreeMap<Seq, Request> {
         &self.requests
@@ -130,56 +153,6 @@ impl State {
     }
 }
 
-/// One run of one agent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-pub struct Session {
-    /// What it may do.
-    pub grant: Grant,
-    /// When it expires, or when it was ended.
-    pub until_ms: Millis,
-    /// Whether it was ended.
-    pub ended: bool,
-    /// How much of its work Lonca sees.
-    pub observation: Observation,
-    /// The first outside source whose content entered it.
-    pub tainted_by: Option<Line>,
-    /// How many of its requests were denied.
-    pub denials: u64,
-    /// Its last proposal, whatever became of it.
-    pub proposed: Option<Seq>,
-    /// Its last change to land.
-    pub landed: Option<Landed>,
-}
-
-impl Session {
-    /// Whether it may act at `time_ms`.
-    pub fn is_live(&self, time_ms: Millis) -> bool {
-        !self.ended && time_ms < self.until_ms
-    }
-}
-
-/// How much of a session's work Lonca sees.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize, Encode, Decode)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Observation {
-    /// Only what it proposes.
-    Unobserved,
-    /// It runs in Lonca's sandbox.
-    Isolated,
-}
-
-/// A change that landed, with what a client needs to tell it from its workspace's later work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-pub struct Landed {
-    /// The proposal's entry.
-    pub change: Seq,
-    /// The commit that it became.
-    pub commit: ObjectId,
-    /// What the workspace held when it was proposed.
-    pub work: Work,
-}
-
 /// What it takes to notice that a later change undoes this one.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Trace {
@@ -189,25 +162,6 @@ pub struct Trace {
     pub commit: ObjectId,
     /// One of its symbols, which whatever undoes it must touch.
     pub witness: SymbolId,
-}
-
-/// A session's sole right to change a symbol.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-pub struct Lease {
-    /// The holder.
-    pub session: SessionId,
-    /// The request that it came with.
-    pub set: LeaseSetId,
-    /// Whether the symbol existed.
-    pub kind: LeaseKind,
-    /// What it is for.
-    pub intent: Line,
-    /// How long it lasts after each renewal.
-    pub ttl_ms: Millis,
-    /// When it expires.
-    pub until_ms: Millis,
-    /// Whether it ends when a change that used it lands.
-    pub until_landed: bool,
 }
 
 /// A request that waits: any kind for humans, a change also for the queue.

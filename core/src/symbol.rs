@@ -86,6 +86,11 @@ impl SymbolId {
                 || pairs.all(|(mine, theirs)| mine.covers(&theirs) || theirs.covers(&mine)))
     }
 
+    /// Whether two sessions cannot have one each. The imports are everybody's.
+    pub fn competes(&self, other: &Self) -> bool {
+        !self.is_imports() && !other.is_imports() && self.overlaps(other)
+    }
+
     /// The part of a sorted collection that holds the symbols of the same file.
     pub fn same_file(&self) -> RangeInclusive<Self> {
         let bound = |name: String| Self { path: self.path.clone(), name };

@@ -9,6 +9,13 @@ checked_text!(
     "one line of at most 500 characters, without control characters"
 );
 
+#[expect(clippy::derivable_impls, reason = "the macro's other types have no empty value")]
+impl Default for Line {
+    fn default() -> Self {
+        Self(String::new())
+    }
+}
+
 impl Line {
     /// Any text as a line: its lines are joined, its control characters are spelled out, and
     /// what is past the cap becomes an ellipsis.

@@ -58,6 +58,11 @@ impl Client {
         Ok(Self { stream: BufReader::new(stream), calls: 0 })
     }
 
+    /// The connection itself, for passing on.
+    pub fn into_stream(self) -> UnixStream {
+        self.stream.into_inner()
+    }
+
     /// Calls a method, and ignores its items.
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply, Error> {
         self.stream(params, |_| Ok::<_, Error>(()))

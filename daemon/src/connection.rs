@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
+use rustix::net::{RecvFlags, recv};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -31,6 +32,14 @@ impl Caller<'_> {
     pub(crate) fn send_item(&self, item: impl Serialize) -> Result<(), Error> {
         let params = json!({ "id": self.id, "item": item });
         self.send(&json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
+    }
+
+    /// Whether the client has hung up.
+    pub(crate) fn has_gone(&self) -> bool {
+        match recv(self.stream, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
+            Ok((count, _)) => count == 0,
+            Err(error) => error != rustix::io::Errno::WOULDBLOCK,
+        }
     }
 
     fn reply(&self, result: Result<Value, Error>) -> Result<(), Error> {
@@ -67,8 +76,9 @@ pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
         let mut is_stop = false;
         let result = parse(&line).and_then(|Call { id, method, params }| {
             caller.id = id;
-            is_stop = method == Stop::NAME;
-            service.answer(&method, params.unwrap_or_else(|| json!({})), &caller)
+            let answer = service.answer(&method, params.unwrap_or_else(|| json!({})), &caller);
+            is_stop = method == Stop::NAME && answer.is_ok();
+            answer
         });
         let replied = caller.reply(result);
         if is_stop {

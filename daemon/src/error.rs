@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Unavailable = 4,
     /// What the request was made for has changed meanwhile.
     Outdated = 5,
+    /// The connection has entered a session, and that is not for the session to see or do.
+    Forbidden = 6,
 }
 
 impl Error {

@@ -1,17 +1,18 @@
 //! What became of a proposal. The state forgets a change once it is closed; the log does not.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lonca_core::{Entry, Op, Outcome, Proposal, Reason, Seq, Stage, State};
+use lonca_core::{Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold};
 use lonca_store::FileDiff;
 
-use crate::protocol::{Change, Fate, QueueStatus, Run};
+use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
 use crate::{Error, ErrorKind, Repo};
 
 /// Waits until the queue is done with the change `seq`, and reports on it meanwhile.
 pub(crate) fn follow(
     repo: &Repo,
     seq: Seq,
+    patience: Duration,
     report: impl Fn(&QueueStatus) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let is_done = |state: &State, queue: &QueueStatus| match state.requests().get(&seq) {
@@ -19,15 +20,15 @@ pub(crate) fn follow(
         Some(request) if request.held_by.is_some() => queue.red_trunk.is_some(),
         request => request.is_none_or(|request| request.stage != Stage::Queued),
     };
-    let mut reported = QueueStatus::default();
+    let (mut reported, started) = (QueueStatus::default(), Instant::now());
     loop {
         let is_news = |state: &State, queue: &QueueStatus| {
             is_done(state, queue)
                 || (&queue.activity, &queue.error) != (&reported.activity, &reported.error)
         };
-        let view = repo.wait_until(Duration::MAX, is_news)?;
+        let view = repo.wait_until(patience.saturating_sub(started.elapsed()), is_news)?;
         reported = repo.queue_status();
-        if is_done(&view.state, &reported) {
+        if is_done(&view.state, &reported) || started.elapsed() >= patience {
             return Ok(());
         }
         report(&reported)?;
@@ -40,11 +41,11 @@ pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     as_proposal(proposal.entry())?;
     let (store, mut history) = (repo.store()?, Vec::new());
     let mut later = store.records_from(view.log, seq.next())?;
-    let mut end = ending(proposal.entry(), proposal.entry());
+    let mut end = ending(&view.state, proposal.entry(), proposal.entry());
     while end.is_none()
         && let Some(record) = later.next().transpose()?
     {
-        end = ending(proposal.entry(), record.entry());
+        end = ending(&view.state, proposal.entry(), record.entry());
         if end.is_some() || names(record.entry(), seq) {
             history.push(record);
         }
@@ -64,9 +65,22 @@ pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     Ok(Change { fate, proposal, history, runs })
 }
 
-/// The diff of the proposal `seq` against its base.
-pub(crate) fn diff(repo: &Repo, seq: Seq) -> Result<Vec<FileDiff>, Error> {
-    let (record, store) = (repo.record(seq)?, repo.store()?);
+/// Decides the entry `seq` again, step by step.
+pub(crate) fn explain(repo: &Repo, seq: Seq) -> Result<Explained, Error> {
+    let (record, store, log) = (repo.record(seq)?, repo.store()?, repo.view().log);
+    let mut state = State::default();
+    for earlier in store.records_from(log, Seq::default())?.take(seq.get() as usize) {
+        state = fold(state, earlier?.entry());
+    }
+    let Entry { actor, op, human, .. } = record.entry();
+    let steps =
+        lonca_core::explain(&state, actor, op, human.as_ref(), &record.entry().ctx(state.policy()));
+    Ok(Explained { record, steps, policy: PolicyInForce::of(&state) })
+}
+
+/// The diff of a proposal against its base.
+pub(crate) fn diff(repo: &Repo, record: &Record) -> Result<Vec<FileDiff>, Error> {
+    let store = repo.store()?;
     let proposal = as_proposal(record.entry())?;
     if record.entry().decision.reasons.contains(&Reason::UnknownBase) {
         return Ok(Vec::new());
@@ -98,14 +112,18 @@ fn names(entry: &Entry, change: Seq) -> bool {
 }
 
 /// How `entry` closes the proposal, if it does.
-fn ending(proposal: &Entry, entry: &Entry) -> Option<Fate> {
+fn ending(state: &State, proposal: &Entry, entry: &Entry) -> Option<Fate> {
     let reasons = &entry.decision.reasons;
     let denied = || Some(Fate::Denied { reasons: reasons.clone() });
     match (&entry.op, entry.decision.outcome) {
         (_, outcome) if entry.seq == proposal.seq => denied().filter(|_| outcome == Outcome::Deny),
         (Op::ChangePropose(_), Outcome::Allow | Outcome::Escalate) => {
-            let is_same_session = entry.actor.session().is_some() && entry.actor == proposal.actor;
-            is_same_session.then_some(Fate::Replaced { by: entry.seq })
+            let (earlier, later) = proposal.actor.session().zip(entry.actor.session())?;
+            state.share_workspace(earlier, later).then_some(Fate::Replaced { by: entry.seq })
+        }
+        (Op::CapRevoke { session }, Outcome::Allow) => {
+            let own = proposal.actor.session()?;
+            (own == *session || state.descends(own, *session)).then_some(Fate::Revoked)
         }
         _ if !names(entry, proposal.seq) => None,
         (Op::ChangeWithdraw { .. }, Outcome::Allow) => Some(Fate::Withdrawn),

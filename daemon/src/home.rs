@@ -56,6 +56,11 @@ impl Home {
         self.root.join("snapshots").join(format!("{name}.bin"))
     }
 
+    /// When the daemon last had a repository open.
+    pub(crate) fn alive(&self, name: &Name) -> PathBuf {
+        self.snapshot(name).with_extension("alive")
+    }
+
     /// Where a repository's checks run, and keep their caches.
     pub fn checks(&self, name: &Name) -> PathBuf {
         self.root.join("checks").join(name.as_str())

@@ -4,18 +4,23 @@
 //! of its own and reads no workspace.
 
 pub mod client;
+pub mod event;
 pub mod files;
 pub mod protocol;
 pub mod sandbox;
 
+mod audience;
 mod challenge;
 mod clock;
 mod connection;
 mod error;
 mod history;
 mod home;
+mod journal;
+mod keeper;
 mod keys;
 mod objects;
+mod presence;
 mod queue;
 mod recovery;
 mod registry;

@@ -7,6 +7,7 @@ use lonca_store::{KEPT_PREFIXES, Ledger, Store, oid};
 use walkdir::WalkDir;
 
 use crate::error::AtPath;
+use crate::journal::Journal;
 use crate::{Error, ErrorKind, snapshot};
 
 /// Removes the locks of a writer that died. Only the holder of the home's lock may call it.
@@ -21,19 +22,19 @@ pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
 }
 
 /// Replays the log, from the snapshot if that is good, and redoes the effects that are missing.
-/// Returns the ledger and the log's head.
+/// Returns the ledger, the recent events and the log's head.
 pub(crate) fn recover(
     store: &Store,
     snapshot: &Path,
     signer: &DaemonSigner,
-) -> Result<(Ledger, ObjectId), Error> {
+) -> Result<(Ledger, Journal, ObjectId), Error> {
     let head = store.log_head()?;
     let mut snapshot = snapshot::load(snapshot, signer);
-    let (mut ledger, mut unread) = (Ledger::default(), Vec::new());
+    let (mut ledger, mut journal, mut unread) = (Ledger::default(), Journal::default(), Vec::new());
     for commit in store.log_commits(head) {
         let commit = commit?;
-        if let Some((saved, _)) = snapshot.take_if(|(_, log)| *log == commit) {
-            ledger = saved;
+        if let Some(saved) = snapshot.take_if(|(.., log)| *log == commit) {
+            (ledger, journal, _) = saved;
             break;
         }
         unread.push(commit);
@@ -54,6 +55,7 @@ pub(crate) fn recover(
             };
             let record = record.map_err(|error| damaged(&error))?;
             ledger.state.check_next(&record).map_err(|error| damaged(&error))?;
+            journal.observe(&ledger.state, record.entry());
             ledger.advance(store, record.entry())?;
         }
     }
@@ -63,7 +65,7 @@ pub(crate) fn recover(
     }
     drop_unlogged_refs(store, &ledger)?;
     catch_up_refs(store, &ledger)?;
-    Ok((ledger, head))
+    Ok((ledger, journal, head))
 }
 
 /// Moves trunk and the policy ref forward to where the log says.

@@ -11,14 +11,17 @@ use lonca_store::Store;
 
 use crate::clock::Timeline;
 use crate::error::AtPath;
+use crate::home::create_private_folder;
+use crate::journal::Journal;
 use crate::protocol::{QueueStatus, Receipt};
 use crate::queue::Queue;
 use crate::writer::{Message, Submission, Writer};
-use crate::{Error, ErrorKind, Home, KeyFile, Options, queue, recovery};
+use crate::{Error, ErrorKind, Home, KeyFile, Options, keeper, presence, queue, recovery};
 
 /// An open repository.
 pub struct Repo {
     store: PathBuf,
+    alive: PathBuf,
     pub(crate) signer: DaemonSigner,
     pub(crate) timeline: Timeline,
     inbox: Sender<Message>,
@@ -31,6 +34,7 @@ pub struct Repo {
 
 struct Published {
     view: Arc<View>,
+    journal: Journal,
     queue: QueueStatus,
     is_open: bool,
 }
@@ -48,23 +52,33 @@ impl Repo {
         let path = home.store(name);
         let store = Store::open(&path)?;
         let signer = KeyFile::read(&home.key(name))?.daemon_signer();
-        let (ledger, log) = recovery::recover(&store, &home.snapshot(name), &signer)?;
+        let (ledger, journal, log) = recovery::recover(&store, &home.snapshot(name), &signer)?;
 
+        home.alive(name).parent().map(create_private_folder).transpose()?;
         let (inbox, outbox) = mpsc::channel();
         let view = Arc::new(View { state: ledger.state.clone(), log });
         let repo = Arc::new(Self {
             store: path,
+            alive: home.alive(name),
             signer,
             timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
             inbox,
-            published: Mutex::new(Published { view, queue: QueueStatus::default(), is_open: true }),
+            published: Mutex::new(Published {
+                view,
+                journal,
+                queue: QueueStatus::default(),
+                is_open: true,
+            }),
             changed: Condvar::new(),
             queue: Mutex::new(Queue::new(home, name, options.program.clone())),
             threads: Mutex::default(),
         });
         let writer = Writer::new(Arc::clone(&repo), store, ledger, log, home.snapshot(name));
         repo.spawn(move || writer.run(&outbox))?;
+        presence::make_up_for_absence(&repo, &repo.alive).inspect_err(|_| repo.close())?;
         if options.runs_queue {
+            let kept = Arc::clone(&repo);
+            repo.spawn(move || keeper::run(&kept, &kept.alive))?;
             let queued = Arc::clone(&repo);
             repo.spawn(move || queue::run(&queued))?;
         }
@@ -149,15 +163,37 @@ impl Repo {
 
     /// Shows readers what has become durable. The state is copied only if one still holds it.
     pub(crate) fn publish(&self, records: &[Record], log: ObjectId) {
-        let mut published = self.published();
-        let view = Arc::make_mut(&mut published.view);
-        let state = std::mem::take(&mut view.state);
-        let policy_before = state.policy_seq();
-        *view = View { state: records.iter().map(Record::entry).fold(state, fold), log };
-        if view.state.policy_seq() != policy_before {
-            published.queue.red_trunk = None;
+        let Published { view, journal, queue, .. } = &mut *self.published();
+        let view = Arc::make_mut(view);
+        let policy_before = view.state.policy_seq();
+        for entry in records.iter().map(Record::entry) {
+            journal.observe(&view.state, entry);
+            view.state = fold(std::mem::take(&mut view.state), entry);
         }
+        view.log = log;
+        queue.red_trunk.take_if(|_| view.state.policy_seq() != policy_before);
         self.changed.notify_all();
+    }
+
+    /// Lends out the events, brought up to this moment.
+    pub(crate) fn with_journal<T>(&self, read: impl FnOnce(&mut Journal, &State) -> T) -> T {
+        let Published { view, journal, .. } = &mut *self.published();
+        journal.tick(&view.state, self.timeline.now());
+        read(journal, &view.state)
+    }
+
+    /// Waits for an event after `id`, but no longer than `patience`.
+    pub(crate) fn wait_for_event(&self, id: u64, patience: Duration) -> Result<(), Error> {
+        let (mut published, now) = (self.published(), self.timeline.now());
+        let Published { view, journal, .. } = &mut *published;
+        let patience = patience.min(journal.tick(&view.state, now).since(now).into());
+        // Any entry may bring the next turn or expiry closer.
+        let log = view.log;
+        let waits =
+            |it: &mut Published| it.is_open && it.journal.last_id() <= id && it.view.log == log;
+        let (published, _) = (self.changed.wait_timeout_while(published, patience, waits))
+            .unwrap_or_else(PoisonError::into_inner);
+        published.is_open.then_some(()).ok_or_else(closed)
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -178,6 +214,7 @@ impl Repo {
         if threads.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
             tracing::error!("a thread of {} panicked", self.store.display());
         }
+        presence::note_alive(self, &self.alive);
     }
 
     fn published(&self) -> MutexGuard<'_, Published> {

@@ -9,34 +9,39 @@ use lonca_store::Ledger;
 
 use crate::error::AtPath;
 use crate::home::create_private_folder;
+use crate::journal::Journal;
 use crate::{Error, ErrorKind};
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 pub(crate) fn save(
     path: &Path,
     ledger: &Ledger,
     log: ObjectId,
+    journal: &Journal,
     signer: &DaemonSigner,
 ) -> Result<(), Error> {
-    let body = bincode::encode_to_vec((log, ledger.policy_commit, &ledger.state), standard())
-        .map_err(|error| ErrorKind::Failed.error(error))?;
+    // As JSON, since bincode cannot read back a tagged enum.
+    let journal = serde_json::json!(journal).to_string();
+    let body =
+        bincode::encode_to_vec((log, ledger.policy_commit, &ledger.state, journal), standard())
+            .map_err(|error| ErrorKind::Failed.error(error))?;
     create_private_folder(path.parent().unwrap_or(path))?;
     // Neither synced nor renamed into place: a torn file fails its signature, and is ignored.
     fs::write(path, [&signature(&body, signer)[..], &body].concat()).at(path)
 }
 
 /// The saved ledger and the log's commit that it is the sum of, if this very daemon saved them.
-pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<(Ledger, ObjectId)> {
+pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<(Ledger, Journal, ObjectId)> {
     let bytes = fs::read(path).ok()?;
     let (signed, body) = bytes.split_first_chunk()?;
     if *signed != signature(body, signer) {
         return None;
     }
-    let ((log, policy_commit, state), _): ((ObjectId, ObjectId, State), _) =
+    let ((log, policy_commit, state, journal), _): ((ObjectId, ObjectId, State, String), _) =
         bincode::decode_from_slice(body, standard()).ok()?;
-    Some((Ledger { state, policy_commit }, log))
+    Some((Ledger { state, policy_commit }, serde_json::from_str(&journal).ok()?, log))
 }
 
 fn signature(body: &[u8], signer: &DaemonSigner) -> [u8; 64] {

@@ -153,8 +153,9 @@ impl Writer {
         let next_seq = self.ledger.state.next_seq();
         if is_stopping || next_seq.get() >= self.snapshot_seq.get() + ENTRIES_PER_SNAPSHOT {
             self.snapshot_seq = next_seq;
+            let journal = self.repo.with_journal(|journal, _| journal.clone());
             if let Err(error) =
-                snapshot::save(&self.snapshot, &self.ledger, self.log, &self.repo.signer)
+                snapshot::save(&self.snapshot, &self.ledger, self.log, &journal, &self.repo.signer)
             {
                 tracing::warn!("no snapshot, so the next start replays more: {error}");
             }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use arbitrary::{Arbitrary, Unstructured};
+use lonca_core::Step::{Ask, Decline, Give};
 use lonca_core::policy::Profile;
-use lonca_core::{Claim, Line, Name};
-use lonca_scenarios::{Act, Answer, Edit, Failure, Forgery, Scenario, Step};
+use lonca_core::{Action, Claim, Line, Name};
+use lonca_scenarios::{Act, Answer, Edit, Failure, Forgery, Leases, NewSession, Scenario, Step};
 
 const STEPS_MAX: usize = 40;
 const HUMANS: &[&str] = &["ayse", "ayse", "bora"];
@@ -48,7 +49,7 @@ impl Script {
             config: None,
             policy: None,
             humans: vec!["ayse".parse()?],
-            agents: vec!["a".parse()?, "b".parse()?],
+            agents: vec!["a".parse()?],
             files: PATHS
                 .iter()
                 .zip(TEXTS)
@@ -59,6 +60,10 @@ impl Script {
             trunk: [].into(),
         };
         let mut world = scenario.set_up()?;
+        let (agent, harness) = (Some("b".parse()?), Some("claude".parse()?));
+        let hooked =
+            Act::SessionStart(Box::new(NewSession { agent, harness, ..NewSession::default() }));
+        world.perform(&Step::new("ayse".parse()?, hooked))?;
         let mut answers = Vec::new();
         for step in &self.steps {
             match world.perform(step) {
@@ -113,6 +118,7 @@ fn step(input: &mut Unstructured) -> arbitrary::Result<Step> {
         clock_ahead: rarely(input, 40, minutes)?,
         clock_back: rarely(input, 40, minutes)?,
         restart: rarely(input, 40, |_| Ok(()))?.is_some(),
+        down: rarely(input, 40, minutes)?,
         forge: rarely(input, 12, |it| it.choose(&forgeries).copied())?,
         ..Step::new(who, act)
     })
@@ -125,23 +131,16 @@ fn act(input: &mut Unstructured) -> arbitrary::Result<(&'static [&'static str], 
     let text = |input: &mut Unstructured| {
         Ok(Line::flatten(&String::from_utf8_lossy(input.bytes(input.len().min(4))?)))
     };
-    Ok(match input.int_in_range(0..=29)? {
+    Ok(match input.int_in_range(0..=38)? {
         0..=7 => (AGENTS, Act::ChangePropose(Box::new(edit(input)?))),
         8..=11 => (HUMANS, Act::Approve { request }),
         12..=16 => (DAEMON, Act::ChangeIntegrate { changes: None, evidence: Vec::new() }),
         17 => (DAEMON, Act::ChangeIntegrate { changes: Some(vec![request]), evidence: Vec::new() }),
-        18 | 19 => (
-            AGENTS,
-            Act::LeaseAcquire {
-                symbols: vec![pick(input, SYMBOLS)?],
-                intent: Some(text(input)?),
-                ttl: None,
-            },
-        ),
+        18 | 19 => (AGENTS, Act::LeaseAcquire(leases(input)?)),
         20 => (AGENTS, Act::LeaseRelease { symbols: [pick(input, SYMBOLS)?].into() }),
         21 => (AGENTS, Act::ChangeWithdraw { change: request }),
         22 => (HUMANS, Act::Reject { request, message: Some(text(input)?) }),
-        23 => (HUMANS, Act::start_session(pick(input, AGENTS)?)),
+        23 => (HUMANS, Act::SessionStart(new_session(input)?)),
         24 => (HUMANS, Act::SessionIsolate { session: pick(input, AGENTS)? }),
         25 => (AGENTS, Act::SessionTaint { source: text(input)? }),
         26 => (AGENTS, Act::SessionEnd { session: None }),
@@ -150,9 +149,44 @@ fn act(input: &mut Unstructured) -> arbitrary::Result<(&'static [&'static str], 
             let (config, policy) = (Some(pick(input, CONFIGS)?), Some(pick(input, POLICIES)?));
             (HUMANS, Act::PolicyUpdate { config, policy, force: input.arbitrary()? })
         }
+        29 | 30 => (AGENTS, Act::LeaseInterest(leases(input)?)),
+        31 => (AGENTS, Act::LeaseRenew {}),
+        32 | 33 => {
+            let step = *input.choose(&[Ask, Give, Decline])?;
+            let (symbols, to) = ([pick(input, SYMBOLS)?].into(), Some(pick(input, AGENTS)?));
+            (AGENTS, Act::Negotiate { step, symbols, to, message: None })
+        }
+        34 => (AGENTS, Act::CapAttenuate(new_session(input)?)),
+        35 => (HUMANS, Act::CapRevoke { session: pick(input, AGENTS)? }),
+        36 => {
+            let mut paths = || Ok(rarely(input, 2, |it| pick(it, PATHS))?.into_iter().collect());
+            (AGENTS, Act::SessionObserve { seen: paths()?, unseen: paths()? })
+        }
+        37 => (DAEMON, Act::ChangePark { change: request }),
         _ if input.arbitrary()? => (HUMANS, Act::RepoInit {}),
         _ => (AGENTS, Act::Unknown { called: text(input)? }),
     })
+}
+
+fn leases(input: &mut Unstructured) -> arbitrary::Result<Leases> {
+    Ok(Leases { symbols: vec![pick(input, SYMBOLS)?], intent: None, ttl: None })
+}
+
+fn new_session(input: &mut Unstructured) -> arbitrary::Result<Box<NewSession>> {
+    let small = |input: &mut Unstructured| input.int_in_range(0..=2);
+    Ok(Box::new(NewSession {
+        agent: Some(pick(input, &["a", "a", "b"])?),
+        session: Some(pick(input, &["c", "c", "a"])?),
+        paths: rarely(input, 4, |it| Ok(vec![pick(it, PATHS)?].try_into().ok()))?.flatten(),
+        symbols: rarely(input, 6, |it| Ok([pick(it, SYMBOLS)?].into()))?,
+        ops: rarely(input, 8, |_| Ok([Action::LeaseAcquire].into()))?,
+        lines: rarely(input, 6, small)?,
+        rate: rarely(input, 6, small)?,
+        hold: rarely(input, 8, |_| Ok(()))?.is_some(),
+        harness: rarely(input, 3, |it| pick(it, &["claude"]))?,
+        resumes: rarely(input, 6, |it| pick(it, AGENTS))?,
+        ..NewSession::default()
+    }))
 }
 
 fn edit(input: &mut Unstructured) -> arbitrary::Result<Edit> {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lonca_core::policy::Profile;
-use lonca_core::{Action, Check, Line, Name, Outcome, PathSet, Sandbox, SymbolId};
+use lonca_core::{Action, Check, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId};
 use serde::Deserialize;
 use strum::Display;
 
@@ -47,6 +47,8 @@ pub struct Step {
     pub clock_back: Option<Duration>,
     #[serde(default)]
     pub restart: bool,
+    #[serde(default, with = "humantime_serde")]
+    pub down: Option<Duration>,
     pub forge: Option<Forgery>,
     #[serde(default)]
     pub outcome: Expected,
@@ -66,6 +68,7 @@ impl Step {
             clock_ahead: None,
             clock_back: None,
             restart: false,
+            down: None,
             forge: None,
             outcome: Expected::default(),
             reasons: Vec::new(),
@@ -84,7 +87,7 @@ impl Step {
 pub enum Expected {
     /// The request showed no credential.
     Refused,
-    /// The queue had nothing to do.
+    /// The queue had nothing to do, or a report told nothing new.
     Idle,
     #[serde(untagged)]
     #[strum(transparent)]
@@ -122,14 +125,20 @@ pub enum Act {
     RepoInit {},
     #[serde(rename = "session.start")]
     #[strum(to_string = "session.start")]
-    SessionStart {
-        agent: Name,
-        session: Option<Name>,
-        task: Option<Line>,
-        paths: Option<PathSet>,
-        ops: Option<BTreeSet<Action>>,
-        #[serde(default, with = "humantime_serde")]
-        ttl: Option<Duration>,
+    SessionStart(Box<NewSession>),
+    #[serde(rename = "cap.attenuate")]
+    #[strum(to_string = "cap.attenuate")]
+    CapAttenuate(Box<NewSession>),
+    #[serde(rename = "cap.revoke")]
+    #[strum(to_string = "cap.revoke")]
+    CapRevoke { session: Name },
+    #[serde(rename = "session.observe")]
+    #[strum(to_string = "session.observe")]
+    SessionObserve {
+        #[serde(default)]
+        seen: BTreeSet<RepoPath>,
+        #[serde(default)]
+        unseen: BTreeSet<RepoPath>,
     },
     #[serde(rename = "session.isolate")]
     #[strum(to_string = "session.isolate")]
@@ -142,11 +151,20 @@ pub enum Act {
     SessionEnd { session: Option<Name> },
     #[serde(rename = "lease.acquire")]
     #[strum(to_string = "lease.acquire")]
-    LeaseAcquire {
-        symbols: Vec<SymbolId>,
-        intent: Option<Line>,
-        #[serde(default, with = "humantime_serde")]
-        ttl: Option<Duration>,
+    LeaseAcquire(Leases),
+    #[serde(rename = "lease.interest")]
+    #[strum(to_string = "lease.interest")]
+    LeaseInterest(Leases),
+    #[serde(rename = "lease.renew")]
+    #[strum(to_string = "lease.renew")]
+    LeaseRenew {},
+    #[serde(rename = "negotiate")]
+    #[strum(to_string = "negotiate")]
+    Negotiate {
+        step: lonca_core::Step,
+        symbols: BTreeSet<SymbolId>,
+        to: Option<Name>,
+        message: Option<Line>,
     },
     #[serde(rename = "lease.release")]
     #[strum(to_string = "lease.release")]
@@ -199,8 +217,39 @@ pub enum Act {
 impl Act {
     /// A session without limits, which goes by its agent's name.
     pub fn start_session(agent: Name) -> Self {
-        Self::SessionStart { agent, session: None, task: None, paths: None, ops: None, ttl: None }
+        Self::SessionStart(Box::new(NewSession { agent: Some(agent), ..NewSession::default() }))
     }
+}
+
+/// A session to start. A child has its parent's agent, and its limits where it names none.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewSession {
+    pub agent: Option<Name>,
+    pub session: Option<Name>,
+    pub task: Option<Line>,
+    pub paths: Option<PathSet>,
+    pub symbols: Option<BTreeSet<SymbolId>>,
+    pub ops: Option<BTreeSet<Action>>,
+    pub files: Option<u32>,
+    pub lines: Option<u32>,
+    pub rate: Option<u32>,
+    pub hold: bool,
+    #[serde(with = "humantime_serde")]
+    pub ttl: Option<Duration>,
+    pub harness: Option<Name>,
+    pub harness_sandbox: bool,
+    pub resumes: Option<Name>,
+}
+
+/// Leases to take, or to wait for.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Leases {
+    pub symbols: Vec<SymbolId>,
+    pub intent: Option<Line>,
+    #[serde(default, with = "humantime_serde")]
+    pub ttl: Option<Duration>,
 }
 
 /// A proposal, as edits to its base.

@@ -9,7 +9,7 @@ mod world;
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{Name, Outcome, Policy};
 
-pub use format::{Act, Edit, Expected, Forgery, Run, Scenario, Step};
+pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, Run, Scenario, Step};
 pub use world::{Answer, World};
 
 /// Why a scenario failed.

@@ -1,19 +1,20 @@
 //! Turns a step into a request, and sends it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Actor, Delta, Evidence, Grant, Hash, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line,
-    Millis, Name, ObjectId, Op, Outcome, PolicyUpdate, Proposal, Seq, SymbolId, Token,
+    Actor, Delta, Evidence, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Line,
+    Millis, Name, Negotiation, ObjectId, Op, Outcome, PolicyUpdate, Proposal, Seq, SymbolId, Token,
 };
 use lonca_daemon::client::Identity;
-use lonca_daemon::protocol::{Receipt, Taint};
+use lonca_daemon::protocol::{Observe, Receipt, Taint};
 use lonca_daemon::{Clock, ErrorKind, KeyFile, Submission, random_bytes};
 use lonca_store::{File, Mode, Store};
 
 use crate::world::{key_of, pack, read, session_id};
-use crate::{Act, Answer, Edit, Expected, Failure, Forgery, Run, Step, World};
+use crate::{Act, Answer, Edit, Expected, Failure, Forgery, Leases, NewSession, Run, Step, World};
 
 const SESSION_TTL: Duration = Duration::from_hours(2);
 const LEASE_TTL: Duration = Duration::from_mins(10);
@@ -25,8 +26,9 @@ impl World {
         self.clock.advance(span(step.after));
         self.clock
             .set_wall((self.clock.wall() + span(step.clock_ahead)).since(span(step.clock_back)));
-        if step.restart {
-            self.restart()?;
+        if step.restart || step.down.is_some() {
+            let clock = Arc::clone(&self.clock);
+            self.restart_after(|_| clock.advance(span(step.down)))?;
         }
         match self.request(step) {
             Ok(Some(receipt)) => {
@@ -73,30 +75,37 @@ impl World {
             Act::SessionTaint { source } => {
                 let (repo, session) = (self.name.clone(), session_id(&step.who));
                 let token = step.who.to_string();
-                return Ok(Some(self.client.call(&Taint { repo, session, token, source })?));
+                return Ok(self.client.call(&Taint { repo, session, token, source })?);
+            }
+            Act::SessionObserve { seen, unseen } => {
+                let (repo, session) = (self.name.clone(), session_id(&step.who));
+                let token = step.who.to_string();
+                return Ok(self.client.call(&Observe { repo, session, token, seen, unseen })?);
             }
             Act::RepoInit {} => Op::RepoInit(self.genesis.clone()),
-            Act::SessionStart { agent, session, task, paths, ops, ttl } => {
-                let name = session.unwrap_or_else(|| agent.clone());
-                self.sessions.push(name.clone());
-                Op::SessionStart(Grant {
-                    session: session_id(&name),
-                    token_hash: Hash::of(name.as_str().as_bytes()),
-                    agent,
-                    task,
-                    paths,
-                    ops,
-                    ttl_ms: ttl.unwrap_or(SESSION_TTL).into(),
-                    harness: None,
-                })
+            Act::SessionStart(new) => Op::SessionStart(self.grant(*new, None)?),
+            Act::CapAttenuate(new) => {
+                let parent = state.sessions().get(&session_id(&step.who));
+                Op::CapAttenuate(self.grant(*new, parent.map(|parent| &parent.grant))?)
             }
+            Act::CapRevoke { session } => Op::CapRevoke { session: session_id(&session) },
             Act::SessionIsolate { session } => Op::SessionIsolate { session: session_id(&session) },
             Act::SessionEnd { session } => {
                 Op::SessionEnd { session: session_id(session.as_ref().unwrap_or(&step.who)) }
             }
-            Act::LeaseAcquire { symbols, intent, ttl } => {
+            Act::LeaseAcquire(Leases { symbols, intent, ttl }) => {
                 Op::LeaseAcquire(lease_request(symbols, intent, ttl.unwrap_or(LEASE_TTL))?)
             }
+            Act::LeaseInterest(Leases { symbols, intent, ttl }) => {
+                Op::LeaseInterest(lease_request(symbols, intent, ttl.unwrap_or(LEASE_TTL))?)
+            }
+            Act::LeaseRenew {} => Op::LeaseRenew {},
+            Act::Negotiate { step, symbols, to, message } => Op::Negotiate(Negotiation {
+                step,
+                symbols,
+                to: to.as_ref().map(session_id),
+                message: or_filler(message),
+            }),
             Act::LeaseRelease { symbols } => Op::LeaseRelease { symbols },
             Act::ChangeWithdraw { change } => {
                 Op::ChangeWithdraw { change: self.entry_named(&change)? }
@@ -130,6 +139,38 @@ impl World {
             Act::Unknown { called } => Op::Unknown { name: called },
         };
         self.send(&step.who, step.forge, op, &[]).map(Some)
+    }
+
+    fn grant(&mut self, new: NewSession, parent: Option<&Grant>) -> Result<Grant, Failure> {
+        let NewSession {
+            agent,
+            session,
+            task,
+            paths,
+            symbols,
+            ops,
+            files,
+            lines,
+            rate,
+            hold,
+            ttl,
+            harness,
+            harness_sandbox,
+            resumes,
+        } = new;
+        let agent = agent.or(parent.map(|parent| parent.agent.clone()));
+        let agent = agent.ok_or(Failure::Invalid("`agent` is missing".into()))?;
+        let name = session.unwrap_or_else(|| agent.clone());
+        self.sessions.push(name.clone());
+        let inherited = parent.map(|parent| parent.limits.clone()).unwrap_or_default();
+        Ok(Grant {
+            task,
+            limits: Limits { paths, symbols, ops, files, lines, rate, hold }.or(inherited),
+            harness,
+            harness_sandbox,
+            resumes: resumes.as_ref().map(session_id),
+            ..Grant::new(session_id(&name), name.as_str(), agent, ttl.unwrap_or(SESSION_TTL).into())
+        })
     }
 
     fn send(

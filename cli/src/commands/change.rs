@@ -46,9 +46,24 @@ pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
     Ok(if wait { exit(&change.fate) } else { Exit::Done })
 }
 
+/// A change's fate and what failed, without its diff.
+pub fn summarize(app: &mut App, id: Seq, wait: bool) -> Result {
+    let change = fetch(app, id, wait)?;
+    let failure = check::describe(failed_runs(&change), 5 * check::EXCERPT_LINES);
+    app.output.result(
+        json!({ "change": id, "fate": change.fate }),
+        format!("change {id}: {}{failure}", fate(app, &change)),
+    )
+}
+
 /// What became of a change. With `wait`, first shows the queue's progress until it is done with it.
 pub fn fetch(app: &mut App, change: Seq, wait: bool) -> Result<Change> {
-    let (call, progress) = (GetChange { repo: app.repo()?, change, wait }, app.output.progress());
+    let call =
+        GetChange { repo: app.repo()?, change, wait, timeout_ms: app.patience.map(Into::into) };
+    let progress = app.output.progress();
+    if wait {
+        app.stay_present();
+    }
     app.link.retrying(|client| {
         client.stream(&call, |queue| {
             describe::queue(&queue).lines().take(1).for_each(|step| progress.say(step));
@@ -58,10 +73,8 @@ pub fn fetch(app: &mut App, change: Seq, wait: bool) -> Result<Change> {
 }
 
 pub fn withdraw(app: &mut App, change: Option<Seq>) -> Result {
-    let own = app.workspace.as_ref().map(|workspace| workspace.marker.session);
-    let waiting = app.status()?.requests.into_iter().filter(|(_, it)| it.change().is_some());
-    let mut own = waiting.filter(|(_, it)| own.is_some() && it.actor.session() == own);
-    let change = change.or(own.next().map(|(seq, _)| seq)).ok_or_else(|| {
+    let (own, status) = (app.workspace.as_ref().map(|it| it.marker.session), app.status()?);
+    let change = change.or_else(|| describe::waiting_change(&status, own?)).ok_or_else(|| {
         Exit::Usage
             .because("no change of this workspace is waiting")
             .hint("name one; `lonca status` lists them")
@@ -102,9 +115,11 @@ pub fn failed_runs(change: &Change) -> &[Run] {
 fn exit(fate: &Fate) -> Exit {
     match fate {
         Fate::Pending { .. } | Fate::Queued | Fate::Held | Fate::Landed { .. } => Exit::Done,
-        Fate::Denied { .. } | Fate::Rejected { .. } | Fate::Withdrawn | Fate::Replaced { .. } => {
-            Exit::Denied
-        }
+        Fate::Denied { .. }
+        | Fate::Rejected { .. }
+        | Fate::Withdrawn
+        | Fate::Revoked
+        | Fate::Replaced { .. } => Exit::Denied,
     }
 }
 
@@ -120,12 +135,13 @@ pub fn fate(app: &App, change: &Change) -> String {
             format!("waits for a human{}\n{}", parked.unwrap_or_default(), adviser.explain(reasons))
         }
         Fate::Held => "held, since trunk fails the checks without it too; it goes on once a change fixes trunk\n".to_owned(),
-        Fate::Queued => "queued\n".to_owned(),
+        Fate::Queued => format!("queued; `lonca change {} --wait` follows it\n", entry.seq),
         Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),
         Fate::Landed { commit, checked: false } => format!("landed as {commit}, unchecked\n"),
         Fate::Denied { reasons } => format!("denied\n{}", adviser.explain(reasons)),
         Fate::Rejected { message } => format!("rejected: {message}\n"),
         Fate::Withdrawn => "withdrawn\n".to_owned(),
+        Fate::Revoked => "dropped, since its session was revoked\n".to_owned(),
         Fate::Replaced { by } => format!("replaced by change {by}\n"),
     }
 }

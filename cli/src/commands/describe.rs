@@ -2,22 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use lonca_core::{Delta, Lease, Millis, Op, Request, Seq, Session, Stage, SymbolId};
+use lonca_core::{
+    Delta, Interest, Lease, Limits, Millis, Op, Request, Seq, Session, SessionId, Stage, SymbolId,
+};
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
 use serde_json::{Map, Value, json};
 
-use crate::output::{counted, listed, span};
+use crate::output::{counted, listed, span, words};
 
 /// What an operation asks for, in a few words.
 pub fn op(op: &Op) -> String {
     match op {
         Op::ChangePropose(proposal) => proposal.intent.to_string(),
-        Op::SessionStart(grant) => format!("start {} for {}", grant.session, grant.agent),
-        Op::SessionEnd { session } | Op::SessionIsolate { session } => {
+        Op::SessionStart(grant) | Op::CapAttenuate(grant) => {
+            format!("start {} for {}", grant.session, grant.agent)
+        }
+        Op::SessionEnd { session } | Op::SessionIsolate { session } | Op::CapRevoke { session } => {
             format!("{} of {session}", op.name())
         }
-        Op::LeaseAcquire(request) => {
+        Op::LeaseAcquire(request) | Op::LeaseInterest(request) => {
             format!("lease {}", listed(request.items.iter().map(|it| &it.symbol)))
         }
         Op::LeaseRelease { symbols } => format!("release {}", listed(symbols)),
@@ -80,6 +84,15 @@ pub fn request_json((seq, request): (&Seq, &Request)) -> Value {
     })
 }
 
+/// The change that waits from a session's workspace.
+pub fn waiting_change(status: &Status, session: SessionId) -> Option<Seq> {
+    let workspace = |id| status.sessions.get(&id).map_or(id, |session| session.workspace);
+    let is_own = |it: &Request| {
+        it.change().is_some() && it.actor.session().map(workspace) == Some(workspace(session))
+    };
+    status.requests.iter().find(|(_, request)| is_own(request)).map(|(seq, _)| *seq)
+}
+
 pub fn session(session: &Session, now: Millis) -> String {
     let grant = &session.grant;
     let mut parts = vec![session.observation.to_string()];
@@ -87,10 +100,27 @@ pub fn session(session: &Session, now: Millis) -> String {
         "running" => format!("{} left", span(session.until_ms.since(now))),
         over => over.to_owned(),
     });
+    parts.extend(session.parent.map(|parent| format!("made by {parent}")));
     parts.extend(session.tainted_by.as_ref().map(|source| format!("tainted by {source}")));
-    parts.extend(grant.paths.as_ref().map(|paths| format!("only {}", paths.globs().join(" "))));
+    parts.extend(limits(&grant.limits));
     let task = grant.task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
     format!("{}/{} ({}){task}", grant.agent, grant.session, parts.join(", "))
+}
+
+pub fn limits(
+    Limits { paths, symbols, ops, files, lines, rate, hold }: &Limits,
+) -> impl Iterator<Item = String> {
+    [
+        paths.as_ref().map(|paths| format!("only {}", paths.globs().join(" "))),
+        symbols.as_ref().map(|symbols| format!("only {}", words(symbols))),
+        ops.as_ref().map(|ops| format!("only {}", words(ops))),
+        files.map(|files| format!("{} a change", counted(files as usize, "file"))),
+        lines.map(|lines| format!("{} a change", counted(lines as usize, "line"))),
+        rate.map(|rate| format!("{} a minute", counted(rate as usize, "request"))),
+        hold.then(|| "every change waits".to_owned()),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn session_json(session: &Session, now: Millis) -> Value {
@@ -99,9 +129,10 @@ pub fn session_json(session: &Session, now: Millis) -> Value {
         "session": grant.session,
         "agent": grant.agent,
         "task": grant.task,
-        "paths": grant.paths,
-        "ops": grant.ops,
+        "limits": grant.limits,
         "harness": grant.harness,
+        "parent": session.parent,
+        "resumes": grant.resumes,
         "state": standing(session, now),
         "until_ms": session.until_ms,
         "observation": session.observation,
@@ -111,22 +142,49 @@ pub fn session_json(session: &Session, now: Millis) -> Value {
 }
 
 fn standing(session: &Session, now: Millis) -> &'static str {
-    match (session.is_live(now), session.ended) {
-        (true, _) => "running",
-        (false, true) => "ended",
-        (false, false) => "expired",
+    match session {
+        _ if session.is_live(now) => "running",
+        Session { revoked: true, .. } => "revoked",
+        Session { ended: true, .. } => "ended",
+        _ => "expired",
     }
 }
 
-pub fn lease((symbol, lease): (&SymbolId, &Lease), status: &Status) -> String {
-    let agent = status.sessions.get(&lease.session).map_or("", |it| it.grant.agent.as_str());
-    let left = span(lease.until_ms.since(status.time_ms));
-    format!("{symbol}  {agent}/{} ({left} left): {}", lease.session, lease.intent)
+/// A line for each lease, and for each session that waits.
+pub fn leases(status: &Status) -> String {
+    let who =
+        |id| format!("{}/{id}", status.sessions.get(&id).map_or("", |it| it.grant.agent.as_str()));
+    let held = status.leases.iter().map(|(symbol, lease)| {
+        let left = span(lease.until_ms.since(status.time_ms));
+        format!("{symbol}  {} ({left} left): {}\n", who(lease.session), lease.intent)
+    });
+    let awaited = status.interests.iter().map(|Interest { session, request, since_ms, .. }| {
+        let waited = span(status.time_ms.since(*since_ms));
+        format!(
+            "in line: {}  {} (for {waited}): {}\n",
+            listed(request.symbols()),
+            who(*session),
+            request.intent
+        )
+    });
+    held.chain(awaited).collect()
 }
 
-pub fn lease_json((symbol, lease): (&SymbolId, &Lease)) -> Value {
-    let Lease { session, set, kind, intent, until_ms, .. } = lease;
-    json!({ "symbol": symbol, "session": session, "set": set, "kind": kind, "intent": intent, "until_ms": until_ms })
+pub fn leases_json(status: &Status) -> Vec<Value> {
+    let lease = |(symbol, Lease { session, set, kind, intent, until_ms, .. }): (
+        &SymbolId,
+        &Lease,
+    )| {
+        let waiting: Vec<_> = status
+            .interests
+            .iter()
+            .filter(|it| it.request.wants(symbol))
+            .map(|it| it.session)
+            .collect();
+        let agent = status.sessions.get(session).map(|it| &it.grant.agent);
+        json!({ "symbol": symbol, "session": session, "agent": agent, "set": set, "kind": kind, "intent": intent, "until_ms": until_ms, "waiting": waiting })
+    };
+    status.leases.iter().map(lease).collect()
 }
 
 fn size(delta: &Delta) -> String {

@@ -2,31 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lonca_core::{Evaluation, Explanation, Findings, Line, Op, Policy, Seq, explain};
+use lonca_core::{Evaluation, Explanation, Findings, Line, Op, Policy, Seq};
+use lonca_daemon::protocol::{Explain, Explained};
 use serde_json::json;
 
 use super::{log, policy};
 use crate::app::App;
-use crate::failure::{Exit, Result};
+use crate::failure::Result;
 use crate::output::{indented, listed};
 
 pub fn run(app: &mut App, seq: Seq) -> Result {
-    let mut found = None;
-    app.replay(Some(seq), |state, record| {
-        let entry = record.entry();
-        if entry.seq == seq {
-            let ctx = entry.ctx(state.policy());
-            let explanation = explain(state, &entry.actor, &entry.op, entry.human.as_ref(), &ctx);
-            found = Some((entry.clone(), explanation, state.policy().clone(), state.policy_seq()));
-        }
-    })?;
-    let (entry, explanation, in_force, policy_seq) =
-        found.ok_or_else(|| Exit::Trouble.because(format!("there is no entry {seq}")))?;
-
+    let repo = app.repo()?;
+    let Explained { record, steps: explanation, policy } = app.link.call(&Explain { repo, seq })?;
+    let (entry, in_force, policy_seq) = (record.entry(), Policy::parse(&policy.files)?, policy.seq);
     let rules: BTreeMap<&Line, &str> = (rule_ids(&explanation).into_iter())
         .filter_map(|id| Some((id, in_force.rule(id)?.text.as_str())))
         .collect();
-    let mut text = format!("{}\n\n{}", log::line(&entry), steps(&explanation, &in_force));
+    let mut text = format!("{}\n\n{}", log::line(entry), steps(&explanation, &in_force));
     if !rules.is_empty() {
         text += &format!("\nthe rules, as in the policy of entry {policy_seq}:\n");
         text += &rules.values().map(|rule| indented(rule, 2)).collect::<Vec<_>>().join("\n");

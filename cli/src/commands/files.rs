@@ -12,7 +12,7 @@ use crate::failure::{AtPath, Exit, Result};
 use crate::output::{Output, listed};
 use crate::workspace::{path_within, plain_path};
 
-pub fn symbols(output: Output, file: &Path) -> Result {
+pub fn symbols(output: &Output, file: &Path) -> Result {
     let bytes = fs::read(file).at(file)?;
     let here = std::env::current_dir().at(file)?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists());
@@ -28,7 +28,7 @@ pub fn symbols(output: Output, file: &Path) -> Result {
     output.result(values, text)
 }
 
-pub fn merge(output: Output, arguments: &MergeFile) -> Result {
+pub fn merge(output: &Output, arguments: &MergeFile) -> Result {
     let MergeFile { base, ours, theirs, path, in_place } = arguments;
     let read = |path: &Path| fs::read(path).at(path);
     let path = plain_path(path.as_ref().unwrap_or(ours));

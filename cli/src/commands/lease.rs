@@ -1,47 +1,160 @@
 //! `lonca lease`.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, SymbolId};
+use lonca_core::{
+    LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
+};
+use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
 use lonca_daemon::random_bytes;
 use serde_json::json;
 
 use super::describe;
 use crate::app::App;
+use crate::args::Wanted;
 use crate::failure::{Exit, Result};
 use crate::output::{listed, span};
 use crate::workspace::{Workspace, typed_symbol};
 
 /// How alike two names must be for one to be offered as the other's correction.
 const LIKENESS_MIN: f64 = 0.75;
+/// How often a waiter makes sure that it is still in line.
+const LINE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
-pub fn acquire(app: &mut App, symbols: &[String], intent: &str, ttl: Duration) -> Result {
+pub fn acquire(app: &mut App, wanted: &Wanted, wait: bool) -> Result {
     let workspace = app.in_workspace()?;
+    let (request, notes) = request(&workspace, wanted)?;
+    let (op, receipt) = take(app, &workspace, &request, wait)?;
+    let mut stale = BTreeSet::new();
+    if receipt.decision.outcome == Outcome::Allow {
+        notes.iter().for_each(|note| app.output.aside("note", note));
+        stale = changed_on_trunk(app, &workspace, &request)?;
+    } else if wait && is_contended(&receipt) {
+        app.output
+            .aside("note", "this session keeps its place in line; ask again to go on waiting");
+    }
+    let mut done = format!("leased {} for {}", listed(request.symbols()), span(request.ttl_ms));
+    if !stale.is_empty() {
+        done += &format!(
+            "\ntrunk has changed {} since this workspace's base; run `lonca sync` before editing",
+            listed(&stale)
+        );
+    }
+    app.report(&op, &receipt, json!({ "set": request.set, "stale": stale }), &done)
+}
+
+pub fn interest(app: &mut App, wanted: &Wanted) -> Result {
+    let workspace = app.in_workspace()?;
+    let (request, _) = request(&workspace, wanted)?;
+    let done = format!("in line for {}", listed(request.symbols()));
+    app.ask(&workspace.identity(), &Op::LeaseInterest(request), &done)
+}
+
+pub fn renew(app: &mut App) -> Result {
+    app.ask(&app.in_workspace()?.identity(), &Op::LeaseRenew {}, "renewed this session's leases")
+}
+
+/// The request, and a note for each name in it that does not exist.
+fn request(
+    workspace: &Workspace,
+    Wanted { symbols, intent, ttl }: &Wanted,
+) -> Result<(LeaseRequest, Vec<String>)> {
     let (mut items, mut notes) = (Vec::new(), Vec::new());
     for text in symbols {
-        let symbol = typed_symbol(Some(&workspace), text)?;
-        let note = note_if_new(&workspace, &symbol);
+        let symbol = typed_symbol(Some(workspace), text)?;
+        let note = note_if_new(workspace, &symbol);
         let kind = if note.is_some() { LeaseKind::Insert } else { LeaseKind::Edit };
         items.push(LeaseItem { symbol, kind });
         notes.extend(note);
     }
-    let done =
-        format!("leased {} for {}", listed(items.iter().map(|it| &it.symbol)), span(ttl.into()));
-    let set = LeaseSetId(random_bytes()?);
-    let intent = Line::flatten(intent);
-    let op = Op::LeaseAcquire(LeaseRequest {
-        set,
-        items,
-        intent,
-        ttl_ms: ttl.into(),
-        until_landed: false,
-    });
-    let receipt = app.submit(&workspace.identity(), &op)?;
-    for note in notes.iter().filter(|_| receipt.decision.outcome == Outcome::Allow) {
-        app.output.aside("note", note);
+    let (set, intent) = (LeaseSetId(random_bytes()?), Line::flatten(intent));
+    Ok((LeaseRequest { set, items, intent, ttl_ms: (*ttl).into(), until_landed: false }, notes))
+}
+
+/// Asks for leases; with `wait`, again each time that the session's turn comes. Returns the last
+/// operation asked for.
+fn take(
+    app: &mut App,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+    wait: bool,
+) -> Result<(Op, Receipt)> {
+    let (agent, op, started) =
+        (workspace.identity(), Op::LeaseAcquire(request.clone()), Instant::now());
+    let mut receipt = app.submit(&agent, &op)?;
+    if !wait || !is_contended(&receipt) {
+        return Ok((op, receipt));
     }
-    app.report(&op, &receipt, json!({ "set": set }), &done)
+    app.stay_present();
+    let progress = app.output.progress();
+    progress.say(&format!("in line behind {}", listed(&receipt.decision.reasons)));
+    let mut events = GetEvents {
+        repo: app.repo()?,
+        after: Some(u64::MAX),
+        wait_ms: Duration::ZERO.into(),
+        follow: false,
+    };
+    while is_contended(&receipt) {
+        // The place among the events is taken first, so that none slips by while the status is read.
+        events.after = Some(app.link.call(&events)?);
+        events.wait_ms = Duration::ZERO.into();
+        let left =
+            app.patience.map_or(LINE_CHECK_INTERVAL, |it| it.saturating_sub(started.elapsed()));
+        let status = app.status()?;
+        let own = workspace.marker.session;
+        let holds = |wanted| {
+            status.leases.iter().any(|(held, it)| it.session == own && held.covers(wanted))
+        };
+        let place = status.interests.iter().find(|it| {
+            it.session == own
+                && request
+                    .symbols()
+                    .all(|wanted| holds(wanted) || it.request.symbols().any(|it| it == wanted))
+        });
+        match place {
+            _ if request.symbols().all(holds) => receipt = app.submit(&agent, &op)?,
+            Some(place) if place.turn_ms <= status.time_ms => receipt = app.submit(&agent, &op)?,
+            _ if left.is_zero() => break,
+            Some(_) => events.wait_ms = left.into(),
+            None => {
+                let interest = Op::LeaseInterest(request.clone());
+                let in_line = app.submit(&agent, &interest)?;
+                if in_line.decision.outcome != Outcome::Allow {
+                    return Ok((interest, in_line));
+                }
+            }
+        }
+    }
+    Ok((op, receipt))
+}
+
+/// Whether nothing but other sessions stands in the way.
+pub fn is_contended(receipt: &Receipt) -> bool {
+    let passes = |it: &Reason| {
+        matches!(it, Reason::LeaseHeld(_) | Reason::LeaseReserved(_) | Reason::Omitted(_))
+    };
+    receipt.decision.outcome == Outcome::Deny && receipt.decision.reasons.iter().all(passes)
+}
+
+/// The symbols of which the workspace has an older version than trunk.
+pub fn changed_on_trunk(
+    app: &mut App,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+) -> Result<BTreeSet<SymbolId>> {
+    let (status, marker) = (app.status()?, &workspace.marker);
+    let mut symbols: BTreeSet<SymbolId> = request.symbols().cloned().collect();
+    // What this workspace landed itself differs from its base, and is no news to it.
+    let landed =
+        status.sessions.get(&marker.session).and_then(|it| it.landed).map(|it| it.work.tree);
+    for since in [marker.base].into_iter().chain(landed) {
+        if marker.base == status.trunk || symbols.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        symbols = app.link.call(&GetChanged { repo: marker.repo.clone(), since, symbols })?;
+    }
+    Ok(symbols)
 }
 
 /// A name that does not exist is reserved, and may also be a slip of the finger.
@@ -74,9 +187,15 @@ pub fn release(app: &mut App, texts: &[String]) -> Result {
                 .because("outside a workspace, name the symbols to free")
                 .hint("`lonca lease list` shows them")
         })?;
-        let leases = app.status()?.leases.into_iter();
-        symbols =
-            leases.filter(|(_, lease)| lease.session == own).map(|(symbol, _)| symbol).collect();
+        let status = app.status()?;
+        let held =
+            status.leases.iter().filter(|(_, it)| it.session == own).map(|(symbol, _)| symbol);
+        let awaited = status
+            .interests
+            .iter()
+            .filter(|it| it.session == own)
+            .flat_map(|it| it.request.symbols());
+        symbols = held.chain(awaited.filter(|it| !it.is_imports())).cloned().collect();
     }
     if symbols.is_empty() {
         return app.output.result(json!({ "released": [] }), "this session holds no lease");
@@ -87,8 +206,7 @@ pub fn release(app: &mut App, texts: &[String]) -> Result {
 
 pub fn list(app: &mut App) -> Result {
     let status = app.status()?;
-    let lines: String =
-        status.leases.iter().map(|it| describe::lease(it, &status) + "\n").collect();
-    let leases: Vec<_> = status.leases.iter().map(describe::lease_json).collect();
-    app.output.result(leases, if lines.is_empty() { "no leases" } else { &lines })
+    let lines = describe::leases(&status);
+    app.output
+        .result(describe::leases_json(&status), if lines.is_empty() { "no leases" } else { &lines })
 }

@@ -10,7 +10,7 @@ pub fn run(app: &mut App, last: Option<u64>) -> Result {
         Some(count) => Seq::new(app.status()?.entries.saturating_sub(count)),
         None => Seq::default(),
     };
-    let output = app.output;
+    let output = app.output.clone();
     app.read_log(first, None, |record| {
         // With --json the very bytes that were signed.
         let text = if output.json { record.spelling().line.clone() } else { line(record.entry()) };

@@ -1,16 +1,20 @@
 //! One function for each command.
 
 mod approvals;
-mod change;
+pub mod change;
 mod check;
+mod clean;
 mod daemon;
 mod describe;
+pub mod events;
 mod explain;
 mod files;
 mod human;
 mod init;
 mod lease;
 mod log;
+mod negotiate;
+mod opening;
 mod policy;
 mod policy_check;
 mod policy_test;
@@ -20,51 +24,80 @@ mod status;
 mod undo;
 
 use crate::app::App;
-use crate::args::{Command, Daemon, Global, Human, Lease, Policy, Session};
-use crate::failure::Result;
+use crate::args::{Cap, Command, Daemon, Global, Human, Lease, Policy, Session};
+use crate::failure::{AtPath, Result};
 use crate::output::Output;
 
-pub fn run(command: Command, global: Global, output: Output) -> Result {
-    // Made on demand, since some commands need neither a home nor a daemon.
-    let app = || App::new(global, output);
+pub fn run(command: Command, global: Global, output: &Output) -> Result {
+    if let Some(folder) = &global.folder {
+        std::env::set_current_dir(folder).at(folder)?;
+    }
+    // These need neither a home nor a daemon.
     match command {
-        Command::Init(arguments) => init::run(&mut app()?, arguments),
-        Command::Status => status::run(&mut app()?),
-        Command::Session(Session::Start(arguments)) => session::start(&mut app()?, arguments),
-        Command::Session(Session::List) => session::list(&mut app()?),
-        Command::Session(Session::End { session }) => session::end(&mut app()?, session),
         Command::Symbols { file } => files::symbols(output, &file),
-        Command::Lease(Lease::Acquire { symbols, intent, ttl }) => {
-            lease::acquire(&mut app()?, &symbols, &intent, ttl)
-        }
-        Command::Lease(Lease::Release { symbols }) => lease::release(&mut app()?, &symbols),
-        Command::Lease(Lease::List) => lease::list(&mut app()?),
-        Command::Diff { patch } => propose::diff(&mut app()?, patch),
-        Command::Propose(arguments) => propose::run(&mut app()?, &arguments),
-        Command::Withdraw { change } => change::withdraw(&mut app()?, change),
-        Command::Sync { keep } => propose::sync(&mut app()?, &keep),
-        Command::Change { id, wait } => change::show(&mut app()?, id, wait),
-        Command::Pending => approvals::pending(&mut app()?),
-        Command::Approve { seq, wait } => approvals::approve(&mut app()?, &seq, wait),
-        Command::Reject { seq, message } => approvals::reject(&mut app()?, seq, &message),
-        Command::Undo { seq, wait } => undo::run(&mut app()?, seq, wait),
-        Command::Revert(arguments) => undo::revert(&mut app()?, &arguments),
-        Command::Check => check::run(&mut app()?),
-        Command::Inside { port, command } => check::inside(port, &command),
-        Command::Log { last } => log::run(&mut app()?, last),
-        Command::Explain { seq } => explain::run(&mut app()?, seq),
-        Command::Policy(Policy::Show) => policy::show(&mut app()?),
-        Command::Policy(Policy::Check(paths)) => policy::check(&mut app()?, &paths),
-        Command::Policy(Policy::Set { paths, force }) => policy::set(&mut app()?, &paths, force),
-        Command::Policy(Policy::Edit { yes }) => policy::edit(&mut app()?, yes),
+        Command::MergeFile(arguments) => files::merge(output, &arguments),
+        Command::Policy(Policy::Schema) => policy::schema(output),
         Command::Policy(Policy::Test { scenarios, paths }) => {
             policy_test::run(output, &scenarios, &paths)
         }
-        Command::Policy(Policy::Schema) => policy::schema(output),
-        Command::Human(Human::Keygen { name }) => human::keygen(&app()?, &name),
-        Command::Human(Human::Enroll { name, key }) => human::enroll(&mut app()?, name, &key),
-        Command::MergeFile(arguments) => files::merge(output, &arguments),
-        Command::Daemon { command: None } => daemon::run(&app()?),
-        Command::Daemon { command: Some(Daemon::Stop) } => daemon::stop(&app()?),
+        Command::Inside { port, command } => check::inside(port, &command),
+        command => run_in(&mut App::new(global, output.clone())?, command),
+    }
+}
+
+/// Runs a command, and then tells an agent what has happened to its session meanwhile.
+pub fn run_in(app: &mut App, command: Command) -> Result {
+    let exit = dispatch(app, command);
+    if app.workspace.is_some() && app.link.is_connected() {
+        for news in events::news(app) {
+            app.output.aside("news", news);
+        }
+    }
+    exit
+}
+
+fn dispatch(app: &mut App, command: Command) -> Result {
+    match command {
+        Command::Init(arguments) => init::run(app, arguments),
+        Command::Status => status::run(app),
+        Command::Session(Session::Start(arguments)) => session::start(app, *arguments),
+        Command::Session(Session::List) => session::list(app),
+        Command::Session(Session::End { session }) => session::end(app, session),
+        Command::Cap(Cap::Attenuate(terms)) => session::attenuate(app, *terms),
+        Command::Cap(Cap::Revoke { session }) => session::revoke(app, session),
+        Command::Clean { dry_run } => clean::run(app, dry_run),
+        Command::Lease(Lease::Acquire { wanted, wait }) => lease::acquire(app, &wanted, wait),
+        Command::Lease(Lease::Interest(wanted)) => lease::interest(app, &wanted),
+        Command::Lease(Lease::Renew) => lease::renew(app),
+        Command::Lease(Lease::Release { symbols }) => lease::release(app, &symbols),
+        Command::Lease(Lease::List) => lease::list(app),
+        Command::Negotiate(what) => negotiate::run(app, what),
+        Command::Events { follow, after } => events::run(app, after, follow),
+        Command::Mcp => crate::mcp::serve(app),
+        Command::Diff { patch } => propose::diff(app, patch),
+        Command::Propose(arguments) => propose::run(app, &arguments),
+        Command::Withdraw { change } => change::withdraw(app, change),
+        Command::Sync { keep } => propose::sync(app, &keep),
+        Command::Change { id, wait } => change::show(app, id, wait),
+        Command::Pending => approvals::pending(app),
+        Command::Approve { seq, wait } => approvals::approve(app, &seq, wait),
+        Command::Reject { seq, message } => approvals::reject(app, seq, &message),
+        Command::Undo { seq, wait } => undo::run(app, seq, wait),
+        Command::Revert(arguments) => undo::revert(app, &arguments),
+        Command::Check => check::run(app),
+        Command::Log { last } => log::run(app, last),
+        Command::Explain { seq } => explain::run(app, seq),
+        Command::Policy(Policy::Show) => policy::show(app),
+        Command::Policy(Policy::Check(paths)) => policy::check(app, &paths),
+        Command::Policy(Policy::Set { paths, force }) => policy::set(app, &paths, force),
+        Command::Policy(Policy::Edit { yes }) => policy::edit(app, yes),
+        Command::Human(Human::Keygen { name }) => human::keygen(app, &name),
+        Command::Human(Human::Enroll { name, key }) => human::enroll(app, name, &key),
+        Command::Daemon { command: None } => daemon::run(app),
+        Command::Daemon { command: Some(Daemon::Stop) } => daemon::stop(app),
+        Command::Symbols { .. }
+        | Command::MergeFile(_)
+        | Command::Policy(Policy::Schema | Policy::Test { .. })
+        | Command::Inside { .. } => run(command, Global::default(), &app.output),
     }
 }

@@ -26,11 +26,13 @@ pub fn show(app: &mut App) -> Result {
     app.output.result(files, text)
 }
 
-pub fn schema(output: Output) -> Result {
+pub fn schema(output: &Output) -> Result {
     output.result(json!({ "schema": lonca_spec::CEDAR_SCHEMA }), lonca_spec::CEDAR_SCHEMA)
 }
 
 pub fn check(app: &mut App, paths: &PolicyPaths) -> Result {
+    // An agent is not shown the whole log.
+    app.refuse_in_workspace()?;
     let (policy, _) = candidate(app, paths)?;
     let trial = Trial::run(app, &policy)?;
     app.output.result(&trial, trial.to_string())

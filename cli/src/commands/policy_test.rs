@@ -10,7 +10,7 @@ use crate::failure::{Exit, Result};
 use crate::input::read_text;
 use crate::output::{Output, indented};
 
-pub fn run(output: Output, files: &[PathBuf], paths: &PolicyPaths) -> Result {
+pub fn run(output: &Output, files: &[PathBuf], paths: &PolicyPaths) -> Result {
     let (mut results, mut text, mut failed) = (Vec::new(), String::new(), 0);
     for file in files {
         let name = file.display().to_string();

@@ -52,7 +52,7 @@ pub fn run(app: &mut App) -> Result {
             }),
         ),
         ("sessions", sessions().map(|it| describe::session(it, *time_ms) + "\n").collect()),
-        ("leases", status.leases.iter().map(|it| describe::lease(it, &status) + "\n").collect()),
+        ("leases", describe::leases(&status)),
     ];
     for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
         text += &format!("\n{title}:\n{}", indented(lines, 2));
@@ -72,7 +72,7 @@ pub fn run(app: &mut App) -> Result {
         "pending": requests(Stage::Pending).map(describe::request_json).collect::<Vec<_>>(),
         "queued": requests(Stage::Queued).map(describe::request_json).collect::<Vec<_>>(),
         "sessions": sessions().map(|it| describe::session_json(it, *time_ms)).collect::<Vec<_>>(),
-        "leases": status.leases.iter().map(describe::lease_json).collect::<Vec<_>>(),
+        "leases": describe::leases_json(&status),
     });
     app.output.result(value, text)
 }

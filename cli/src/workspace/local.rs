@@ -21,6 +21,8 @@ pub struct Local {
     pub work: Work,
     /// The base's tree with the workspace's landed work. From here to the working tree is what is new.
     pub settled: ObjectId,
+    /// Whether it holds a Git repository of its own, which no proposal takes.
+    pub has_left_out: bool,
     /// The last change to land, unless a sync has brought it into the base.
     landed: Option<Landed>,
 }
@@ -48,8 +50,8 @@ impl Local {
             }
             None => {}
         }
-        let tree = working_tree(workspace, &store, settled, app.output)?;
-        Ok(Self { store, work: Work { base, tree }, settled, landed })
+        let (tree, has_left_out) = working_tree(workspace, &store, settled, &app.output)?;
+        Ok(Self { store, work: Work { base, tree }, settled, has_left_out, landed })
     }
 
     /// What to propose. After a landing that is only the newer work, on top of the landed commit,
@@ -69,14 +71,15 @@ impl Local {
     }
 }
 
-/// The working tree as `git add -A` would see it, without writing the index.
+/// The working tree as `git add -A` would see it, without writing the index, and whether a
+/// repository inside it was left out.
 fn working_tree(
     workspace: &Workspace,
     store: &Store,
     settled: ObjectId,
-    output: Output,
-) -> Result<ObjectId> {
-    let mut index = store.git().index()?;
+    output: &Output,
+) -> Result<(ObjectId, bool)> {
+    let (mut index, mut has_left_out) = (store.git().index()?, false);
     let mut skip_repositories = |path: &Path, _: &[u8]| {
         let is_repository = path.as_os_str().as_bytes().ends_with(b"/");
         if is_repository {
@@ -85,13 +88,16 @@ fn working_tree(
                 format!("{} is a Git repository of its own, and is left out", path.display()),
             );
         }
+        has_left_out |= is_repository;
         i32::from(is_repository)
     };
     index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip_repositories))?;
     let tree = object_id(index.write_tree()?);
 
     let checkout = workspace.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
-    let Some(checkout) = checkout.filter(|checkout| !checkout.is_bare()) else { return Ok(tree) };
+    let Some(checkout) = checkout.filter(|checkout| !checkout.is_bare()) else {
+        return Ok((tree, has_left_out));
+    };
     let mut ignored = Vec::new();
     for (path, edit) in store.file_edits(settled, tree)? {
         if edit.old.is_none() && checkout.is_path_ignored(OsStr::from_bytes(&path.to_bytes()))? {
@@ -100,5 +106,8 @@ fn working_tree(
             ignored.push((path, None));
         }
     }
-    Ok(if ignored.is_empty() { tree } else { store.write_tree(Some(tree), ignored)?.0 })
+    Ok((
+        if ignored.is_empty() { tree } else { store.write_tree(Some(tree), ignored)?.0 },
+        has_left_out,
+    ))
 }

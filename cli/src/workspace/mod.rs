@@ -4,6 +4,7 @@
 //! run the agent's commands.
 
 mod local;
+mod register;
 mod sync;
 mod typed;
 
@@ -24,6 +25,7 @@ use tempfile::NamedTempFile;
 use crate::failure::{AtPath, Exit, Result};
 
 pub use local::Local;
+pub use register::Register;
 pub use typed::{path_within, plain_path, typed_symbol};
 
 const MARKER: &str = ".git/lonca.json";
@@ -49,22 +51,30 @@ pub struct Marker {
     /// The blob that a sync left at each conflict that could take no markers.
     #[serde(default)]
     pub unsettled: BTreeMap<RepoPath, ObjectId>,
+    /// Whether this is the marker that a sandbox sees.
+    #[serde(default)]
+    pub is_inside: bool,
 }
 
 impl Workspace {
     /// The workspace around the current folder.
     pub fn enclosing() -> Result<Option<Self>> {
         let here = std::env::current_dir().at("the current folder".as_ref())?;
-        let Some(root) = here.ancestors().find(|folder| folder.join(MARKER).exists()) else {
-            return Ok(None);
-        };
+        here.ancestors().find(|folder| Self::is_at(folder)).map(Self::open).transpose()
+    }
+
+    pub fn is_at(root: &Path) -> bool {
+        root.join(MARKER).exists()
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(MARKER);
         let marker = serde_json::from_slice(&fs::read(&path).at(&path)?).map_err(|error| {
             Exit::Trouble
                 .because(format!("{} is damaged: {error}", path.display()))
                 .hint("start a new session, and copy your edits into its workspace")
         })?;
-        Ok(Some(Self { root: root.to_owned(), marker }))
+        Ok(Self { root: root.to_owned(), marker })
     }
 
     /// Checks `marker.base` out in `root`, on a branch of trunk's name.

@@ -30,6 +30,10 @@ pub struct Config {
     pub verification: Verification,
     /// `[sandbox]`.
     pub sandbox: Sandboxes,
+    /// `[taint]`.
+    pub taint: Taint,
+    /// `[workspace]`.
+    pub workspace: Workspaces,
 }
 
 macro_rules! section {
@@ -64,6 +68,10 @@ section!(
         ttl_minutes_max: u32 = 24 * 60,
         /// How long a change that waits for a human keeps others off what it touches.
         pin_minutes: u32 = 60,
+        /// How long a lease lasts at most once another session waits for it.
+        contended_minutes_max: u32 = 30,
+        /// How long a session whose turn has come has to take its leases.
+        reservation_seconds: u32 = 30,
     }
 );
 
@@ -137,8 +145,56 @@ section!(
         env: Vec<Line> = Vec::new(),
         /// Ports of this machine's loopback to forward, each under a name.
         services: BTreeMap<Name, NonZeroU16> = BTreeMap::new(),
+        /// The hosts that an agent reaches without being tainted, beside its model's.
+        hosts: Vec<HostPattern> = REGISTRIES.iter().filter_map(|it| it.parse().ok()).collect(),
+        /// What happens when an agent asks for any other.
+        other_hosts: OtherHosts = OtherHosts::Deny,
     }
 );
+section!(
+    /// What counts as content from outside, as a harness's hooks see it.
+    Taint {
+        /// Files whose reading taints.
+        paths: PathSet = PathSet::empty(),
+        /// Sources that do not taint, spelled as a tainted session names them.
+        trusted: Vec<Line> = Vec::new(),
+    }
+);
+section!(
+    /// What makes a new workspace ready to work in.
+    Workspaces {
+        /// Ignored files of the user's checkout to copy. They are never proposed.
+        copy: PathSet = PathSet::empty(),
+        /// Ignored folders of the user's checkout to start from.
+        seed: PathSet = PathSet::empty(),
+        /// A shell command to run in the sandbox, once the files are there.
+        setup: String = String::new(),
+    }
+);
+
+const REGISTRIES: [&str; 11] = [
+    "index.crates.io",
+    "static.crates.io",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "pypi.org",
+    "files.pythonhosted.org",
+    "proxy.golang.org",
+    "sum.golang.org",
+    "repo.maven.apache.org",
+    "rubygems.org",
+    "api.nuget.org",
+];
+
+/// What a host that is not listed gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OtherHosts {
+    /// No connection.
+    Deny,
+    /// A connection, once the session is tainted.
+    Taint,
+}
 
 static DEFAULT_CRITICAL: LazyLock<PathSet> = LazyLock::new(|| {
     let globs = include_str!("critical-paths.txt").split_whitespace().map(str::to_owned);

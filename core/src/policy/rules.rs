@@ -106,7 +106,7 @@ impl Rules {
         &self,
         actor: &Actor,
         action: Action,
-        context: BTreeMap<&'static str, ContextValue>,
+        context: BTreeMap<String, ContextValue>,
     ) -> Evaluation {
         let mut evaluation = Evaluation {
             action,
@@ -243,7 +243,7 @@ fn diagnosed(error: &dyn Diagnostic, source: &str) -> Problem {
 fn request(
     actor: &Actor,
     action: Action,
-    context: &BTreeMap<&'static str, ContextValue>,
+    context: &BTreeMap<String, ContextValue>,
 ) -> Option<Request> {
     let entity = |kind: &str, name: &str| {
         Some(EntityUid::from_type_name_and_id(kind.parse().ok()?, EntityId::new(name)))
@@ -262,7 +262,7 @@ fn request(
                 values.iter().cloned().map(RestrictedExpression::new_string),
             ),
         };
-        ((*key).to_owned(), value)
+        (key.clone(), value)
     });
     let (action, repo) = (entity(ACTION, &action.to_string())?, entity(REPO, "repo")?);
     Request::new(principal, action, repo, Context::from_pairs(pairs).ok()?, None).ok()

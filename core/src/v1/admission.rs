@@ -1,8 +1,8 @@
 //! Step 1: who may ask at all. No policy changes this.
 
 use super::Case;
-use super::limits::SIGNATURE_LIFETIME;
-use crate::{Action, Actor, HumanSignature, Name, Op, Reason};
+use super::limits::{RATE_WINDOW, SIGNATURE_LIFETIME};
+use crate::{Action, Actor, HumanSignature, Millis, Name, Op, Reason, Session};
 
 /// Checks that the actor is who the request says.
 pub(super) fn authenticate(case: &Case, signature: Option<&HumanSignature>) -> Result<(), Reason> {
@@ -45,22 +45,49 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
         return Err(Reason::WrongActor(action));
     }
     let Some(session) = case.session() else { return Ok(()) };
+    if session.revoked {
+        return Err(Reason::SessionRevoked);
+    }
     let outlives_session = case.is_recheck && action == Action::ChangePropose;
     if !outlives_session && !session.is_live(case.ctx.time_ms) {
         return Err(if session.ended { Reason::SessionEnded } else { Reason::SessionExpired });
     }
-    if session.grant.ops.as_ref().is_some_and(|ops| !ops.contains(&action)) {
+    if session.grant.limits.ops.as_ref().is_some_and(|ops| !ops.contains(&action)) {
         return Err(Reason::OpNotGranted(action));
+    }
+    if !case.is_recheck
+        && is_rated(action)
+        && case.lineage().any(|it| is_spent(it, case.ctx.time_ms))
+    {
+        return Err(Reason::RateLimited);
     }
     Ok(())
 }
 
+/// Keeping what it has, and giving things up, cost a session nothing.
+pub(super) fn is_rated(action: Action) -> bool {
+    use Action::{CapRevoke, ChangeWithdraw, LeaseRelease, LeaseRenew, SessionEnd};
+    !matches!(action, CapRevoke | ChangeWithdraw | LeaseRelease | LeaseRenew | SessionEnd)
+}
+
+fn is_spent(session: &Session, now: Millis) -> bool {
+    let recent = session.recent.iter().filter(|time| now < **time + RATE_WINDOW);
+    session.grant.limits.rate.is_some_and(|rate| recent.count() >= rate as usize)
+}
+
 fn may_ask(actor: &Actor, action: Action) -> bool {
-    use Action::{ChangePropose, ChangeWithdraw, LeaseAcquire, LeaseRelease, SessionEnd};
+    use Action::{
+        CapAttenuate, CapRevoke, ChangePropose, ChangeWithdraw, LeaseAcquire, LeaseInterest,
+        LeaseRelease, LeaseRenew, Negotiate, SessionEnd,
+    };
     match action {
         _ if action.is_daemons() => *actor == Actor::Daemon,
-        ChangePropose | ChangeWithdraw | LeaseRelease | SessionEnd => *actor != Actor::Daemon,
-        LeaseAcquire => actor.session().is_some(),
+        ChangePropose | ChangeWithdraw | LeaseRelease | SessionEnd | CapRevoke => {
+            *actor != Actor::Daemon
+        }
+        LeaseAcquire | LeaseRenew | LeaseInterest | Negotiate | CapAttenuate => {
+            actor.session().is_some()
+        }
         _ => actor.human().is_some(),
     }
 }

@@ -9,27 +9,35 @@ use crate::{
     Action, Delta, Evaluation, Findings, Millis, Policy, ProposalFacts, Reason, Session, SymbolId,
 };
 
-type Context = BTreeMap<&'static str, ContextValue>;
+type Context = BTreeMap<String, ContextValue>;
 
-/// Evaluates a request once, and a proposal also once for each of its files.
+/// Evaluates a request once, and a proposal also once for each of its files. A child's request is
+/// evaluated as each session above it too, so that no rule is escaped by making a child.
 pub(super) fn evaluate(case: &Case) -> Vec<Evaluation> {
     let action = match case.op.action() {
         Ok(action) if action.is_evaluated() => action,
         _ => return Vec::new(),
     };
-    let ask = |action, particulars: Context| {
-        let mut context = standing(case.session());
-        context.extend(particulars);
-        case.ctx.policy.rules().evaluate(case.actor, action, context)
-    };
-    match case.facts {
-        _ if action != Action::ChangePropose => vec![ask(action, Context::new())],
+    let requests: Vec<(Action, Context)> = match case.facts {
+        _ if action != Action::ChangePropose => vec![(action, Context::new())],
         None => Vec::new(),
         Some(facts) => (facts.delta.files.iter())
-            .map(|(path, change)| ask(change.action(), [("path", text(path.unescaped()))].into()))
-            .chain([ask(action, change_context(case, facts))])
+            .map(|(path, change)| (change.action(), context([("path", text(path.unescaped()))])))
+            .chain([(action, change_context(case, facts))])
             .collect(),
-    }
+    };
+    let mut standings = vec![standing(case.session())];
+    standings.extend(case.lineage().skip(1).map(Some).map(standing));
+    standings.dedup();
+    let ask = |standing: &Context, (action, particulars): &(Action, Context)| {
+        let context = standing.clone().into_iter().chain(particulars.clone()).collect();
+        case.ctx.policy.rules().evaluate(case.actor, *action, context)
+    };
+    standings.iter().flat_map(|standing| requests.iter().map(|it| ask(standing, it))).collect()
+}
+
+fn context<const N: usize>(pairs: [(&str, ContextValue); N]) -> Context {
+    pairs.map(|(key, value)| (key.to_owned(), value)).into()
 }
 
 pub(super) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings {
@@ -51,7 +59,7 @@ pub(super) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings 
 /// The keys that every request has. A human has no session.
 pub(super) fn standing(session: Option<&Session>) -> Context {
     let task = session.and_then(|session| session.grant.task.as_ref());
-    Context::from([
+    context([
         ("tainted", Bool(session.is_some_and(|session| session.tainted_by.is_some()))),
         ("observation", session.map_or_else(|| text("none"), |it| text(it.observation))),
         ("task", task.map_or_else(|| text(""), text)),
@@ -62,7 +70,7 @@ fn change_context(case: &Case, facts: &ProposalFacts) -> Context {
     let delta = &facts.delta;
     let critical = &case.config().paths.critical;
     let ids = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare().to_string()]);
-    Context::from([
+    context([
         ("files", long(delta.files.len())),
         ("lines", long(delta.lines_added.saturating_add(delta.lines_removed))),
         ("critical", Bool(delta.paths().any(|path| critical.guards(path)))),

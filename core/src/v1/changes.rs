@@ -1,9 +1,7 @@
 //! Step 2 for proposals: the claim, the scope, the leases, and the built-in escalations.
 
-use super::{Case, leases};
-use crate::{
-    Claim, Delta, Findings, Observation, Proposal, Reason, RepoPath, Seq, Session, SymbolId, Touch,
-};
+use super::{Case, leases, scope};
+use crate::{Claim, Delta, Findings, Observation, Proposal, Reason, Seq, Session, SymbolId, Touch};
 
 pub(super) fn check_propose(case: &Case, proposal: &Proposal, found: &mut Findings) {
     let Some(facts) = case.facts.filter(|facts| facts.base_on_trunk) else {
@@ -14,9 +12,7 @@ pub(super) fn check_propose(case: &Case, proposal: &Proposal, found: &mut Findin
     for touch in Touch::ALL {
         found.deny_if(!claim_matches(&proposal.claim, delta, touch), Reason::ClaimMismatch(touch));
     }
-    for path in delta.paths() {
-        check_path(case, path, found);
-    }
+    scope::check_delta(case, delta, found);
     for path in &delta.conflict_markers {
         found.deny(Reason::ConflictMarkers(path.clone()));
     }
@@ -30,7 +26,9 @@ pub(super) fn check_withdraw(case: &Case, change: Seq, found: &mut Findings) {
     match case.state.requests.get(&change).filter(|request| request.change().is_some()) {
         None => found.deny(Reason::NotWaiting(change)),
         Some(request) => {
-            let may = case.actor.human().is_some() || request.actor == *case.actor;
+            let is_own =
+                |own| request.actor.session().is_some_and(|it| case.state.share_workspace(own, it));
+            let may = case.actor.session().is_none_or(is_own);
             found.deny_if(!may, Reason::NotYours);
         }
     }
@@ -54,25 +52,6 @@ fn claim_matches(claim: &Claim, delta: &Delta, touch: Touch) -> bool {
     is_complete && is_true
 }
 
-/// Denies a path that no checkout may hold, or that is outside the actor's session.
-pub(super) fn check_path(case: &Case, path: &RepoPath, found: &mut Findings) {
-    if path.unescaped().split(['/', '\\']).any(is_forbidden_name) {
-        found.deny(Reason::ForbiddenPath(path.clone()));
-    }
-    let scope = case.session().and_then(|session| session.grant.paths.as_ref());
-    if scope.is_some_and(|scope| !scope.contains(path)) {
-        found.deny(Reason::ScopePath(path.clone()));
-    }
-}
-
-/// Whether some file system takes the name for `.git`, or it leads out of its folder.
-fn is_forbidden_name(name: &str) -> bool {
-    let is_ignored_by_hfs = |character: char| matches!(character, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
-    let seen = name.replace(is_ignored_by_hfs, "").to_ascii_lowercase();
-    let stem = seen.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
-    matches!(name, "" | "." | "..") || matches!(stem, ".git" | "git~1")
-}
-
 fn check_leases(case: &Case, delta: &Delta, found: &mut Findings) {
     for symbol in delta.footprint() {
         if case.is_recheck {
@@ -90,8 +69,18 @@ fn escalate(case: &Case, session: &Session, delta: &Delta, found: &mut Findings)
     if config.escalate.tainted_sessions && session.tainted_by.is_some() {
         wait(Reason::TaintedSession);
     }
-    if config.escalate.unobserved_sessions && session.observation == Observation::Unobserved {
-        wait(Reason::UnobservedSession);
+    match session.observation {
+        _ if !config.escalate.unobserved_sessions => {}
+        _ if session.has_unwatched_past => wait(Reason::UnobservedSession),
+        Observation::Unobserved => wait(Reason::UnobservedSession),
+        Observation::Hooks | Observation::HooksSandbox => {
+            let unseen = delta.paths().filter(|path| session.writes.get(path) != Some(&true));
+            unseen.cloned().map(Reason::UnobservedWrite).for_each(&mut wait);
+        }
+        Observation::Isolated => {}
+    }
+    if session.grant.limits.hold {
+        wait(Reason::HeldSession);
     }
     for path in delta.paths().filter(|path| config.paths.critical.guards(path)) {
         wait(Reason::CriticalPath(path.clone()));

@@ -2,51 +2,121 @@
 
 use std::collections::BTreeSet;
 
-use super::changes::check_path;
-use super::{Case, sessions};
-use crate::{Findings, Holding, Lease, LeaseRequest, Line, Millis, Reason, Stage, SymbolId};
+use super::holdings::{self, Hold};
+use super::{Case, scope, sessions};
+use crate::{
+    Findings, Holding, Interest, Lease, LeaseRequest, Line, Negotiation, Reason, SessionId, Step,
+    SymbolId,
+};
 
-pub(super) fn check_acquire(case: &Case, request: &LeaseRequest, found: &mut Findings) {
+/// What must hold both for taking leases and for waiting for them.
+pub(super) fn check_request(case: &Case, request: &LeaseRequest, found: &mut Findings) {
     found.deny_if(request.items.is_empty(), Reason::Empty);
     sessions::check_ttl(request.ttl_ms, case.config().leases.ttl_minutes_max, found);
-    for item in &request.items {
-        check_path(case, item.symbol.path(), found);
-        check_free(case, &item.symbol, found);
+    request.symbols().for_each(|symbol| check_scope(case, symbol, found));
+}
+
+fn check_scope(case: &Case, symbol: &SymbolId, found: &mut Findings) {
+    scope::check_path(case, symbol.path(), found);
+    scope::check_symbol(case, symbol, found);
+}
+
+pub(super) fn check_acquire(case: &Case, request: &LeaseRequest, found: &mut Findings) {
+    check_request(case, request, found);
+    let now = case.ctx.time_ms;
+    // Those behind the actor in the line cannot keep it from its own turn.
+    let ahead = case
+        .state
+        .interests(now)
+        .take_while(|it| Some(it.session) != case.actor.session() || now < it.turn_ms);
+    let due: Vec<&Interest> = ahead.filter(|it| it.turn_ms <= now).collect();
+    for wanted in request.symbols() {
+        check_free(case, wanted, found);
+        for Interest { session, request, .. } in &due {
+            for symbol in request.symbols().filter(|symbol| symbol.competes(wanted)) {
+                found.deny(Reason::LeaseReserved(holding(case, symbol, *session, &request.intent)));
+            }
+        }
     }
 }
 
 pub(super) fn check_release(case: &Case, symbols: &BTreeSet<SymbolId>, found: &mut Findings) {
     found.deny_if(symbols.is_empty(), Reason::Empty);
+    let may_free = |holder| case.actor.session().is_none_or(|own| own == holder);
     for symbol in symbols {
-        let frees_one = leases_beside(case, symbol).any(|(held, lease)| {
-            symbol.covers(held) && case.actor.session().is_none_or(|own| own == lease.session)
-        });
-        found.deny_if(!frees_one, Reason::NotHeld(symbol.clone()));
+        let frees_lease = leases_beside(case, symbol)
+            .any(|(held, it)| symbol.covers(held) && may_free(it.session));
+        let leaves_line = (case.state.interests(case.ctx.time_ms))
+            .any(|it| Some(it.session) == case.actor.session() && it.request.wants(symbol));
+        found.deny_if(!frees_lease && !leaves_line, Reason::NotHeld(symbol.clone()));
     }
 }
 
-/// Denies for each lease or pin of another session that overlaps `wanted`.
-pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
-    let leased = leases_beside(case, wanted).map(|(held, it)| (held, it.session, &it.intent));
-    let pin_time = Millis::minutes(case.config().leases.pin_minutes);
-    let pinned = (case.state.requests.values())
-        // The fix of a red trunk may need the very symbols of a change that waits for it.
-        .filter(|it| it.held_by.is_none())
-        .filter(|it| it.stage == Stage::Queued || case.ctx.time_ms < it.since_ms + pin_time)
-        .filter_map(|request| Some((request.actor.session()?, request.change()?)))
-        .flat_map(|(session, (proposal, facts))| {
-            facts.delta.symbols_beside(wanted).map(move |used| (used, session, &proposal.intent))
-        });
+pub(super) fn check_negotiation(case: &Case, negotiation: &Negotiation, found: &mut Findings) {
+    let Negotiation { step, symbols, to, .. } = negotiation;
+    found.deny_if(symbols.is_empty(), Reason::Empty);
+    let is_actors = |session| Some(session) == case.actor.session();
+    let asker = (case.state.interests(case.ctx.time_ms))
+        .find(|it| Some(it.session) == *to && !is_actors(it.session));
+    for symbol in symbols {
+        if *step == Step::Ask {
+            check_scope(case, symbol, found);
+            found.deny_if(
+                foreign_holds(case, symbol).next().is_none(),
+                Reason::NotHeld(symbol.clone()),
+            );
+            continue;
+        }
+        let is_held = leases_beside(case, symbol)
+            .any(|(held, it)| is_actors(it.session) && held.competes(symbol));
+        found.deny_if(!is_held, Reason::NotHeld(symbol.clone()));
+        found.deny_if(
+            asker.is_none_or(|it| !it.request.wants(symbol)),
+            Reason::NotAsked(symbol.clone()),
+        );
+    }
+    if let Some(asker) = asker.filter(|_| *step == Step::Give) {
+        check_gift(case, asker, symbols, found);
+    }
+}
 
-    for (symbol, session, intent) in leased.chain(pinned) {
-        let is_shared = symbol.is_imports() || wanted.is_imports();
-        if Some(session) != case.actor.session() && !is_shared && symbol.overlaps(wanted) {
-            // A tainted agent's words could carry an outsider's orders to the next one.
-            let is_tainted = case.state.is_tainted(session);
-            let intent = if is_tainted { Line::flatten("") } else { intent.clone() };
-            found.deny(Reason::LeaseHeld(Holding { symbol: symbol.clone(), session, intent }));
+/// Once the giver's leases are gone, nothing may stand in the asker's way: not even the giver's pins.
+fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: &mut Findings) {
+    for wanted in asker.request.symbols().filter(|it| given.iter().any(|given| given.competes(it)))
+    {
+        for hold in holdings::competing(case.state, case.config(), case.ctx.time_ms, wanted) {
+            let is_given = hold.is_lease && Some(hold.session) == case.actor.session();
+            if !is_given && !case.state.share_workspace(hold.session, asker.session) {
+                found.deny(Reason::LeaseHeld(holding(
+                    case,
+                    hold.symbol,
+                    hold.session,
+                    hold.intent,
+                )));
+            }
         }
     }
+}
+
+/// Denies for each lease or pin of another workspace that competes with `wanted`.
+pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
+    for hold in foreign_holds(case, wanted) {
+        found.deny(Reason::LeaseHeld(holding(case, hold.symbol, hold.session, hold.intent)));
+    }
+}
+
+fn foreign_holds<'a>(case: &'a Case, wanted: &'a SymbolId) -> impl Iterator<Item = Hold<'a>> {
+    let is_own = |hold: &Hold| {
+        case.actor.session().is_some_and(|own| case.state.share_workspace(own, hold.session))
+    };
+    holdings::competing(case.state, case.config(), case.ctx.time_ms, wanted)
+        .filter(move |it| !is_own(it))
+}
+
+fn holding(case: &Case, symbol: &SymbolId, session: SessionId, intent: &Line) -> Holding {
+    // A tainted agent's words could carry an outsider's orders to the next one.
+    let intent = if case.state.is_tainted(session) { Line::default() } else { intent.clone() };
+    Holding { symbol: symbol.clone(), session, intent }
 }
 
 /// Whether the actor's session holds a lease on or around `symbol`.

@@ -6,9 +6,11 @@ mod cedar;
 mod changes;
 mod fold;
 mod governance;
+mod holdings;
 mod integration;
 mod leases;
 mod limits;
+mod scope;
 mod sessions;
 mod verdict;
 
@@ -68,6 +70,12 @@ impl<'a> Case<'a> {
         self.state.sessions.get(&self.actor.session()?)
     }
 
+    /// That session, its parent, and so on.
+    fn lineage(&self) -> impl Iterator<Item = &'a Session> + use<'a> {
+        let state = self.state;
+        self.actor.session().into_iter().flat_map(|session| state.lineage(session))
+    }
+
     /// Judges a waiting request against the state and policy of this moment.
     fn recheck(&self, request: &Request) -> Explanation {
         let Request { actor, op, facts, .. } = request;
@@ -107,10 +115,16 @@ fn check(case: &Case) -> (Findings, Option<Box<Explanation>>) {
         Op::PolicyUpdate(update) => governance::check_update(case, update, &mut found),
         Op::HumanEnroll { name, key } => governance::check_enroll(case, name, key, &mut found),
         Op::SessionStart(grant) => sessions::check_start(case, grant, &mut found),
+        Op::CapAttenuate(grant) => sessions::check_attenuate(case, grant, &mut found),
+        Op::CapRevoke { session } => sessions::check_revoke(case, *session, &mut found),
         Op::SessionIsolate { session }
+        | Op::SessionObserve { session, .. }
         | Op::SessionTaint { session, .. }
         | Op::SessionEnd { session } => sessions::check_target(case, *session, &mut found),
         Op::LeaseAcquire(request) => leases::check_acquire(case, request, &mut found),
+        Op::LeaseInterest(request) => leases::check_request(case, request, &mut found),
+        Op::Negotiate(negotiation) => leases::check_negotiation(case, negotiation, &mut found),
+        Op::LeaseRenew {} | Op::DaemonResume { .. } => {}
         Op::LeaseRelease { symbols } => leases::check_release(case, symbols, &mut found),
         Op::ChangePropose(proposal) => changes::check_propose(case, proposal, &mut found),
         Op::ChangeWithdraw { change } => changes::check_withdraw(case, *change, &mut found),

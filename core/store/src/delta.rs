@@ -36,6 +36,31 @@ impl Store {
         Ok(delta)
     }
 
+    /// Those of `symbols` on or in which two trees differ.
+    pub fn changed_symbols(
+        &self,
+        old: ObjectId,
+        new: ObjectId,
+        symbols: &BTreeSet<SymbolId>,
+    ) -> Result<BTreeSet<SymbolId>, StoreError> {
+        let mut changed = BTreeSet::new();
+        for path in symbols.iter().map(SymbolId::path).collect::<BTreeSet<_>>() {
+            let (old, new) = (self.file_at(old, path)?, self.file_at(new, path)?);
+            if old != new {
+                let (old, new) = (self.comparable(old)?, self.comparable(new)?);
+                let file =
+                    lonca_symbols::compare(&path.unescaped(), old.as_deref(), new.as_deref());
+                for touched in
+                    [file.edited, file.added, file.deleted].iter().flat_map(|it| ids(path, it))
+                {
+                    let is_hit = |symbol: &&SymbolId| touched.is_file() || symbol.covers(&touched);
+                    changed.extend(symbols.range(touched.same_file()).filter(is_hit).cloned());
+                }
+            }
+        }
+        Ok(changed)
+    }
+
     /// A file's bytes. What cannot be read as source gets a binary stand-in that differs when it does.
     fn comparable(&self, file: Option<File>) -> Result<Option<Vec<u8>>, StoreError> {
         let Some(file) = file else { return Ok(None) };

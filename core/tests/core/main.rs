@@ -1,6 +1,7 @@
 //! The rules, without a daemon or a store.
 #![cfg(test)]
 
+mod children;
 mod laws;
 mod model;
 mod policy;

@@ -10,7 +10,7 @@ use ssh_key::private::Ed25519Keypair;
 use ssh_key::{HashAlg, LineEnding, PrivateKey};
 
 pub const HUMANS: [&str; 2] = ["ayse", "bora"];
-const SYMBOLS: [&str; 8] = [
+pub const SYMBOLS: [&str; 8] = [
     "a.rs#<file>",
     "a.rs#A",
     "a.rs#A.run",
@@ -32,6 +32,8 @@ pub enum Move {
     Taint(u8),
     Isolate(u8),
     Acquire(u8, Vec<SymbolId>),
+    Interest(u8, Vec<SymbolId>),
+    Give(u8, SymbolId, u8),
     Release(u8, SymbolId),
     /// With the lease taken first, or not.
     Propose(u8, SymbolId, bool),
@@ -52,6 +54,8 @@ pub fn moves() -> impl Strategy<Value = Vec<Move>> {
         1 => agent().prop_map(Move::Taint),
         1 => agent().prop_map(Move::Isolate),
         5 => (agent(), prop::collection::vec(symbol(), 1..3)).prop_map(|(a, s)| Move::Acquire(a, s)),
+        3 => (agent(), prop::collection::vec(symbol(), 1..3)).prop_map(|(a, s)| Move::Interest(a, s)),
+        3 => (agent(), symbol(), agent()).prop_map(|(a, s, b)| Move::Give(a, s, b)),
         3 => (agent(), symbol()).prop_map(|(a, s)| Move::Release(a, s)),
         8 => (agent(), symbol(), prop::bool::weighted(0.8)).prop_map(|(a, s, l)| Move::Propose(a, s, l)),
         1 => (agent(), 0..4usize).prop_map(|(a, r)| Move::Withdraw(a, r)),
@@ -59,7 +63,7 @@ pub fn moves() -> impl Strategy<Value = Vec<Move>> {
         1 => (0..4usize).prop_map(Move::Reject),
         6 => (0..4usize).prop_map(Move::Integrate),
         1 => any::<bool>().prop_map(Move::Update),
-        2 => (1..40u32).prop_map(Move::Wait),
+        3 => (1..60u32).prop_map(Move::Wait),
     ];
     prop::collection::vec(one, 1..50)
 }
@@ -84,12 +88,16 @@ fn public(human: &str) -> HumanKey {
     key(human).public_key().to_openssh().unwrap().parse().unwrap()
 }
 
-fn human(name: &str) -> Actor {
+pub fn human(name: &str) -> Actor {
     Actor::Human { name: name.parse().unwrap() }
 }
 
-fn agent(number: u8) -> Actor {
+pub fn agent(number: u8) -> Actor {
     Actor::Agent { name: "agent".parse().unwrap(), session: SessionId([number; 8]) }
+}
+
+pub fn grant(number: u8) -> Grant {
+    Grant::new(SessionId([number; 8]), "", "agent".parse().unwrap(), Millis::minutes(120))
 }
 
 pub fn files(changes: u32, policy: &str) -> PolicyFiles {
@@ -120,6 +128,11 @@ impl Model {
         model
     }
 
+    /// A log that goes on from where another is.
+    pub fn continuing(other: &Self) -> Self {
+        Self { state: other.state.clone(), history: Vec::new(), time_ms: other.time_ms }
+    }
+
     /// Each entry, with the states before and after it.
     pub fn transitions(&self) -> impl Iterator<Item = (&State, &Entry, &State)> {
         let after = self.history.iter().skip(1).map(|(state, _)| state).chain([&self.state]);
@@ -129,26 +142,20 @@ impl Model {
             .map(|((before, record), after)| (before, record.entry(), after))
     }
 
-    fn play(&mut self, next: Move) {
+    pub fn play(&mut self, next: Move) {
         let session = |number| SessionId([number; 8]);
         let requests: Vec<_> =
             self.state.requests().iter().map(|(seq, it)| (*seq, it.clone())).collect();
         let pick = |index: usize| requests.get(index % requests.len().max(1)).cloned();
         let seq_and_hash = |index| pick(index).map(|(seq, it)| (seq, it.entry)).unwrap_or_default();
         let text = Line::flatten("why: because");
+        let is_interest = matches!(next, Move::Interest(..));
         let (actor, op, facts) = match next {
             Move::Wait(minutes) => return self.time_ms = self.time_ms + Millis::minutes(minutes),
             Move::Start(number) => {
-                let grant = Grant {
-                    session: session(number),
-                    token_hash: Hash::default(),
-                    agent: "agent".parse().unwrap(),
-                    task: None,
-                    paths: (number == 2).then(|| vec!["a.rs".to_owned()].try_into().unwrap()),
-                    ops: None,
-                    ttl_ms: Millis::minutes(120),
-                    harness: None,
-                };
+                let mut grant = grant(number);
+                grant.limits.paths =
+                    (number == 2).then(|| vec!["a.rs".to_owned()].try_into().unwrap());
                 (human("ayse"), Op::SessionStart(grant), None)
             }
             Move::End(number) => (agent(number), Op::SessionEnd { session: session(number) }, None),
@@ -158,7 +165,16 @@ impl Model {
             Move::Taint(number) => {
                 (Actor::Daemon, Op::SessionTaint { session: session(number), source: text }, None)
             }
-            Move::Acquire(number, symbols) => {
+            Move::Give(number, symbol, to) => {
+                let gift = Negotiation {
+                    step: Step::Give,
+                    symbols: [symbol].into(),
+                    to: Some(session(to)),
+                    message: text,
+                };
+                (agent(number), Op::Negotiate(gift), None)
+            }
+            Move::Acquire(number, symbols) | Move::Interest(number, symbols) => {
                 let request = LeaseRequest {
                     set: LeaseSetId::default(),
                     items: symbols
@@ -169,7 +185,11 @@ impl Model {
                     ttl_ms: Millis::minutes(10),
                     until_landed: number == 0,
                 };
-                (agent(number), Op::LeaseAcquire(request), None)
+                (
+                    agent(number),
+                    if is_interest { Op::LeaseInterest } else { Op::LeaseAcquire }(request),
+                    None,
+                )
             }
             Move::Release(number, symbol) => {
                 (agent(number), Op::LeaseRelease { symbols: [symbol].into() }, None)
@@ -229,7 +249,7 @@ impl Model {
         self.ask(actor, op, facts);
     }
 
-    fn ask(&mut self, actor: Actor, op: Op, facts: Option<Facts>) {
+    pub fn ask(&mut self, actor: Actor, op: Op, facts: Option<Facts>) {
         let (state, time_ms) = (&self.state, self.time_ms);
         let nonce: Token = state.next_seq().to_string().parse().unwrap();
         let human = actor.human().map(|name| {

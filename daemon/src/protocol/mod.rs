@@ -1,16 +1,20 @@
 //! The socket's protocol: JSON-RPC 2.0, one message a line. `docs/protocol.md` describes it.
 
-use std::collections::BTreeMap;
+mod replies;
 
-use lonca_core::policy::PolicyFiles;
+use std::collections::BTreeSet;
+
 use lonca_core::{
-    Challenge, Check, DaemonKey, Decision, Evidence, Hash, HumanKey, HumanSignature, Lease, Line,
-    Millis, Name, ObjectId, Op, Reason, Record, Request, Seq, Session, SessionId, SymbolId, Token,
+    HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq, SessionId, SymbolId,
+    Token,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use crate::event::Event;
+pub use replies::*;
 
 /// The longest line that the daemon reads.
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
@@ -92,7 +96,30 @@ methods! {
         op: Op,
     } -> (), Receipt;
 
-    /// Reports that outside content entered the caller's session.
+    /// Confines this connection, for good, to what one session may see and do.
+    "session.enter" Enter {
+        /// The repository.
+        repo: Name,
+        /// The session.
+        session: SessionId,
+        /// With its token, this also counts as a sign of life, which keeps its leases.
+        #[serde(default)]
+        token: Option<String>,
+    } -> (), ();
+    /// Keeps a session's leases for as long as this connection stays. It answers when the session
+    /// is over.
+    "session.attend" Attend {
+        /// The repository.
+        repo: Name,
+        /// The session.
+        session: SessionId,
+        /// Its token.
+        token: String,
+        /// Whether the session ends if the client hangs up.
+        #[serde(default)]
+        ends: bool,
+    } -> (), ();
+    /// Reports that outside content entered the caller's session. A second report makes no entry.
     "session.taint" Taint {
         /// The repository.
         repo: Name,
@@ -102,12 +129,59 @@ methods! {
         token: String,
         /// Where the content came from.
         source: Line,
-    } -> (), Receipt;
-
+    } -> (), Option<Receipt>;
+    /// Reports a call of the harness's hook. One that tells nothing new makes no entry.
+    "session.observe" Observe {
+        /// The repository.
+        repo: Name,
+        /// The session.
+        session: SessionId,
+        /// Its token.
+        token: String,
+        /// Files that a call of the agent's wrote.
+        #[serde(default)]
+        seen: BTreeSet<RepoPath>,
+        /// Files that changed between its calls.
+        #[serde(default)]
+        unseen: BTreeSet<RepoPath>,
+    } -> (), Option<Receipt>;
+    /// Asks for events, which come as items. The reply is the id to go on after.
+    "events" GetEvents {
+        /// The repository.
+        repo: Name,
+        /// The last event not to send. Left out, it is the last that a session was sent so.
+        #[serde(default)]
+        after: Option<u64>,
+        /// How long to wait if there is none yet.
+        #[serde(default)]
+        wait_ms: Millis,
+        /// Whether to go on sending them as they happen.
+        #[serde(default)]
+        follow: bool,
+    } -> Event, u64;
+    /// Asks which of some symbols differ on trunk from how they are in a tree.
+    "symbols.changed" GetChanged {
+        /// The repository.
+        repo: Name,
+        /// A commit or a tree that the store has.
+        since: ObjectId,
+        /// The symbols.
+        symbols: BTreeSet<SymbolId>,
+    } -> (), BTreeSet<SymbolId>;
+    /// Asks how an entry was decided.
+    "explain" Explain {
+        /// The repository.
+        repo: Name,
+        /// The entry.
+        seq: Seq,
+    } -> (), Explained;
     /// Asks for all that is live.
     "status" GetStatus {
         /// The repository.
         repo: Name,
+        /// Whether to include the sessions that have been over for more than a day.
+        #[serde(default)]
+        all: bool,
     } -> (), Status;
 
     /// Asks for the policy in force.
@@ -137,6 +211,9 @@ methods! {
         /// Whether to answer only once the queue is done with it, with progress as items.
         #[serde(default)]
         wait: bool,
+        /// The longest to wait.
+        #[serde(default)]
+        timeout_ms: Option<Millis>,
     } -> QueueStatus, Change;
     /// Runs the policy's checks on trunk as it is, and logs nothing.
     "trunk.check" CheckTrunk {
@@ -198,172 +275,5 @@ pub enum Credential {
         name: Name,
         /// Their signature on the operation.
         signature: HumanSignature,
-    },
-}
-
-/// The answer to `daemon.hello`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Greeting {
-    /// The daemon's version.
-    pub version: String,
-    /// Its process id.
-    pub pid: u32,
-    /// The repositories in its home.
-    pub repos: Vec<Name>,
-}
-
-/// The answer to `challenge`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Challenged {
-    /// What to sign.
-    pub challenge: Challenge,
-    /// The repository's daemon key, which `repo.init` names.
-    pub daemon_key: DaemonKey,
-}
-
-/// The entry that a request got. It is durable.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Receipt {
-    /// Its number.
-    pub seq: Seq,
-    /// Its hash.
-    pub hash: Hash,
-    /// Its outcome and reasons.
-    #[serde(flatten)]
-    pub decision: Decision,
-}
-
-impl From<&Record> for Receipt {
-    fn from(record: &Record) -> Self {
-        let entry = record.entry();
-        Self { seq: entry.seq, hash: record.hash(), decision: entry.decision.clone() }
-    }
-}
-
-/// The answer to `status`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Status {
-    /// The repository's id.
-    pub id: Hash,
-    /// How many entries the log has.
-    pub entries: u64,
-    /// The daemon's time.
-    pub time_ms: Millis,
-    /// Trunk's name.
-    pub branch: String,
-    /// Trunk's commit.
-    pub trunk: ObjectId,
-    /// The commands that a tree must pass to land.
-    pub checks: Vec<String>,
-    /// The enrolled humans.
-    pub humans: BTreeMap<Name, HumanKey>,
-    /// The sessions that run, and those that ended lately.
-    pub sessions: BTreeMap<SessionId, Session>,
-    /// The leases that have not expired.
-    pub leases: BTreeMap<SymbolId, Lease>,
-    /// What waits for humans or in the queue.
-    pub requests: BTreeMap<Seq, Request>,
-    /// What the merge queue is doing.
-    pub queue: QueueStatus,
-}
-
-/// What the merge queue is doing. None of it is in the log.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct QueueStatus {
-    /// The command that is running.
-    pub activity: Option<Activity>,
-    /// Trunk's commit, if it failed the checks by itself.
-    pub red_trunk: Option<ObjectId>,
-    /// Why the last trial could not be run.
-    pub error: Option<String>,
-}
-
-/// A command that is running.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Activity {
-    /// The changes that its tree adds to trunk.
-    pub changes: Vec<Seq>,
-    /// Which command it is.
-    pub check: Check,
-    /// Which attempt, from 1.
-    pub attempt: u32,
-    /// When it started.
-    pub since_ms: Millis,
-}
-
-/// A run of a check, with what it printed.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Run {
-    /// What is recorded of it.
-    #[serde(flatten)]
-    pub evidence: Evidence,
-    /// Its output.
-    pub text: String,
-}
-
-impl Run {
-    pub(crate) fn new(evidence: Evidence, output: &[u8]) -> Self {
-        Self { evidence, text: String::from_utf8_lossy(output).into_owned() }
-    }
-}
-
-/// The answer to `policy`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct PolicyInForce {
-    /// The entry that asked for it.
-    pub seq: Seq,
-    /// Its texts.
-    pub files: PolicyFiles,
-}
-
-/// The answer to `change`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Change {
-    /// Where it stands.
-    pub fate: Fate,
-    /// The proposal.
-    pub proposal: Record,
-    /// The later entries that concern it.
-    pub history: Vec<Record>,
-    /// The runs of the last of those that has any.
-    pub runs: Vec<Run>,
-}
-
-/// Where a proposal stands.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "lowercase")]
-pub enum Fate {
-    /// It waits for humans.
-    Pending {
-        /// Why.
-        reasons: Vec<Reason>,
-    },
-    /// It waits for the queue.
-    Queued,
-    /// It waits for a fix, since trunk fails the checks without it too.
-    Held,
-    /// It is on trunk.
-    Landed {
-        /// As this commit.
-        commit: ObjectId,
-        /// Whether checks ran and passed. Without any, a change is never called green.
-        checked: bool,
-    },
-    /// It was denied: at once, on its last approval, or in the queue.
-    Denied {
-        /// Why.
-        reasons: Vec<Reason>,
-    },
-    /// A human said no.
-    Rejected {
-        /// Why.
-        message: Line,
-    },
-    /// It was taken back.
-    Withdrawn,
-    /// Its session proposed again.
-    Replaced {
-        /// The later proposal.
-        by: Seq,
     },
 }

@@ -1,12 +1,15 @@
 //! The command line. Its comments are the help text.
 
+mod agents;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use lonca_core::policy::Profile;
 use lonca_core::{Name, Seq, SessionId};
+
+pub use agents::*;
 
 /// A deterministic gatekeeper for AI coding agents.
 #[derive(Parser)]
@@ -18,7 +21,7 @@ pub struct Arguments {
     pub command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The repository; needed only outside a workspace or checkout, when there are several
@@ -27,6 +30,9 @@ pub struct Global {
     /// The human who signs; needed only when there are several keys
     #[arg(long = "as", global = true, value_name = "NAME")]
     pub signer: Option<Name>,
+    /// Run as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub folder: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -41,11 +47,34 @@ pub enum Command {
     /// Start, list and end agents' sessions
     #[command(subcommand)]
     Session(Session),
+    /// Make sessions for sub-agents, and revoke sessions
+    #[command(subcommand)]
+    Cap(Cap),
+    /// Remove the workspaces whose session is over and whose work has all landed
+    Clean {
+        /// Only show what would be removed, and why the others stay
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+    },
     /// List the symbols of a file
     Symbols { file: PathBuf },
     /// Take, free and list leases on symbols
     #[command(subcommand)]
     Lease(Lease),
+    /// Ask another agent for a lease, or answer it
+    #[command(subcommand)]
+    Negotiate(Negotiate),
+    /// Show what has happened to this workspace's session, or outside one to all
+    Events {
+        /// Go on showing events as they happen
+        #[arg(short, long)]
+        follow: bool,
+        /// Only those after the event with this id
+        #[arg(long, value_name = "ID", default_value_t = 0, hide_default_value = true)]
+        after: u64,
+    },
+    /// Serve this workspace's commands as MCP tools, on stdin and stdout
+    Mcp,
     /// Show the facts of this workspace's change
     Diff {
         /// Show the changed lines too
@@ -173,87 +202,6 @@ pub struct Revert {
 
 fn profile(name: &str) -> Result<Profile, &'static str> {
     name.parse().map_err(|_| "the profiles are cooperative, solo and hardened")
-}
-
-#[derive(Subcommand)]
-pub enum Session {
-    /// Start a session for an agent, with a workspace of its own
-    Start(StartSession),
-    /// List the sessions that run, and those that ended in the last day
-    List,
-    /// End a session and free its leases; its workspace and its waiting change stay
-    End {
-        /// The session; in a workspace, its own if left out
-        session: Option<SessionId>,
-    },
-}
-
-#[derive(Args)]
-pub struct StartSession {
-    /// The agent's name, as rules and commits show it
-    #[arg(long, value_name = "NAME")]
-    pub agent: Name,
-    /// What it is there to do
-    #[arg(long, value_name = "TEXT")]
-    pub task: Option<String>,
-    /// The files that it may change; repeat for more [default: all]
-    #[arg(long, value_name = "GLOB")]
-    pub paths: Vec<String>,
-    /// How long the session lasts
-    #[arg(long, default_value = "2h", value_parser = humantime::parse_duration)]
-    pub ttl: Duration,
-    /// The program that runs the agent, for the record
-    #[arg(long, value_name = "NAME")]
-    pub harness: Option<Name>,
-    /// Where to put the workspace [default: under LONCA_HOME]
-    #[arg(long, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum Lease {
-    /// Lease symbols: all of them, or none
-    Acquire {
-        /// Ids as `lonca symbols` prints them; a path alone is the whole file
-        #[arg(required = true, value_name = "SYMBOL")]
-        symbols: Vec<String>,
-        /// What for; an agent that is turned away sees this
-        #[arg(short, long)]
-        intent: String,
-        /// How long the leases outlast the session's last allowed request
-        #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
-        ttl: Duration,
-    },
-    /// Free leases: an agent its own, a human anybody's
-    Release {
-        /// In a workspace, all of its own if left out
-        #[arg(value_name = "SYMBOL")]
-        symbols: Vec<String>,
-    },
-    /// Show who holds what, why, and for how long
-    List,
-}
-
-#[derive(Args)]
-pub struct Propose {
-    /// What the change does; the subject of its commit
-    #[arg(short, long)]
-    pub intent: String,
-    /// A symbol that it changes
-    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
-    pub edits: Vec<String>,
-    /// A symbol that it creates
-    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
-    pub adds: Vec<String>,
-    /// A symbol that it removes
-    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
-    pub deletes: Vec<String>,
-    /// Claim what `lonca diff` shows, and first take the leases that are missing
-    #[arg(long, conflicts_with_all = ["edits", "adds", "deletes"])]
-    pub auto: bool,
-    /// Wait until it lands, waits for a human, or fails
-    #[arg(long)]
-    pub wait: bool,
 }
 
 #[derive(Subcommand)]

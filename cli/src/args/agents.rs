@@ -1,0 +1,168 @@
+//! The commands on sessions, leases and changes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use lonca_core::{Action, Name, SessionId};
+
+#[derive(Subcommand)]
+pub enum Session {
+    /// Start a session for an agent, with a workspace of its own
+    Start(Box<StartSession>),
+    /// List the sessions that run, and those that ended in the last day
+    List,
+    /// End a session and its children, and free their leases; workspaces and waiting changes stay
+    End {
+        /// The session; in a workspace, its own if left out
+        session: Option<SessionId>,
+    },
+}
+
+#[derive(Args)]
+pub struct StartSession {
+    /// The agent's name, as rules and commits show it
+    #[arg(long, value_name = "NAME", required_unless_present = "resume")]
+    pub agent: Option<Name>,
+    /// The program that runs the agent; claude, codex and gemini are set up with hooks
+    #[arg(long, value_name = "NAME")]
+    pub harness: Option<Name>,
+    /// Take over a workspace with its edits, and its limits unless others are given
+    #[arg(long, value_name = "SESSION|CHANGE|DIR", conflicts_with = "workspace")]
+    pub resume: Option<String>,
+    #[command(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Args)]
+pub struct Terms {
+    /// What it is there to do
+    #[arg(long, value_name = "TEXT")]
+    pub task: Option<String>,
+    /// The files that it may change; repeat for more [default: all]
+    #[arg(long, value_name = "GLOB")]
+    pub paths: Vec<String>,
+    /// The symbols that it may change; repeat for more [default: all]
+    #[arg(long, value_name = "SYMBOL")]
+    pub symbols: Vec<String>,
+    /// The operations that it may ask for, such as lease.acquire [default: all]
+    #[arg(long, value_name = "OP", value_delimiter = ',', value_parser = action)]
+    pub ops: Vec<Action>,
+    /// The most files in one change
+    #[arg(long, value_name = "N")]
+    pub max_files: Option<u32>,
+    /// The most lines, added and removed, in one change
+    #[arg(long, value_name = "N")]
+    pub max_lines: Option<u32>,
+    /// The most requests in any minute
+    #[arg(long, value_name = "N")]
+    pub rate: Option<u32>,
+    /// Make each of its changes wait for a human
+    #[arg(long)]
+    pub hold: bool,
+    /// How long the session lasts [default: 2h, or as long as `lonca run` does]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pub ttl: Option<Duration>,
+    /// Where to put the workspace [default: under LONCA_HOME]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+}
+
+fn action(name: &str) -> Result<Action, &'static str> {
+    name.trim().parse().map_err(|_| "it is no operation; `lonca policy schema` lists them")
+}
+
+#[derive(Subcommand)]
+pub enum Cap {
+    /// Start a session for a sub-agent, with this workspace's limits or narrower ones
+    Attenuate(Box<Terms>),
+    /// End a session and all that were made from it, and drop their waiting changes
+    Revoke { session: SessionId },
+}
+
+#[derive(Subcommand)]
+pub enum Lease {
+    /// Lease symbols: all of them, or none
+    Acquire {
+        #[command(flatten)]
+        wanted: Wanted,
+        /// If they are taken, get in line and wait for them
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Get in line for symbols; `lonca events` tells when it is this session's turn
+    Interest(Wanted),
+    /// Start the time of this session's leases anew; any command here does that when it is due
+    Renew,
+    /// Free leases, or leave the line: an agent its own, a human anybody's leases
+    Release {
+        /// In a workspace, all of its own if left out
+        #[arg(value_name = "SYMBOL")]
+        symbols: Vec<String>,
+    },
+    /// Show who holds what, why, and for how long, and who waits
+    List,
+}
+
+#[derive(Args)]
+pub struct Wanted {
+    /// Ids as `lonca symbols` prints them; a path alone is the whole file
+    #[arg(required = true, value_name = "SYMBOL")]
+    pub symbols: Vec<String>,
+    /// What for; an agent that is turned away sees this
+    #[arg(short, long)]
+    pub intent: String,
+    /// How long the leases outlast the session's last sign of life
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+    pub ttl: Duration,
+}
+
+#[derive(Subcommand)]
+pub enum Negotiate {
+    /// Ask the holders for symbols, and get in line for them
+    Ask(Words),
+    /// Hand leases over to a session that waits for them
+    Give(Answer),
+    /// Tell a session that waits that the leases stay here for now
+    Decline(Answer),
+}
+
+#[derive(Args)]
+pub struct Words {
+    #[arg(required = true, value_name = "SYMBOL")]
+    pub symbols: Vec<String>,
+    /// Why, for the other agent
+    #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub message: String,
+}
+
+#[derive(Args)]
+pub struct Answer {
+    #[command(flatten)]
+    pub words: Words,
+    /// The session that waits [default: the first in line]
+    #[arg(long, value_name = "SESSION")]
+    pub to: Option<SessionId>,
+}
+
+#[derive(Args)]
+pub struct Propose {
+    /// What the change does; the subject of its commit
+    #[arg(short, long)]
+    pub intent: String,
+    /// A symbol that it changes
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub edits: Vec<String>,
+    /// A symbol that it creates
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub adds: Vec<String>,
+    /// A symbol that it removes
+    #[arg(long, value_name = "SYMBOL", num_args = 1..)]
+    pub deletes: Vec<String>,
+    /// Claim what `lonca diff` shows, and first take the leases that are missing
+    #[arg(long, conflicts_with_all = ["edits", "adds", "deletes"])]
+    pub auto: bool,
+    /// Wait until it lands, waits for a human, or fails
+    #[arg(long)]
+    pub wait: bool,
+}

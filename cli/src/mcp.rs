@@ -1,0 +1,304 @@
+//! `lonca mcp`: an agent's commands as tools. Each runs the command of the same name, so an agent
+//! is one session, with one set of answers, whichever way it asks.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lonca_core::{Seq, SessionId};
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
+use rmcp::schemars::{self, JsonSchema};
+use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::args::{self, Command, Global};
+use crate::commands::{self, events};
+use crate::failure::{Exit, Result};
+use crate::output::{Captured, Output};
+use crate::presence;
+
+pub const RULES_OF_THE_ROAD: &str = include_str!("rules-of-the-road.md");
+/// The least patient harness gives a call 60 seconds.
+const PATIENCE: Duration = Duration::from_secs(45);
+const LEASE_TTL: Duration = Duration::from_mins(10);
+const RESULT_CHARS_MAX: usize = 16_000;
+/// What a program may want of a result. The rest is in its text.
+const KEPT_FIELDS: [&str; 7] =
+    ["seq", "outcome", "reasons", "change", "fate", "stale", "conflicts"];
+
+pub fn serve(app: &mut App) -> Result {
+    let workspace = app.in_workspace()?;
+    std::env::set_current_dir(&workspace.root).map_err(|error| Exit::Trouble.because(error))?;
+    presence::attend(&app.link, &workspace.marker, false);
+    let trouble = |error: &dyn std::error::Error| Exit::Trouble.because(format!("MCP: {error}"));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|it| trouble(&it))?;
+    let served = runtime.block_on(async {
+        let server = Tools.serve(rmcp::transport::stdio()).await.map_err(|it| trouble(&it))?;
+        server.waiting().await.map(|_| Exit::Done).map_err(|it| trouble(&it))
+    });
+    // A call that still waits has nobody to answer.
+    runtime.shutdown_background();
+    served
+}
+
+#[derive(Clone)]
+struct Tools;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SymbolsInput {
+    /// A path from the repository's root.
+    file: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LeaseInput {
+    #[serde(default)]
+    action: LeaseAction,
+    /// Ids such as `src/a.rs#Type.method`; a path alone is the whole file. To release all, give none.
+    #[serde(default)]
+    symbols: Vec<String>,
+    /// What for, in a few words. Other agents see it.
+    #[serde(default)]
+    intent: String,
+    /// If they are taken, get in line and wait up to 45 seconds. The place in line is kept.
+    #[serde(default)]
+    wait: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum LeaseAction {
+    #[default]
+    Acquire,
+    Release,
+    List,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct DiffInput {
+    /// Show the changed lines too.
+    #[serde(default)]
+    patch: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ProposeInput {
+    /// What the change does, in one line. It becomes the commit's subject.
+    intent: String,
+    /// Wait up to 45 seconds for it to land or fail.
+    #[serde(default = "yes")]
+    wait: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ChangeInput {
+    /// The change's number.
+    id: u32,
+    /// First wait up to 45 seconds for it to land or fail.
+    #[serde(default)]
+    wait: bool,
+    /// Take it back instead of showing it.
+    #[serde(default)]
+    withdraw: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SyncInput {
+    /// Files whose conflict has no markers, and whose version here is to replace trunk's.
+    #[serde(default)]
+    keep: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EventsInput {
+    /// If there is none, wait up to 45 seconds for one.
+    #[serde(default)]
+    wait: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NegotiateInput {
+    action: NegotiateAction,
+    symbols: Vec<String>,
+    /// Why, for the other agent.
+    #[serde(default)]
+    message: String,
+    /// The session to answer; the first in line if left out.
+    #[serde(default)]
+    to: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum NegotiateAction {
+    Ask,
+    Give,
+    Decline,
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[tool_router]
+impl Tools {
+    /// Show this session, its last change, and who holds and waits for what.
+    #[tool(annotations(read_only_hint = true))]
+    async fn status(&self) -> CallToolResult {
+        command(Command::Status).await
+    }
+
+    /// List the symbols of a file, with the ids to lease them by.
+    #[tool(annotations(read_only_hint = true))]
+    async fn symbols(&self, Parameters(input): Parameters<SymbolsInput>) -> CallToolResult {
+        command(Command::Symbols { file: input.file.into() }).await
+    }
+
+    /// Take leases on symbols (all or none), release them, or list everybody's.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn lease(&self, Parameters(input): Parameters<LeaseInput>) -> CallToolResult {
+        let LeaseInput { action, symbols, intent, wait } = input;
+        command(Command::Lease(match action {
+            LeaseAction::Acquire => args::Lease::Acquire {
+                wanted: args::Wanted { symbols, intent, ttl: LEASE_TTL },
+                wait,
+            },
+            LeaseAction::Release => args::Lease::Release { symbols },
+            LeaseAction::List => args::Lease::List,
+        }))
+        .await
+    }
+
+    /// Show what a proposal would hold now.
+    #[tool(annotations(read_only_hint = true))]
+    async fn diff(&self, Parameters(input): Parameters<DiffInput>) -> CallToolResult {
+        command(Command::Diff { patch: input.patch }).await
+    }
+
+    /// Offer all of this workspace's edits to trunk. It replaces this workspace's waiting change.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn propose(
+        &self,
+        Parameters(ProposeInput { intent, wait }): Parameters<ProposeInput>,
+    ) -> CallToolResult {
+        let (edits, adds, deletes) = Default::default();
+        command(Command::Propose(args::Propose { intent, edits, adds, deletes, auto: true, wait }))
+            .await
+    }
+
+    /// Show what became of a change, with a failing check's output; or withdraw it.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn change(&self, Parameters(input): Parameters<ChangeInput>) -> CallToolResult {
+        let id = Seq::new(input.id.into());
+        if input.withdraw {
+            return command(Command::Withdraw { change: Some(id) }).await;
+        }
+        run(move |app| commands::change::summarize(app, id, input.wait)).await
+    }
+
+    /// Bring trunk into this workspace. Local edits are kept, and a conflict leaves markers.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn sync(&self, Parameters(input): Parameters<SyncInput>) -> CallToolResult {
+        command(Command::Sync { keep: input.keep }).await
+    }
+
+    /// Show what has happened to this session since its last call.
+    #[tool(annotations(read_only_hint = true))]
+    async fn events(&self, Parameters(input): Parameters<EventsInput>) -> CallToolResult {
+        run(move |app| {
+            let events = events::unread(app, if input.wait { PATIENCE } else { Duration::ZERO })?;
+            let text: String = events.iter().map(|event| events::describe(event) + "\n").collect();
+            app.output.result((), if text.is_empty() { "nothing new" } else { &text })
+        })
+        .await
+    }
+
+    /// Ask another agent for its leases, or answer one that asks: give or decline.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn negotiate(&self, Parameters(input): Parameters<NegotiateInput>) -> CallToolResult {
+        run(move |app| {
+            let NegotiateInput { action, symbols, message, to } = input;
+            let to: Option<SessionId> = (!to.is_empty()).then(|| to.parse()).transpose()?;
+            let words = args::Words { symbols, message };
+            commands::run_in(
+                app,
+                Command::Negotiate(match action {
+                    NegotiateAction::Ask => args::Negotiate::Ask(words),
+                    NegotiateAction::Give => args::Negotiate::Give(args::Answer { words, to }),
+                    NegotiateAction::Decline => {
+                        args::Negotiate::Decline(args::Answer { words, to })
+                    }
+                }),
+            )
+        })
+        .await
+    }
+}
+
+#[tool_handler]
+impl ServerHandler for Tools {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("lonca", env!("CARGO_PKG_VERSION")))
+            .with_instructions(RULES_OF_THE_ROAD)
+    }
+}
+
+async fn command(command: Command) -> CallToolResult {
+    run(|app| commands::run_in(app, command)).await
+}
+
+async fn run(work: impl FnOnce(&mut App) -> Result + Send + 'static) -> CallToolResult {
+    let ran = tokio::task::spawn_blocking(move || {
+        let captured = Rc::new(RefCell::new(Captured::default()));
+        let output = Output { json: false, captured: Some(Rc::clone(&captured)) };
+        let result = App::new(Global::default(), output.clone()).and_then(|mut app| {
+            app.patience = Some(PATIENCE);
+            work(&mut app)
+        });
+        let exit =
+            result.inspect_err(|failure| output.failure(failure)).unwrap_or_else(|it| it.exit);
+        to_result(captured.take(), exit)
+    });
+    ran.await
+        .unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.to_string())]))
+}
+
+/// A denial is a result like any other. Only a call that got no answer is an error.
+fn to_result(Captured { mut text, value }: Captured, exit: Exit) -> CallToolResult {
+    if let Some((cut, _)) = text.char_indices().nth(RESULT_CHARS_MAX) {
+        text.replace_range(cut.., "\n[cut short]");
+    }
+    let content = vec![ContentBlock::text(text.trim_end())];
+    let mut result = if exit <= Exit::Denied {
+        CallToolResult::success(content)
+    } else {
+        CallToolResult::error(content)
+    };
+    let mut fields: serde_json::Map<String, Value> = KEPT_FIELDS
+        .iter()
+        .filter_map(|key| Some((key.to_string(), value.get(key)?.clone())))
+        .collect();
+    if !fields.is_empty() {
+        // Some harnesses show the model this alone.
+        fields.insert("text".to_owned(), json!(text.trim_end()));
+        result.structured_content = Some(fields.into());
+    }
+    result
+}

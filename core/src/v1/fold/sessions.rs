@@ -1,0 +1,155 @@
+//! Sessions from their start to their end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::v1::admission::is_rated;
+use crate::v1::limits::{RATE_WINDOW, WRITES_MAX};
+use crate::{
+    Entry, Grant, Line, Observation, Op, Outcome, Reason, RepoPath, Session, SessionId, State,
+};
+
+/// Keeps the counters that any request moves, whatever its outcome.
+pub(super) fn count_request(state: &mut State, entry: &Entry) {
+    let Some(own) = entry.actor.session() else { return };
+    if let Some(session) = state.sessions.get_mut(&own) {
+        session.denials += u64::from(entry.decision.outcome == Outcome::Deny);
+        if let Op::ChangePropose(_) = entry.op {
+            session.proposed = Some(entry.seq);
+        }
+    }
+    // Or an agent that keeps trying would never be let in again.
+    if entry.decision.reasons.contains(&Reason::RateLimited)
+        || !entry.op.action().is_ok_and(is_rated)
+    {
+        return;
+    }
+    let rated = state.lineage(own).filter(|it| it.grant.limits.rate.is_some());
+    for id in rated.map(|it| it.grant.session).collect::<Vec<_>>() {
+        if let Some(session) = state.sessions.get_mut(&id) {
+            session.recent.retain(|time| entry.time_ms < *time + RATE_WINDOW);
+            session.recent.push_back(entry.time_ms);
+        }
+    }
+}
+
+/// Each session that has worked in the workspace of `member`.
+pub(super) fn of_workspace(
+    sessions: &mut BTreeMap<SessionId, Session>,
+    member: Option<SessionId>,
+) -> impl Iterator<Item = &mut Session> {
+    let workspace = member.and_then(|id| sessions.get(&id)).map(|session| session.workspace);
+    sessions.values_mut().filter(move |session| Some(session.workspace) == workspace)
+}
+
+pub(super) fn start(state: &mut State, grant: &Grant, parent: Option<SessionId>) {
+    let mut session = Session {
+        grant: grant.clone(),
+        parent,
+        workspace: grant.session,
+        until_ms: state.time_ms + grant.ttl_ms,
+        active_ms: state.time_ms,
+        ended: false,
+        revoked: false,
+        observation: Observation::Unobserved,
+        has_unwatched_past: false,
+        writes: BTreeMap::new(),
+        tainted_by: None,
+        recent: [].into(),
+        denials: 0,
+        proposed: None,
+        landed: None,
+    };
+    if let Some(parent) = parent.and_then(|id| state.sessions.get(&id)) {
+        session.until_ms = session.until_ms.min(parent.until_ms);
+        session.tainted_by = parent.tainted_by.clone();
+        session.has_unwatched_past = parent.has_unwatched_past;
+        // Its token cannot leave the sandbox, but no hook follows it to its own workspace.
+        if parent.observation == Observation::Isolated {
+            session.observation = Observation::Isolated;
+        }
+    }
+    take_over(state, &mut session);
+    state.sessions.insert(grant.session, session);
+}
+
+/// Gives a session all that belongs to the workspace which it resumes, and ends those that had it.
+fn take_over(state: &mut State, heir: &mut Session) {
+    let mut earlier = Vec::new();
+    for session in of_workspace(&mut state.sessions, heir.grant.resumes) {
+        heir.workspace = session.workspace;
+        heir.tainted_by = heir.tainted_by.take().or(session.tainted_by.clone());
+        heir.proposed = heir.proposed.max(session.proposed);
+        earlier.push(session.grant.session);
+    }
+    if let Some(last) = heir.grant.resumes.and_then(|id| state.sessions.get(&id)) {
+        heir.landed = last.landed;
+        heir.writes = last.writes.clone();
+        heir.has_unwatched_past = last.has_unwatched_past
+            || last.observation == Observation::Unobserved
+            || last.writes.values().any(|was_seen| !was_seen);
+    }
+    earlier.into_iter().for_each(|id| end(state, id));
+}
+
+pub(super) fn isolate(state: &mut State, id: SessionId) {
+    if let Some(session) = state.sessions.get_mut(&id) {
+        session.observation = Observation::Isolated;
+    }
+}
+
+pub(super) fn observe(
+    state: &mut State,
+    id: SessionId,
+    seen: &BTreeSet<RepoPath>,
+    unseen: &BTreeSet<RepoPath>,
+) {
+    let Some(session) = state.sessions.get_mut(&id) else { return };
+    if session.observation == Observation::Unobserved && session.grant.harness.is_some() {
+        let is_confined = session.grant.harness_sandbox;
+        session.observation =
+            if is_confined { Observation::HooksSandbox } else { Observation::Hooks };
+    }
+    for (path, was_seen) in
+        unseen.iter().map(|it| (it, false)).chain(seen.iter().map(|it| (it, true)))
+    {
+        if session.writes.len() < WRITES_MAX || session.writes.contains_key(path) {
+            *session.writes.entry(path.clone()).or_insert(true) &= was_seen;
+        }
+    }
+}
+
+/// Content passes freely between a parent and its children, so the whole family is tainted.
+pub(super) fn taint(state: &mut State, id: SessionId, source: &Line) {
+    let root = state.lineage(id).last().map_or(id, |session| session.grant.session);
+    for_subtree(state, root, |session| {
+        session.tainted_by.get_or_insert_with(|| source.clone());
+    });
+}
+
+pub(super) fn end(state: &mut State, id: SessionId) {
+    let now = state.time_ms;
+    let ended = for_subtree(state, id, |session| {
+        session.ended = true;
+        session.until_ms = session.until_ms.min(now);
+    });
+    state.leases.retain(|_, lease| !ended.contains(&lease.session));
+    state.interests.retain(|interest| !ended.contains(&interest.session));
+}
+
+pub(super) fn revoke(state: &mut State, id: SessionId) {
+    end(state, id);
+    let revoked = for_subtree(state, id, |session| session.revoked = true);
+    state.requests.retain(|_, it| it.actor.session().is_none_or(|it| !revoked.contains(&it)));
+}
+
+/// Changes a session and all that were made from it, and returns their ids.
+fn for_subtree(
+    state: &mut State,
+    root: SessionId,
+    mut change: impl FnMut(&mut Session),
+) -> BTreeSet<SessionId> {
+    let ids: BTreeSet<SessionId> =
+        state.sessions.keys().copied().filter(|id| state.descends(*id, root)).collect();
+    state.sessions.iter_mut().filter(|(id, _)| ids.contains(id)).for_each(|(_, it)| change(it));
+    ids
+}

@@ -1,0 +1,142 @@
+//! The methods by which an agent's side reports on its session, and hears of it.
+
+use std::time::{Duration, Instant};
+
+use lonca_core::{Actor, Hash, Observation, Op, Reason, SessionId, State};
+
+use super::Service;
+use crate::audience::{Audience, forbidden};
+use crate::connection::Caller;
+use crate::event::{Event, Happening};
+use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
+use crate::{Error, ErrorKind, Repo, Submission, presence};
+
+/// How much of a failing check's output an event carries.
+const OUTPUT_BYTES_MAX: usize = 8 << 10;
+const HANG_UP_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Service<'_> {
+    /// The agent whose token this is.
+    pub(super) fn agent(
+        &self,
+        repo: &Repo,
+        session: SessionId,
+        token: &str,
+    ) -> Result<Actor, Error> {
+        let state = &repo.view().state;
+        let grant = state.sessions().get(&session).map(|session| &session.grant);
+        (grant.filter(|it| it.token_hash == Hash::of(token.as_bytes())))
+            .filter(|_| self.audience.may_act_as(state, session))
+            .map(|grant| Actor::Agent { name: grant.agent.clone(), session })
+            .ok_or_else(|| Error::no_credential(&[Reason::UnknownSession]))
+    }
+
+    /// Needs no credential, since the connection only loses by it.
+    pub(super) fn enter(
+        &mut self,
+        Enter { repo: name, session, token }: Enter,
+    ) -> Result<(), Error> {
+        let repo = self.repo(&name)?;
+        if !self.audience.may_act_as(&repo.view().state, session) {
+            return Err(forbidden("this connection belongs to another session"));
+        }
+        self.audience = Audience::of(name, session);
+        match token.and_then(|token| self.agent(&repo, session, &token).ok()) {
+            Some(agent) => presence::renew_if_due(&repo, &agent),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn attend(
+        &self,
+        Attend { repo, session, token, ends }: Attend,
+        caller: &Caller,
+    ) -> Result<(), Error> {
+        let repo = self.repo(&repo)?;
+        presence::attend(&repo, &self.agent(&repo, session, &token)?, ends, || caller.has_gone())
+    }
+
+    pub(super) fn taint(
+        &self,
+        Taint { repo, session, token, source }: Taint,
+    ) -> Result<Option<Receipt>, Error> {
+        let repo = self.repo(&repo)?;
+        self.agent(&repo, session, &token)?;
+        report(&repo, Op::SessionTaint { session, source }, move |state| !state.is_tainted(session))
+    }
+
+    pub(super) fn observe(&self, call: Observe) -> Result<Option<Receipt>, Error> {
+        let Observe { repo, session, token, mut seen, mut unseen } = call;
+        let repo = self.repo(&repo)?;
+        self.agent(&repo, session, &token)?;
+        let is_news = repo.view().state.sessions().get(&session).is_some_and(|known| {
+            seen.retain(|path| !known.writes.contains_key(path));
+            unseen.retain(|path| known.writes.get(path) != Some(&false));
+            known.is_live(repo.timeline.now())
+                && match known.observation {
+                    Observation::Unobserved => known.grant.harness.is_some(),
+                    Observation::Hooks | Observation::HooksSandbox => {
+                        !seen.is_empty() || !unseen.is_empty()
+                    }
+                    Observation::Isolated => false,
+                }
+        });
+        if !is_news {
+            return Ok(None);
+        }
+        repo.submit(Submission::new(Actor::Daemon, Op::SessionObserve { session, seen, unseen }))
+            .map(Some)
+    }
+
+    pub(super) fn events(&self, call: GetEvents, caller: &Caller) -> Result<u64, Error> {
+        let GetEvents { repo, mut after, wait_ms, follow } = call;
+        let (repo, started) = (self.repo(&repo)?, Instant::now());
+        let reader = self.audience.session().filter(|_| after.is_none());
+        loop {
+            let (events, last): (Vec<Event>, u64) = repo.with_journal(|journal, state| {
+                let read = reader.map(|session| journal.mark_read(session));
+                let events = journal.after(after.or(read).unwrap_or(0));
+                (
+                    events.filter_map(|it| self.audience.receive(state, it)).collect(),
+                    journal.last_id(),
+                )
+            });
+            let left = Duration::from(wait_ms).saturating_sub(started.elapsed());
+            let is_done = !follow && (!events.is_empty() || left.is_zero());
+            events.into_iter().try_for_each(|event| caller.send_item(with_output(&repo, event)))?;
+            if is_done || caller.has_gone() {
+                return Ok(last);
+            }
+            after = Some(last);
+            repo.wait_for_event(
+                last,
+                if follow { HANG_UP_INTERVAL } else { left.min(HANG_UP_INTERVAL) },
+            )?;
+        }
+    }
+}
+
+/// Logs what a session says of itself as the daemon's own entry, unless it is known already.
+fn report(
+    repo: &Repo,
+    op: Op,
+    is_news: impl Fn(&State) -> bool + Send + 'static,
+) -> Result<Option<Receipt>, Error> {
+    match repo
+        .submit(Submission { is_current: Box::new(is_news), ..Submission::new(Actor::Daemon, op) })
+    {
+        Err(error) if error.kind == ErrorKind::Outdated => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// An output that has been redacted is left out.
+fn with_output(repo: &Repo, mut event: Event) -> Event {
+    if let Happening::Failed { blob: Some(blob), output, .. } = &mut event.what {
+        *output = repo.store().ok().and_then(|store| store.read_blob(*blob).ok()).map(|bytes| {
+            let (_, end) = bytes.split_at(bytes.len().saturating_sub(OUTPUT_BYTES_MAX));
+            String::from_utf8_lossy(end).into_owned()
+        });
+    }
+    event
+}
