@@ -31,7 +31,9 @@ impl<'a> Syntax<'a> {
             return None;
         }
         let source = str::from_utf8(bytes).ok()?;
-        if language.indent_columns_max.is_some_and(|max| widest_indent(source) > max) {
+        if language.indent_columns_max.is_some_and(|max| widest_indent(source) > max)
+            || (language.is_hazardous)(source)
+        {
             return None;
         }
         let tree = parse_within_budget(language, bytes)?;
@@ -78,15 +80,22 @@ impl<'a> Syntax<'a> {
         found
     }
 
-    /// The identifiers in `range` outside any function, which is called later if at all.
+    /// The identifiers in `range` that must be defined above it. In most languages that leaves out
+    /// those in a function, which is called later if at all.
     pub fn identifiers_evaluated(&self, range: &Range<usize>) -> Vec<&'a str> {
         let mut found = Vec::new();
+        let is_strict = self.language.declares_before_use;
         walk_range(self.root(), range, |node, _| {
             let kind = node.kind();
-            if matches!(kind, "identifier" | "shorthand_property_identifier") {
+            if matches!(kind, "identifier" | "shorthand_property_identifier" | "constant")
+                || (is_strict && kind == "type_identifier")
+            {
                 found.push(self.text(node.byte_range()));
             }
-            !(kind == "method_definition" || kind.contains("function") || kind.contains("lambda"))
+            is_strict
+                || !(kind == "method_definition"
+                    || kind.contains("function")
+                    || kind.contains("lambda"))
         });
         found
     }
@@ -97,7 +106,7 @@ impl<'a> Syntax<'a> {
         let mut essence = String::new();
         let mut copied = range.start;
         walk_range(self.root(), range, |node, _| {
-            let is_comment = node.is_extra() && !node.is_error();
+            let is_comment = is_comment(node);
             let is_closing = matches!(node.kind(), ")" | "]" | "}" | ">");
             // Text is copied between these and not by leaves, since a string need not be a leaf.
             if is_comment || is_closing {
@@ -112,6 +121,11 @@ impl<'a> Syntax<'a> {
         essence.extend(self.text(copied..range.end).split_whitespace());
         essence
     }
+}
+
+/// Grammars also let here-documents and preprocessor lines stand anywhere, and those are code.
+pub(crate) fn is_comment(node: Node<'_>) -> bool {
+    node.is_extra() && (node.kind().contains("comment") || node.kind() == "line_continuation")
 }
 
 /// A bound on how many blocks a line can open or continue: the columns of whitespace and the

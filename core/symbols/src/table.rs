@@ -123,12 +123,11 @@ fn collect<'a>(items: &'a [Item], inherited: &[&'a str], scope: &mut Scope<'a>) 
         if item.role() == Role::Extension && shape.name.is_empty() {
             collect(item.children(), &key, scope);
         } else if item.role() == Role::Extension {
-            let definition = extended(scope, &shape.name);
+            let definition = extended(owner_scope(scope, &shape.owner), &shape.name);
             definition.parts.push(item);
             collect(item.children(), &key, &mut definition.scope);
         } else {
-            let owners = shape.owner.iter();
-            let scope = owners.fold(&mut *scope, |scope, owner| &mut extended(scope, owner).scope);
+            let scope = owner_scope(scope, &shape.owner);
             let key = if key.is_empty() { shape.kind.to_owned() } else { key.join("+") };
             let twins = scope.entry(escape(&shape.name)).or_default();
             let definition = twins.entry(escape(&key)).or_default();
@@ -136,6 +135,10 @@ fn collect<'a>(items: &'a [Item], inherited: &[&'a str], scope: &mut Scope<'a>) 
             collect(item.children(), &[], &mut definition.scope);
         }
     }
+}
+
+fn owner_scope<'s, 'a>(scope: &'s mut Scope<'a>, owner: &[String]) -> &'s mut Scope<'a> {
+    owner.iter().fold(scope, |scope, name| &mut extended(scope, name).scope)
 }
 
 /// The type called `name`, or a stand-in if the file has none or several.

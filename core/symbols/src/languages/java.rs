@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::site::{child_of_kind, last_segment, parts};
+use super::site::{child_of_kind, last_segment, parts, without_type_arguments};
 use super::{Described, Language, Layout, Members, Order, Role, Shape, Site, Trivia, children};
 
 pub(super) const JAVA: Language = Language {
@@ -121,7 +121,11 @@ fn has_superclass(site: &Site<'_, '_>) -> bool {
 }
 
 /// Notes what the annotations mean for tests, and says whether one of them makes a test.
-fn read_annotations(site: &Site<'_, '_>, annotations: &[Node<'_>], shape: &mut Shape) -> bool {
+pub(super) fn read_annotations(
+    site: &Site<'_, '_>,
+    annotations: &[Node<'_>],
+    shape: &mut Shape,
+) -> bool {
     let mut is_test = false;
     for annotation in annotations {
         let text = site.compact(*annotation);
@@ -156,13 +160,5 @@ fn erased_type(site: &Site<'_, '_>, parameter: Node<'_>) -> String {
             && !matches!(piece.kind(), "modifiers" | "identifier" | "variable_declarator")
     });
     let written: String = pieces.map(|piece| site.compact(piece)).collect();
-    let mut depth = 0_usize;
-    let outside_arguments = |character: &char| {
-        depth += usize::from(*character == '<');
-        let is_outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(*character == '>'));
-        is_outside
-    };
-    let erased: String = written.replace("...", "[]").chars().filter(outside_arguments).collect();
-    last_segment(&erased).to_owned()
+    last_segment(&without_type_arguments(&written.replace("...", "[]"))).to_owned()
 }

@@ -4,32 +4,46 @@
 //! is asked about each node at the top of a file and in every [`Members`] that it returns.
 //! Whatever it does not recognise is a [`Role::Statement`], which is always safe.
 
+mod c;
+mod csharp;
 mod go;
 mod java;
 mod javascript;
 mod json;
+mod kotlin;
 mod markdown;
+mod php;
 mod python;
+mod ruby;
 mod rust;
 mod shape;
 mod site;
+mod swift;
 mod toml;
 mod typescript;
 mod yaml;
 
 use tree_sitter::Node;
 
-pub(crate) use shape::{Described, Members, Order, Role, Shape};
+pub(crate) use shape::{Described, Marker, Members, Order, Role, Shape};
 pub(crate) use site::{Site, children};
 
 const LANGUAGES: &[&Language] = &[
+    &c::C,
+    &c::CPP,
+    &c::HEADER,
+    &csharp::CSHARP,
     &go::GO,
     &java::JAVA,
     &javascript::JAVASCRIPT,
     &json::JSON,
+    &kotlin::KOTLIN,
     &markdown::MARKDOWN,
+    &php::PHP,
     &python::PYTHON,
+    &ruby::RUBY,
     &rust::RUST,
+    &swift::SWIFT,
     &toml::TOML,
     &typescript::TSX,
     &typescript::TYPESCRIPT,
@@ -52,11 +66,15 @@ pub(crate) struct Language {
     /// The offsets of errors that the grammar lets pass and that a merge could make.
     pub faults: fn(Node<'_>, &str) -> Vec<usize>,
     pub layout: Layout,
+    /// Whether even the body of a function can use only what is declared above it.
+    pub declares_before_use: bool,
     /// Whether the usual test runners look into a file of this path.
     pub runs_tests_in: fn(&str) -> bool,
     /// For a lexer that keeps its open blocks in a buffer of fixed size, and overruns it: the
     /// widest indentation that is safe to parse.
     pub indent_columns_max: Option<usize>,
+    /// Whether a text could crash or stall the lexer in some other way.
+    pub is_hazardous: fn(&str) -> bool,
 }
 
 impl Language {
@@ -74,8 +92,10 @@ impl Language {
             top: |root| Some(children(root)),
             faults: |_, _| Vec::new(),
             layout: Layout::Exact,
+            declares_before_use: false,
             runs_tests_in: |_| true,
             indent_columns_max: None,
+            is_hazardous: |_| false,
         }
     }
 

@@ -42,6 +42,10 @@ pub(crate) struct Shape {
     pub declares_owner: bool,
     /// What lets this coexist with others of its name: a trait, or parameter types in parentheses.
     pub overload: String,
+    /// Whether it clashes with others of its name even so, as a function in a C header may.
+    pub clashes_across_overloads: bool,
+    /// Whether it only announces a definition, which may then follow without a clash.
+    pub is_prototype: bool,
     /// When it is compiled, or the namespace that it is in. Two declarations of a name clash if
     /// the conditions of one start with those of the other.
     pub conditions: Vec<String>,
@@ -53,7 +57,24 @@ pub(crate) struct Shape {
     pub evaluated: Range<usize>,
     /// Whether it starts the program, so that what the other side adds beside it goes above.
     pub stays_last: bool,
+    /// Whether it is an import that runs or pastes code, so that its order among imports counts.
+    pub keeps_order: bool,
+    /// What it does to the items after it in its list.
+    pub marker: Option<Marker>,
+    /// The [`Marker::Access`] that it stands under. The reader fills this in.
+    pub access: &'static str,
     pub testing: Testing,
+}
+
+/// A statement that governs the items after it, where the grammar does not nest them under it.
+pub(crate) enum Marker {
+    /// A label such as `private`, which holds until the next.
+    Access(&'static str),
+    /// `#if`, with its condition.
+    If(String),
+    /// `#else` or `#elif`, with its text.
+    Else(String),
+    EndIf,
 }
 
 impl Shape {
@@ -64,6 +85,33 @@ impl Shape {
     /// An item that binds its own name.
     pub fn declaring(role: Role, kind: &'static str, name: &str) -> Self {
         Self { binds: Some(name.to_owned()), ..Self::new(role, kind, name) }
+    }
+
+    /// An import of all that a module or file holds.
+    pub fn wildcard(path: &str) -> Self {
+        // It binds no identifier, but a second one of its path is a duplicate.
+        Self::declaring(Role::Import, "import", &format!("{path} *"))
+    }
+
+    /// A suite or a test that is known by its title.
+    pub fn titled(is_suite: bool, title: &str) -> Self {
+        let kind = if is_suite { "suite" } else { "test" };
+        let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+        Self {
+            // A title is no identifier, and clashes only with another title.
+            binds: Some(format!("{kind} {title}")),
+            conditions: vec![kind.to_owned()],
+            ..Self::new(Role::Definition, kind, if title.is_empty() { kind } else { &title })
+        }
+    }
+
+    /// A namespace that is left out of ids, and is the key of what only it tells apart.
+    pub fn namespace(name: String) -> Self {
+        Self { conditions: vec![name], ..Self::new(Role::Extension, "namespace", "") }
+    }
+
+    pub fn marking(marker: Marker) -> Self {
+        Self { marker: Some(marker), ..Self::default() }
     }
 }
 

@@ -45,15 +45,19 @@ impl<'a, 'tree> Site<'a, 'tree> {
         body: Node<'tree>,
         label: impl Fn(Node<'tree>) -> Option<String>,
     ) -> Vec<String> {
-        let mut guards = Vec::<(usize, Node<'tree>)>::new();
+        let mut guards = Vec::<(usize, bool, Node<'tree>)>::new();
         let mut seen = BTreeMap::<String, usize>::new();
         let mut found = Vec::new();
         walk(body, |node, depth| {
-            guards.truncate(guards.partition_point(|(outer, _)| *outer < depth));
-            if node.kind() == "if_statement" {
-                guards.extend(node.child_by_field_name("condition").map(|guard| (depth, guard)));
+            guards.truncate(guards.partition_point(|(outer, ..)| *outer < depth));
+            if GUARDS.contains(&node.kind()) {
+                let is_negated = node.kind().starts_with("unless");
+                let condition = node.child_by_field_name("condition");
+                guards.extend(condition.map(|guard| (depth, is_negated, guard)));
             } else if let Some(mut text) = label(node) {
-                text.extend(guards.iter().map(|(_, guard)| self.compact(*guard)));
+                for &(_, is_negated, guard) in &guards {
+                    text.extend([if is_negated { "!" } else { "" }, &self.compact(guard)]);
+                }
                 let count = seen.entry(text.clone()).or_default();
                 *count += 1;
                 found.push(format!("{text}#{count}"));
@@ -67,6 +71,17 @@ impl<'a, 'tree> Site<'a, 'tree> {
         found
     }
 }
+
+const GUARDS: &[&str] = &[
+    "if_statement",
+    "if_expression",
+    "guard_statement",
+    "if",
+    "elsif",
+    "if_modifier",
+    "unless",
+    "unless_modifier",
+];
 
 /// Each skip repeats the conditions around it, so their number needs a bound.
 const SKIPS_MAX: usize = 32;
@@ -92,6 +107,18 @@ pub(super) fn contains<'tree>(root: Node<'tree>, wanted: impl Fn(Node<'tree>) ->
         !found
     });
     found
+}
+
+/// `List[]` for `List<T>[]`.
+pub(super) fn without_type_arguments(written: &str) -> String {
+    let mut depth = 0_usize;
+    let is_outside = |character: &char| {
+        depth += usize::from(*character == '<');
+        let is_outside = depth == 0;
+        depth = depth.saturating_sub(usize::from(*character == '>'));
+        is_outside
+    };
+    written.chars().filter(is_outside).collect()
 }
 
 /// `c` in `a.b.c`.

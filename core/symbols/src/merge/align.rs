@@ -6,12 +6,12 @@ use crate::languages::{Order, Role};
 use crate::outline::Item;
 
 /// What an item is called, as opposed to what it says.
-pub(super) type Identity<'a> = (Role, &'a [String], &'a str, &'a str, &'a [String]);
+pub(super) type Identity<'a> = (Role, &'a [String], &'a str, &'a str, &'a [String], bool);
 
 pub(super) fn identity(item: &Item) -> Identity<'_> {
     let shape = &item.shape;
     let name = if is_group(item) { shape.kind } else { &shape.name };
-    (shape.role, &shape.owner, name, &shape.overload, &shape.conditions)
+    (shape.role, &shape.owner, name, &shape.overload, &shape.conditions, shape.is_prototype)
 }
 
 /// Whether an item only brackets others, as `const (…)` does in Go.
@@ -59,6 +59,7 @@ pub(super) fn with_base(base: &[Located<'_>], side: &[Located<'_>]) -> BTreeMap<
                 shape.owner.clone(),
                 identity(located.item).2.to_owned(),
                 overload,
+                shape.is_prototype,
             );
             (shape.role != Role::Import).then_some(key)
         };

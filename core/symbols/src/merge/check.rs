@@ -9,6 +9,9 @@ use crate::languages::Role;
 use crate::outline::{Item, Outline};
 use crate::{FILE, IMPORTS};
 
+/// Shorter definitions, such as getters and stubs, are often alike by chance.
+const COPY_LINES_MIN: usize = 6;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
     Lines,
@@ -33,7 +36,10 @@ pub(super) fn doubts<'a>(
         check.no_addition_is_kept_in_two_spellings();
         check.no_word_is_lost_or_repeated();
         check.names.extend(names::doubts(versions, &result));
-        if !imports::are_merged(versions.map(|ledger| ledger.outline), result.outline) {
+        let outlines = versions.map(|ledger| ledger.outline);
+        if !imports::are_merged(outlines, result.outline)
+            || !imports::are_in_order(outlines, result.outline)
+        {
             check.names.insert(IMPORTS.to_owned());
         }
     }
@@ -103,7 +109,7 @@ impl<'a> Check<'_, 'a> {
                 Some(expected) => merged == expected,
                 None if merged.is_none() => was_deleted_and_reformatted(versions, address),
                 None => merged.is_some_and(|merged| {
-                    let join = |texts: &BTreeSet<[&str; 3]>| {
+                    let join = |texts: &BTreeSet<[&str; 4]>| {
                         texts.iter().flatten().copied().collect::<Vec<_>>().join("\n")
                     };
                     let found = found.map(|texts| texts.map(join).unwrap_or_default());
@@ -124,7 +130,8 @@ impl<'a> Check<'_, 'a> {
         }
     }
 
-    /// Two additions that differ only in case are one, which a side has renamed since.
+    /// Two additions that differ only in case, or long ones that differ only in name, are one
+    /// that a side has renamed since.
     fn no_addition_is_kept_in_two_spellings(&mut self) {
         let Three { base, ours, theirs } = self.versions;
         let added = |side: &Ledger<'a>, other: &Ledger<'a>| -> BTreeMap<_, usize> {
@@ -137,10 +144,10 @@ impl<'a> Check<'_, 'a> {
                 .filter(|(address, _)| side.units.contains_key(*address) && is_new(*address));
             let spelling = |(address, unit): (&Address<'a>, &Unit<'a>)| {
                 let parent = address.split_last().map(|(_, parent)| parent.to_vec());
-                (
-                    (parent, self.result.outline.text(unit.first.span()).to_lowercase()),
-                    unit.first.content.start,
-                )
+                let text = self.result.outline.text(unit.first.span());
+                let is_long = text.lines().count() >= COPY_LINES_MIN;
+                let text = text.replacen(&unit.first.shape.name, "", usize::from(is_long));
+                ((parent, text.to_lowercase()), unit.first.content.start)
             };
             units.filter(|(_, unit)| unit.first.role() == Role::Definition).map(spelling).collect()
         };
@@ -226,7 +233,7 @@ pub(super) fn count(counts: &Counts<'_>, text: &str) -> usize {
     counts.get(text).copied().unwrap_or(0)
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 

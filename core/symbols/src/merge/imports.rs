@@ -68,6 +68,34 @@ pub(super) fn are_merged(outlines: Three<&Outline<'_>>, result: &Outline<'_>) ->
     wanted(outlines) == counts(result)
 }
 
+/// Whether the imports whose order counts are in the order of each side that chose one, by adding
+/// or moving any. The two may have put the same import in different places.
+pub(super) fn are_in_order(outlines: Three<&Outline<'_>>, result: &Outline<'_>) -> bool {
+    let Three { base, ours, theirs } = outlines.map(ordered);
+    let merged = ordered(result);
+    let kept: BTreeSet<_> = merged.iter().collect();
+    [ours, theirs].iter().all(|side| {
+        is_subsequence(side.iter(), &base)
+            || is_subsequence(side.iter().filter(|import| kept.contains(import)), &merged)
+    })
+}
+
+fn ordered<'a>(outline: &'a Outline<'_>) -> Vec<Import<'a>> {
+    let mut imports = Vec::new();
+    visit(&outline.root, &Import::default(), &mut |import, item| {
+        imports.extend(item.shape.keeps_order.then_some(import));
+    });
+    imports
+}
+
+fn is_subsequence<'a, T: PartialEq + 'a>(
+    mut part: impl Iterator<Item = &'a T>,
+    whole: &[T],
+) -> bool {
+    let mut rest = whole.iter();
+    part.all(|wanted| rest.any(|found| found == wanted))
+}
+
 /// Whether a group of imports lost names and gained none, so that it can go with the rest.
 pub(super) fn has_only_shrunk(old: &Item, new: &Item) -> bool {
     let [old_set, new_set] = [old, new].map(|group| {

@@ -78,6 +78,10 @@ impl<'a> Merger<'a> {
             list.iter().flat_map(|list| &list.items).map(|item| Located { item, source }).collect()
         });
         let items = items.as_ref().map(Vec::as_slice);
+        // What suits a class need not suit the interface that the other side made of it.
+        if base.is_some_and(|base| base.list.is_some()) && ours.shape.kind != theirs.shape.kind {
+            return self.draft.push_conflict(whole.ours, whole.theirs);
+        }
         match can_merge_by_items(base.is_some(), lists, items)
             .then(|| order::arrange(items))
             .flatten()

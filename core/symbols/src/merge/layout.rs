@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::languages::Layout;
 use crate::outline::{Item, Outline};
-use crate::syntax::{Syntax, walk_range};
+use crate::syntax::{Syntax, is_comment, walk_range};
 
 /// Whether two versions of an item have the same syntax tree, tokens and words in comments.
 pub(super) fn is_same_item(old: (&Outline<'_>, &Item), new: (&Outline<'_>, &Item)) -> bool {
@@ -29,12 +29,12 @@ fn tokens<'a>(syntax: &Syntax<'a>, range: Range<usize>) -> Option<Vec<(usize, u1
     walk_range(syntax.root(), &range, |node, depth| {
         has_error |= node.is_error() || node.is_missing();
         let text = syntax.text(node.byte_range());
-        let is_leaf = node.child_count() == 0 || node.is_extra() || is_literal(node.kind());
+        let is_leaf = node.child_count() == 0 || is_comment(node) || is_literal(node.kind());
         if matches!(text, ")" | "}" | ">") {
             tokens.pop_if(|(_, _, last)| *last == [","]);
         }
         let words = match is_leaf {
-            true if node.is_extra() => text.split_whitespace().collect(),
+            true if is_comment(node) => text.split_whitespace().collect(),
             true => vec![text],
             false => Vec::new(),
         };
@@ -44,8 +44,12 @@ fn tokens<'a>(syntax: &Syntax<'a>, range: Range<usize>) -> Option<Vec<(usize, u1
     (!has_error).then_some(tokens)
 }
 
-fn is_literal(kind: &str) -> bool {
-    kind.contains("string") || matches!(kind, "jsx_text" | "template_literal_type")
+pub(super) fn is_literal(kind: &str) -> bool {
+    ["string", "heredoc", "nowdoc", "regex"].iter().any(|part| kind.contains(part))
+        || matches!(
+            kind,
+            "jsx_text" | "template_literal_type" | "text" | "uninterpreted" | "preproc_arg"
+        )
 }
 
 /// Whether two runs of lines differ only in blank lines and in spaces that mean nothing.

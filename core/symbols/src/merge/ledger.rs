@@ -17,6 +17,7 @@ pub(super) struct Binding<'a> {
     scope: Vec<&'a str>,
     overloads: Vec<&'a str>,
     is_member: bool,
+    is_prototype: bool,
     pub is_extension: bool,
 }
 
@@ -30,8 +31,8 @@ pub(super) struct Declaration<'a> {
 
 /// The named items at one address.
 pub(super) struct Unit<'a> {
-    /// Their head, tail and trailer: all but their children.
-    pub texts: BTreeSet<[&'a str; 3]>,
+    /// Their head, tail and trailer, which is all but their children, and the label above them.
+    pub texts: BTreeSet<[&'a str; 4]>,
     pub first: &'a Item,
 }
 
@@ -39,6 +40,8 @@ pub(super) struct Ledger<'a> {
     pub outline: &'a Outline<'a>,
     pub units: BTreeMap<Address<'a>, Unit<'a>>,
     pub bindings: BTreeMap<Binding<'a>, Vec<Declaration<'a>>>,
+    /// The imports that are not groups, in source order.
+    pub imports: Vec<&'a Item>,
     /// The statements of each list that has any, with the offset of the first.
     pub statements: BTreeMap<Address<'a>, (usize, String)>,
     /// The offsets of syntax errors, and of prologues that follow code.
@@ -61,6 +64,7 @@ impl<'a> Context<'a> {
             scope: self.scope.clone(),
             overloads: self.overloads.clone(),
             is_member: item.role() == Role::Member,
+            is_prototype: item.shape.is_prototype,
             is_extension: item.role() == Role::Extension,
         }
     }
@@ -72,6 +76,7 @@ impl<'a> Ledger<'a> {
             outline,
             units: BTreeMap::new(),
             bindings: BTreeMap::new(),
+            imports: Vec::new(),
             statements: BTreeMap::new(),
             errors: outline.syntax.errors(),
         };
@@ -111,12 +116,17 @@ impl<'a> Ledger<'a> {
         }
         context.scope.extend(shape.owner.iter().map(String::as_str));
         if item.role() != Role::Import {
-            context.overloads.extend(Some(shape.overload.as_str()).filter(|key| !key.is_empty()));
+            if !shape.overload.is_empty() && !shape.clashes_across_overloads {
+                context.overloads.push(&shape.overload);
+            }
             context.address.push(identity(item));
             let unit = self.units.entry(context.address.clone());
             let texts = [item.head(), item.tail(), item.trailer.clone()];
-            let texts = texts.map(|range| self.outline.text(range));
+            let [head, tail, trailer] = texts.map(|range| self.outline.text(range));
+            let texts = [head, tail, trailer, shape.access];
             unit.or_insert(Unit { texts: BTreeSet::new(), first: item }).texts.insert(texts);
+        } else if item.list.is_none() {
+            self.imports.push(item);
         }
         if let Some(name) = &shape.binds {
             let binding = Binding { name, ..context.binding(item) };

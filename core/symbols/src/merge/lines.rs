@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::draft::{Draft, slice};
 use super::layout;
+use super::subject::Subject;
 use super::three::Three;
 use crate::diff::{Hunk, hunks, lines};
 use crate::languages::Layout;
@@ -13,19 +14,19 @@ use crate::syntax::Syntax;
 pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
     let mut draft = Draft::default();
     let ranges = files.map(|file| 0..file.len());
-    merge(files, ranges, false, &mut draft, |region| region.bytes.resolve());
+    merge(files, ranges, None, &mut draft, |region| region.bytes.resolve());
     draft
 }
 
 /// Appends the merge of one range of each file to `draft`. In code, changes may touch if their
-/// order is plain, and a change of layout gives way.
+/// subjects differ and their order is plain, and a change of layout gives way.
 pub(super) fn merge_parsed(
     files: Three<&Syntax<'_>>,
     ranges: Three<Range<usize>>,
     draft: &mut Draft,
 ) {
-    let may_touch = files.base.language.layout != Layout::Exact;
-    merge(files.map(|file| file.source.as_bytes()), ranges, may_touch, draft, |region| {
+    let parsed = Some(files).filter(|files| files.base.language.layout != Layout::Exact);
+    merge(files.map(|file| file.source.as_bytes()), ranges, parsed, draft, |region| {
         let Three { base, ours, theirs } = files.zip(region.offsets.clone());
         let same = layout::are_same_lines;
         (region.bytes.resolve())
@@ -38,7 +39,7 @@ pub(super) fn merge_parsed(
 /// conflict too. If that makes no conflict, every difference between the sides is one.
 pub(super) fn refuse(files: Three<&[u8]>, is_suspect: impl Fn([Range<usize>; 2]) -> bool) -> Draft {
     let mut draft = Draft::default();
-    merge(files, files.map(|file| 0..file.len()), false, &mut draft, |region| {
+    merge(files, files.map(|file| 0..file.len()), None, &mut draft, |region| {
         let Region { bytes, offsets } = region;
         bytes
             .resolve()
@@ -56,14 +57,14 @@ struct Region<'a> {
 fn merge<'a>(
     files: Three<&'a [u8]>,
     ranges: Three<Range<usize>>,
-    may_touch: bool,
+    parsed: Option<Three<&Syntax<'_>>>,
     draft: &mut Draft,
     settle: impl Fn(Region<'a>) -> Option<&'a [u8]>,
 ) {
     let texts = files.zip(ranges).map(|(file, range)| Text::new(file, range));
     let Three { base, ours, theirs } = texts.as_ref();
-    let mut changes = Change::all(base, ours, true, may_touch);
-    changes.extend(Change::all(base, theirs, false, may_touch));
+    let mut changes = Change::all(base, ours, true, parsed.map(|all| (all.base, all.ours)));
+    changes.extend(Change::all(base, theirs, false, parsed.map(|all| (all.base, all.theirs))));
     changes.sort_by_key(|change| (change.hunk.old.start, change.hunk.old.end));
     let mut changes = changes.iter().peekable();
     // The line that each version has been merged up to.
@@ -103,6 +104,7 @@ fn merge<'a>(
 struct Change {
     hunk: Hunk,
     is_ours: bool,
+    subject: Subject,
     /// Whether its first line is an edit of the old first line, so that it puts nothing above.
     keeps_start: bool,
     /// The same for its last line.
@@ -110,27 +112,41 @@ struct Change {
 }
 
 impl Change {
-    fn all(base: &Text<'_>, side: &Text<'_>, is_ours: bool, may_touch: bool) -> Vec<Self> {
+    fn all(
+        base: &Text<'_>,
+        side: &Text<'_>,
+        is_ours: bool,
+        parsed: Option<(&Syntax<'_>, &Syntax<'_>)>,
+    ) -> Vec<Self> {
         let change = |hunk: Hunk| {
             let (old, new) =
                 (slice(&base.lines, hunk.old.clone()), slice(&side.lines, hunk.new.clone()));
             let keeps = |old: Option<&&[u8]>, new: Option<&&[u8]>| {
-                may_touch && old.zip(new).is_some_and(|(old, new)| is_edit_of(old, new))
+                old.zip(new).is_some_and(|(old, new)| is_edit_of(old, new))
             };
             let (keeps_start, keeps_end) =
                 (keeps(old.first(), new.first()), keeps(old.last(), new.last()));
-            Self { hunk, is_ours, keeps_start, keeps_end }
+            let subject = parsed.map_or(Subject::Code, |(old, new)| {
+                Subject::of(
+                    (old, base.offsets(hunk.old.clone())),
+                    (new, side.offsets(hunk.new.clone())),
+                )
+            });
+            Self { hunk, is_ours, subject, keeps_start, keeps_end }
         };
         hunks(&base.lines, &side.lines).into_iter().map(change).collect()
     }
 
-    /// Whether it overlaps `group`, which ends at line `end`, or both may put lines where they meet.
+    /// Whether it overlaps `group`, which ends at line `end`, or touches it with the same subject or
+    /// so that both may put lines where they meet.
     fn collides_with(&self, group: &[&Self], end: usize) -> bool {
         let mut touching = ([true, false].into_iter())
             .filter_map(|is_ours| group.iter().rfind(|change| change.is_ours == is_ours))
             .filter(|change| change.hunk.old.end == end);
         match self.hunk.old.start {
-            start if start == end => !self.keeps_start && touching.any(|change| !change.keeps_end),
+            start if start == end => touching.any(|change| {
+                change.subject == self.subject || !(self.keeps_start || change.keeps_end)
+            }),
             start => start < end,
         }
     }

@@ -14,6 +14,7 @@ mod lines;
 mod names;
 mod order;
 mod spacing;
+mod subject;
 mod three;
 
 use std::collections::BTreeSet;

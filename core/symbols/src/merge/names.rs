@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::check::{Counts, count, tally};
+use super::check::{Counts, count, tally, words};
 use super::ledger::Ledger;
 use super::owners;
 use super::three::Three;
@@ -16,7 +16,10 @@ pub(super) fn doubts<'a>(versions: Three<&Ledger<'a>>, result: &Ledger<'a>) -> B
     let mut symbols = used_too_early(versions, result);
     for (remover, other) in [(ours, theirs), (theirs, ours)] {
         symbols.extend(used_though_removed(base, remover, other, result));
-        if may_need_a_removed_wildcard(base, remover, result)
+        symbols.extend(called_in_the_old_way(base, remover, other, result));
+        symbols.extend(used_though_replaced(base, remover, other, result));
+        if imports_in_a_dropped_form(base, remover, result)
+            || may_need_a_removed_wildcard(base, remover, result)
             || revives_an_import(base, remover, result)
         {
             symbols.insert(IMPORTS.to_owned());
@@ -56,6 +59,91 @@ fn used_though_removed<'a>(
     let gone = base.bindings.iter().filter(|(binding, _)| binding.name == *name);
     let gone = gone.flat_map(|(_, all)| all).map(|declaration| declaration.offset);
     &owners_at(result, offsets.iter().copied()) | &owners_at(base, gone)
+}
+
+/// One side's new calls of a function were written for the signature that the other side changed.
+fn called_in_the_old_way<'a>(
+    base: &Ledger<'a>,
+    changer: &Ledger<'a>,
+    other: &Ledger<'a>,
+    result: &Ledger<'a>,
+) -> BTreeSet<String> {
+    let [old, new, kept] = [base, changer, other].map(signatures);
+    let is_changed = |function, before| {
+        kept.get(function) == Some(before)
+            && new.get(function).is_some_and(|after| !before.is_subset(after))
+    };
+    let changed: BTreeSet<&str> = (old.iter())
+        .filter(|(function, before)| is_changed(*function, *before))
+        .map(|((_, name), _)| *name)
+        .collect();
+    if changed.is_empty() {
+        return BTreeSet::new();
+    }
+    let [in_base, in_other, in_result] = [base, other, result].map(|ledger| uses(ledger, &changed));
+    let stale = in_result.iter().filter(|(name, _)| {
+        in_other.get(*name).map_or(0, Vec::len) > in_base.get(*name).map_or(0, Vec::len)
+    });
+    owners_at(result, stale.flat_map(|(_, offsets)| offsets).copied())
+}
+
+/// The signatures of each function's overloads, by the names around it and its own.
+fn signatures<'a>(ledger: &Ledger<'a>) -> BTreeMap<(Vec<&'a str>, &'a str), BTreeSet<String>> {
+    let mut found = BTreeMap::<_, BTreeSet<_>>::new();
+    for (address, unit) in &ledger.units {
+        let shape = &unit.first.shape;
+        if matches!(shape.kind, "function" | "method") {
+            let owners = shape.owner.iter().map(String::as_str);
+            let path = address.iter().map(|(_, _, name, ..)| *name).chain(owners).collect();
+            let signature = ledger.outline.syntax.essence(&shape.signature);
+            found.entry((path, shape.name.as_str())).or_default().insert(signature);
+        }
+    }
+    found
+}
+
+/// A name that one side edited out of several definitions, and so out of the file, was renamed or
+/// retired wherever it is declared. The other side's new uses of it are left behind.
+fn used_though_replaced<'a>(
+    base: &Ledger<'a>,
+    remover: &Ledger<'a>,
+    other: &Ledger<'a>,
+    result: &Ledger<'a>,
+) -> BTreeSet<String> {
+    let [in_base, in_remover, in_other] = [base, remover, other]
+        .map(|ledger| tally(ledger.outline.syntax.identifiers().into_iter().map(|(_, name)| name)));
+    let survivors = base.units.iter().filter(|(address, _)| remover.units.contains_key(*address));
+    let users = tally(survivors.flat_map(|(_, unit)| {
+        unit.texts.iter().flatten().flat_map(|text| words(text)).collect::<BTreeSet<_>>()
+    }));
+    let stale = result.outline.syntax.identifiers().into_iter().filter(|(_, name)| {
+        count(&in_remover, name) == 0
+            && (1..count(&in_other, name)).contains(&count(&in_base, name))
+            && count(&users, name) > 1
+    });
+    owners_at(result, stale.map(|(offset, _)| offset))
+}
+
+/// Whether one side rewrote all imports of one form, such as `pub(crate) use`, in another, and the
+/// other side added one in the old form.
+fn imports_in_a_dropped_form<'a>(
+    base: &Ledger<'a>,
+    remover: &Ledger<'a>,
+    result: &Ledger<'a>,
+) -> bool {
+    let [before, after, merged] = [base, remover, result].map(|ledger| -> BTreeSet<(&str, &str)> {
+        let imports =
+            ledger.outline.root.children().iter().filter(|item| item.role() == Role::Import);
+        imports.map(|item| (item.shape.overload.as_str(), item.shape.name.as_str())).collect()
+    });
+    let (forms, paths): (BTreeSet<_>, BTreeSet<_>) = after.into_iter().unzip();
+    let dropped = tally(
+        before
+            .into_iter()
+            .filter(|(form, path)| !forms.contains(form) && paths.contains(path))
+            .map(|(form, _)| form),
+    );
+    merged.iter().any(|(form, _)| count(&dropped, form) > 1)
 }
 
 fn declarations<'a>(ledger: &Ledger<'a>) -> Counts<'a> {
@@ -102,21 +190,28 @@ fn may_need_a_removed_wildcard<'a>(
     remover: &Ledger<'a>,
     result: &Ledger<'a>,
 ) -> bool {
-    let wildcards = |ledger: &Ledger<'a>| {
-        let imports =
-            ledger.outline.root.children().iter().filter(|item| item.role() == Role::Import);
-        imports.filter(|item| item.shape.name.ends_with('*')).count()
+    let wildcards = |ledger: &Ledger<'a>| -> BTreeSet<&str> {
+        let names = ledger.imports.iter().map(|item| item.shape.name.as_str());
+        names.filter(|name| name.ends_with('*')).collect()
     };
-    if wildcards(remover) >= wildcards(base) {
+    if wildcards(base).is_subset(&wildcards(remover)) {
         return false;
     }
     let names = |ledger: &Ledger<'a>| -> BTreeSet<&str> {
         ledger.outline.syntax.identifiers().into_iter().map(|(_, name)| name).collect()
     };
     let (known, declared) = (names(remover), declarations(result));
-    let is_qualified = |offset| result.outline.text(0..offset).ends_with(['.', ':']);
+    let is_qualified =
+        |offset| [".", ":", "->"].iter().any(|mark| result.outline.text(0..offset).ends_with(mark));
+    let is_imported = |offset| {
+        let next = result.imports.partition_point(|item| item.content.end <= offset);
+        result.imports.get(next).is_some_and(|item| item.content.start <= offset)
+    };
     (result.outline.syntax.identifiers().into_iter()).any(|(offset, name)| {
-        !known.contains(name) && count(&declared, name) == 0 && !is_qualified(offset)
+        !known.contains(name)
+            && count(&declared, name) == 0
+            && !is_qualified(offset)
+            && !is_imported(offset)
     })
 }
 

@@ -38,7 +38,8 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         runs
     });
 
-    let anchors = reorder(anchors, |id| role(id) == Some(Role::Import))?;
+    let floats = |id| shape(id).is_some_and(|s| s.role == Role::Import && !s.keeps_order);
+    let anchors = reorder(anchors, floats)?;
     let mut merged = Vec::new();
     for anchor in [None].into_iter().chain(anchors.into_iter().map(Some)) {
         let run = runs.as_ref().map(|runs| runs.get(&anchor).map_or(&[][..], Vec::as_slice));
@@ -51,6 +52,13 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
         if arrived.any(|role| role != Some(Role::Import) && removed.contains(&role)) {
             return None;
         }
+        // Two new descriptions of one file, or two sets of switches for it, do not add up.
+        let adds_prologue = |run: &[usize]| {
+            run.iter().filter(held_by(1)).any(|id| role(*id) == Some(Role::Prologue))
+        };
+        if adds_prologue(run.ours) && adds_prologue(run.theirs) {
+            return None;
+        }
         merged.extend(anchor);
         // Prologues and imports stay ahead of the other side's code.
         let rank = |id| shape(id).map(|shape| (shape.role.min(Role::Definition), shape.stays_last));
@@ -59,7 +67,7 @@ pub(super) fn arrange(lists: Three<&[Located<'_>]>) -> Option<Vec<Entry>> {
     Some(merged.into_iter().map(entry).collect())
 }
 
-/// The merged order of ids that every version has. Imports are a set, so only where they stand
+/// The merged order of ids that every version has. Most imports are a set, so only where they stand
 /// among other items can conflict, and not their order among themselves.
 fn reorder(orders: Three<Vec<usize>>, is_import: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
     let orders = orders.as_ref().map(|ids| ids.iter().copied());

@@ -6,6 +6,7 @@
 //! content = head list tail, or plain text
 //! ```
 
+mod markers;
 mod reader;
 
 use std::ops::Range;

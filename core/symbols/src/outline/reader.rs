@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{BYTE_ORDER_MARK, Item, List, trimmed};
+use super::{BYTE_ORDER_MARK, Item, List, markers, trimmed};
 use crate::languages::{Members, Role, Site, Trivia, children};
 use crate::syntax::Syntax;
 
@@ -50,6 +50,7 @@ impl<'a, 'tree> Reader<'a, 'tree> {
         }
         reader.release(reader.pending.len());
         reader.cover_up_to(range.end);
+        markers::apply(&mut reader.list.items)?;
         Some(reader.list)
     }
 
@@ -136,6 +137,9 @@ impl<'a, 'tree> Reader<'a, 'tree> {
         // A comment above a file's first import is about the file, as a licence is.
         if shape.role == Role::Import && depth == 0 && self.list.items.is_empty() {
             self.release(self.first_attribute());
+        }
+        if shape.owner.len() > NESTING_MAX {
+            return None;
         }
         let strays = self.stray_comments(node);
         let own_end = strays.first().map_or(extent.end, Node::start_byte);

@@ -84,3 +84,25 @@ fn blocks_nested_past_a_lexers_buffer_leave_the_file_whole() {
         assert_eq!(symbols(path, text.as_bytes())[0].name, "<file>");
     }
 }
+
+#[test]
+fn here_documents_past_a_lexers_buffer_leave_the_file_whole() {
+    let long_word = format!("<<{0}\ntext\n{0}\n", "A".repeat(256));
+    let many_open = format!("f(<<AAAA,{})\n", "<<B,".repeat(210));
+    let deep_in_strings = format!("{}<<AAAA\n", "\"#{".repeat(203));
+    for value in [long_word, many_open, deep_in_strings] {
+        assert_eq!(symbols("a.rb", format!("X = {value}").as_bytes())[0].name, "<file>");
+    }
+    assert_eq!(listing("a.rb", "X = <<A\n#{text}\nA\n"), ["X const 1-3"]);
+}
+
+#[test]
+fn long_chains_of_owners_conditions_or_comments_leave_the_file_whole() {
+    for (path, text) in [
+        ("a.swift", format!("func a() {{}}\n{}", "/*".repeat(100))),
+        ("a.cpp", format!("int {}f() {{}}", "a::".repeat(100))),
+        ("a.cs", format!("{}class C {{}}\n", "#if DEBUG\n".repeat(100))),
+    ] {
+        assert_eq!(symbols(path, text.as_bytes())[0].name, "<file>");
+    }
+}

@@ -32,6 +32,20 @@ const fn script(path: &'static str) -> Sample {
     }
 }
 
+const C_FAMILY: Sample = Sample {
+    path: "a.cpp",
+    fragments: "#include <a>\n|#define A 1\n|#ifdef A\n|#else\n|#endif\n|int a(void);|int a() {}|\
+        int S::b() {}|struct S {|class C {|public:|enum E {|A|typedef |namespace n {|\
+        extern \"C\" {|}|};|int x;|TEST(A, B) {}|TEST_CASE(\"t\")|{}|// é\n|/*",
+    definition: "int NAME() { return BODY; }",
+    separator: "",
+    frames: &[
+        TOP,
+        ("class S {\npublic:\n", "    ", "};\n", "S."),
+        ("namespace S {\n", "", "}\n", "S."),
+    ],
+};
+
 pub const SAMPLES: &[Sample] = &[
     Sample {
         path: "a.rs",
@@ -70,6 +84,53 @@ pub const SAMPLES: &[Sample] = &[
             ("class S {\n", "    ", "}\n", "S."),
             ("enum S {\n    A;\n", "    ", "}\n", "S."),
         ],
+    },
+    Sample {
+        path: "a.cs",
+        fragments: "using A;|using B = A.C;|namespace N;|namespace N {|class C {|class C {|enum E {|\
+            A|}|}|void A() {}|int P { get; }|int x = 1;|[Fact]|\n#if X\n|\n#else\n|\n#endif\n|\
+            \n#region r\n|/// d\n|// é\n|/*|$\"{",
+        definition: "int NAME() { return BODY; }",
+        separator: "",
+        frames: &[("namespace N;\nclass S {\n", "    ", "}\n", "S.")],
+    },
+    Sample { path: "a.c", frames: &[TOP, ("#ifdef X\n", "", "#endif\n", "")], ..C_FAMILY },
+    Sample { path: "a.h", frames: &[("#ifndef G\n#define G\n", "", "#endif\n", "")], ..C_FAMILY },
+    C_FAMILY,
+    Sample {
+        path: "a.kt",
+        fragments: "package p\n|import a.B\n|import a.*\n|class C {|enum class E {|A|}|}|\
+            fun a() {}\n|fun C.b() = 1\n|val x = 1\n|companion object {|@Test |\
+            class T : FunSpec({|test(\"t\") {}\n|})|// é\n|/*",
+        definition: "fun NAME() = BODY",
+        separator: "",
+        frames: &[TOP, ("class S {\n", "    ", "}\n", "S.")],
+    },
+    Sample {
+        path: "a.rb",
+        fragments: "require 'a'\n|module M\n|class C\n|class << self\n|end\n|end\n|def a; end\n|\
+            def self.b\n|private\n|X = 1\n|Y = <<A\n|A\n|describe C do\n|it('t') { skip }\n|\
+            # é\n|=begin\n|__END__\n",
+        definition: "def NAME; BODY; end",
+        separator: "",
+        frames: &[TOP, ("class S\n", "  ", "end\n", "S.")],
+    },
+    Sample {
+        path: "a.php",
+        fragments: "<?php |<?php |<?php |?>|namespace N;|use A\\B;|use A\\{|B|};|require 'a';|\
+            class C {|}|}|function a() {}|const X = 1;|public $x;|#[Test]|it('t', fn() => 1);|\
+            <<<A\n|// é\n|/*",
+        definition: "function NAME() { return BODY; }",
+        separator: "",
+        frames: &[("<?php\n", "", "", ""), ("<?php\nclass S {\n", "    ", "}\n", "S.")],
+    },
+    Sample {
+        path: "a.swift",
+        fragments: "import A\n|struct S {|extension S: P {|enum E {|case a\n|}|}|func a() {}\n|\
+            init() {}\n|var x = 1\n|@Test |\n#if X\n|\n#else\n|\n#endif\n|// é\n|/*",
+        definition: "func NAME() -> Int { BODY }",
+        separator: "",
+        frames: &[TOP, ("extension S {\n", "    ", "}\n", "S.")],
     },
     Sample { definition: "function NAME() { return BODY; }", frames: &[TOP], ..script("a.js") },
     script("a.ts"),

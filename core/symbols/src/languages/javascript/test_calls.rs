@@ -4,7 +4,7 @@ use tree_sitter::Node;
 
 use super::FUNCTIONS;
 use crate::languages::site::{contains, last_segment, parts};
-use crate::languages::{Described, Members, Order, Role, Shape, Site};
+use crate::languages::{Described, Members, Order, Shape, Site};
 
 const SUITES: &[&str] = &["describe", "suite", "context", "xdescribe", "fdescribe", "xcontext"];
 const TESTS: &[&str] = &["it", "test", "specify", "xit", "fit", "xtest", "xspecify"];
@@ -66,13 +66,7 @@ pub(super) fn describe<'tree>(site: &Site<'_, 'tree>) -> Option<Described<'tree>
     })?;
     let first =
         call.arguments.first().filter(|first| !is_function(first) && first.kind() != "object")?;
-    let title = site.unquoted(*first).split_whitespace().collect::<Vec<_>>().join(" ");
-    let kind = if call.is_suite { "suite" } else { "test" };
-    let mut shape =
-        Shape::new(Role::Definition, kind, if title.is_empty() { kind } else { &title });
-    // A title is no identifier, and clashes only with another title.
-    shape.binds = Some(format!("{kind} {title}"));
-    shape.conditions = vec![kind.to_owned()];
+    let mut shape = Shape::titled(call.is_suite, site.unquoted(*first));
     read_modifiers(site, &call, &mut shape);
 
     let callback = call.arguments.iter().copied().rfind(is_function);
