@@ -5,7 +5,8 @@ use std::io::{Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lonca_core::{Name, Op, Outcome, Policy, Record, Seq, State, fold};
+use lonca_core::policy::Config;
+use lonca_core::{Name, Op, Outcome, Record, Seq, State, fold};
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{
     Enter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status,
@@ -101,7 +102,10 @@ impl App {
 
     pub fn cache(&mut self) -> Result<Cache> {
         let repo = self.repo()?;
-        Cache::open(&self.link.home, repo)
+        match &self.workspace {
+            Some(workspace) if workspace.marker.is_inside => Cache::within(workspace),
+            _ => Cache::open(&self.link.home, repo),
+        }
     }
 
     pub fn policy_in_force(&mut self) -> Result<PolicyInForce> {
@@ -109,8 +113,8 @@ impl App {
         self.link.call(&GetPolicy { repo })
     }
 
-    pub fn policy(&mut self) -> Result<Policy> {
-        Ok(Policy::parse(&self.policy_in_force()?.files)?)
+    pub fn config(&mut self) -> Result<Config> {
+        Ok(self.policy_in_force()?.files.config()?)
     }
 
     pub fn in_workspace(&self) -> Result<Workspace> {
@@ -148,6 +152,12 @@ impl App {
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
         self.link.call(&GetStatus { repo, all: false })
+    }
+
+    /// The same, with every session that is remembered.
+    pub fn status_of_all(&mut self) -> Result<Status> {
+        let repo = self.repo()?;
+        self.link.call(&GetStatus { repo, all: true })
     }
 
     /// Keeps the workspace's leases while this command waits.

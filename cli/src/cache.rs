@@ -13,8 +13,9 @@ use lonca_store::{Store, oid};
 use crate::checkout::git;
 use crate::failure::{AtPath, Result};
 use crate::link::Link;
+use crate::workspace::Workspace;
 
-const TRUNK_REF: &str = "refs/heads/trunk";
+const TRUNK_REF: &str = "refs/lonca/trunk";
 const CHECKOUT_SETTING: &str = "lonca.checkout";
 /// Every fetch adds a pack, and every pack slows lookups.
 const PACKS_MAX: usize = 32;
@@ -41,6 +42,17 @@ impl Cache {
         Ok(Self { store: Store::open(&path)?, path, repo, _lock: file })
     }
 
+    /// A sandbox can only read the cache, so there a workspace keeps what is new itself.
+    pub fn within(workspace: &Workspace) -> Result<Self> {
+        let path = workspace.root.join(".git");
+        let file = File::open(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
+        let store = Store::open(&path)?;
+        if store.read_ref(TRUNK_REF)?.is_none() {
+            store.git().reference(TRUNK_REF, oid(workspace.marker.base), true, "")?;
+        }
+        Ok(Self { store, path, repo: workspace.marker.repo.clone(), _lock: file })
+    }
+
     /// Gets trunk, and any of `also` that is missing.
     pub fn fetch(&self, link: &mut Link, trunk: ObjectId, also: &[ObjectId]) -> Result<()> {
         let mut want = Vec::new();
@@ -65,7 +77,7 @@ impl Cache {
         let files = fs::read_dir(self.path.join("objects/pack")).map_or(0, Iterator::count);
         if files > 2 * PACKS_MAX {
             // Workspaces rely on objects that no ref here reaches, and this drops none.
-            git(&self.path, &["repack", "-d", "--geometric=2", "--quiet"])?;
+            git(&self.path, &["repack", "-d", "--geometric=2", "--local", "--quiet"])?;
         }
         Ok(())
     }

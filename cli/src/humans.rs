@@ -10,16 +10,20 @@ use lonca_daemon::KeyFile;
 use crate::failure::{AtPath, Exit, Result};
 use crate::output::listed;
 
+/// `$XDG_CONFIG_HOME/lonca`.
+pub fn config_folder() -> Result<PathBuf> {
+    (env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty()).map(PathBuf::from))
+        .or_else(|| Some(env::home_dir()?.join(".config")))
+        .map(|config| config.join("lonca"))
+        .ok_or_else(|| Exit::Trouble.because("neither XDG_CONFIG_HOME nor HOME is set"))
+}
+
 /// `$XDG_CONFIG_HOME/lonca/humans`, with a `NAME.key` and a `NAME.pub` for each.
 pub struct Humans(PathBuf);
 
 impl Humans {
     pub fn find() -> Result<Self> {
-        let config =
-            (env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty()).map(PathBuf::from))
-                .or_else(|| Some(env::home_dir()?.join(".config")))
-                .ok_or_else(|| Exit::Trouble.because("neither XDG_CONFIG_HOME nor HOME is set"))?;
-        Ok(Self(config.join("lonca/humans")))
+        Ok(Self(config_folder()?.join("humans")))
     }
 
     pub fn names(&self) -> Vec<Name> {

@@ -6,7 +6,10 @@ mod args;
 mod cache;
 mod checkout;
 mod commands;
+mod enclosure;
 mod failure;
+mod harness;
+mod hook;
 mod humans;
 mod input;
 mod link;
@@ -15,6 +18,7 @@ mod output;
 mod pack;
 mod presence;
 mod project;
+mod terminal;
 mod workspace;
 
 use std::process::ExitCode;

@@ -7,13 +7,14 @@ use lonca_core::policy::PolicyFiles;
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use crate::failure::{Exit, Result};
+use crate::workspace::ignored_paths;
 
 const CRATES: &[&str] = &["index.crates.io", "static.crates.io"];
 const NPM: &[&str] = &["registry.npmjs.org", "registry.yarnpkg.com"];
 const PYPI: &[&str] = &["pypi.org", "files.pythonhosted.org"];
 const GO: &[&str] = &["proxy.golang.org", "sum.golang.org", "storage.googleapis.com"];
 
-/// Values for `[verification]`.
+/// Values for `[verification]` and `[workspace]`.
 #[derive(Default)]
 pub struct Checks {
     pub kinds: Vec<&'static str>,
@@ -22,6 +23,8 @@ pub struct Checks {
     pub test: Vec<String>,
     hosts: Vec<&'static str>,
     caches: Vec<&'static str>,
+    /// The commands that install what an agent needs too.
+    setup: Vec<String>,
 }
 
 impl Checks {
@@ -57,6 +60,7 @@ impl Checks {
                 _ => ("npm", "npm install --prefer-offline --no-audit --no-fund"),
             };
         self.add(tool, install, NPM, &["**/node_modules"]);
+        self.setup.push(install.to_owned());
         self.build.extend(script("build").map(|_| format!("{tool} run build")));
         if has_tests {
             self.test.push(format!("{tool} run test"));
@@ -85,6 +89,7 @@ impl Checks {
         }
         if has("uv.lock") {
             self.add("pytest", "uv sync --frozen", PYPI, &[".venv"]);
+            self.setup.push("uv sync --frozen".to_owned());
             return self.test.push("uv run --no-sync pytest".to_owned());
         }
         self.kinds.push("pytest");
@@ -125,17 +130,27 @@ impl Checks {
     }
 
     /// A profile's files with these values, and its comments still in place.
-    pub fn written_into(&self, files: PolicyFiles) -> Result<PolicyFiles> {
+    pub fn written_into(&self, files: PolicyFiles, root: Option<&Path>) -> Result<PolicyFiles> {
         let mut config: DocumentMut =
             files.config.parse().map_err(|error| Exit::BadInput.because(error))?;
         let list = |items: &[&str]| Value::from(items.iter().copied().collect::<Array>());
-        let commands = self.commands().into_iter().map(|(key, command)| (key, command.into()));
-        for (key, value) in
-            commands.chain([("prepare_hosts", list(&self.hosts)), ("caches", list(&self.caches))])
-        {
-            if let Some(item) =
-                config.get_mut("verification").and_then(|section| section.get_mut(key))
-            {
+        let commands =
+            self.commands().into_iter().map(|(key, command)| ("verification", key, command.into()));
+        let ignored = root.and_then(|root| ignored_paths(root).ok()).unwrap_or_default();
+        let has_env = ignored
+            .iter()
+            .filter_map(|it| it.file_name()?.to_str())
+            .any(|it| it == ".env" || it.starts_with(".env."));
+        let is_cargo = root.is_some_and(|root| root.join("Cargo.toml").exists());
+        let others = [
+            ("verification", "prepare_hosts", list(&self.hosts)),
+            ("verification", "caches", list(&self.caches)),
+            ("workspace", "copy", list(if has_env { &["**/.env", "**/.env.*"] } else { &[] })),
+            ("workspace", "seed", list(if is_cargo { &["target"] } else { &[] })),
+            ("workspace", "setup", self.setup.join(" && ").into()),
+        ];
+        for (section, key, value) in commands.chain(others) {
+            if let Some(item) = config.get_mut(section).and_then(|section| section.get_mut(key)) {
                 *item = Item::Value(value);
             }
         }

@@ -206,6 +206,14 @@ impl Reason {
         }
     }
 
+    /// The session that stands in the way, if that is the reason.
+    pub fn holder(&self) -> Option<SessionId> {
+        match self {
+            Self::LeaseHeld(holding) | Self::LeaseReserved(holding) => Some(holding.session),
+            _ => None,
+        }
+    }
+
     /// Whether the actor failed to show who they are. Such a request gets no entry.
     pub fn is_credential_failure(&self) -> bool {
         matches!(

@@ -1,5 +1,6 @@
 //! The commands on sessions, leases and changes.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,11 +28,41 @@ pub struct StartSession {
     /// The program that runs the agent; claude, codex and gemini are set up with hooks
     #[arg(long, value_name = "NAME")]
     pub harness: Option<Name>,
+    /// Make that harness use its own sandbox
+    #[arg(long, requires = "harness")]
+    pub harness_sandbox: bool,
     /// Take over a workspace with its edits, and its limits unless others are given
     #[arg(long, value_name = "SESSION|CHANGE|DIR", conflicts_with = "workspace")]
     pub resume: Option<String>,
     #[command(flatten)]
     pub terms: Terms,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The agent's name, as rules and commits show it [default: the command's]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<Name>,
+    /// The harness that the command starts: claude, codex or gemini [default: by its name]
+    #[arg(long, value_name = "NAME")]
+    pub harness: Option<Name>,
+    /// Go on in an earlier workspace; a failed change's output goes into the prompt
+    #[arg(long, value_name = "SESSION|CHANGE|DIR", conflicts_with = "workspace")]
+    pub resume: Option<String>,
+    /// Show this port of the sandbox on a free one of this machine's loopback
+    #[arg(long, value_name = "PORT")]
+    pub publish: Vec<u16>,
+    /// Where Lonca has no working sandbox, go on without it, now and from now on
+    #[arg(long)]
+    pub without_sandbox: bool,
+    /// Without Lonca's sandbox, make the harness use its own [default: on macOS]
+    #[arg(long)]
+    pub harness_sandbox: bool,
+    #[command(flatten)]
+    pub terms: Terms,
+    /// The command; its first prompt is the --task
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]

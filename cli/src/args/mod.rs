@@ -42,6 +42,8 @@ pub struct Global {
 pub enum Command {
     /// Put a Git checkout under the gate: import it, make the keys, start the daemon
     Init(Init),
+    /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
+    Run(Box<Run>),
     /// Show trunk, the sessions, their leases, and what waits
     Status,
     /// Start, list and end agents' sessions
@@ -72,6 +74,11 @@ pub enum Command {
         /// Only those after the event with this id
         #[arg(long, value_name = "ID", default_value_t = 0, hide_default_value = true)]
         after: u64,
+    },
+    /// Answer one call of a harness's hook, given on stdin; exit 2 blocks the call
+    Hook {
+        /// claude, codex or gemini
+        harness: String,
     },
     /// Serve this workspace's commands as MCP tools, on stdin and stdout
     Mcp,
@@ -152,6 +159,8 @@ pub enum Command {
     Inside {
         #[arg(long)]
         port: Vec<u16>,
+        #[arg(long)]
+        publish: Vec<u16>,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },

@@ -1,15 +1,13 @@
 //! `lonca check`, and how runs of checks are shown.
 
-use std::ffi::OsString;
-
 use lonca_core::policy::Config;
 use lonca_core::{Evidence, Sandbox};
 use lonca_daemon::protocol::{CheckTrunk, Run};
-use lonca_daemon::sandbox::{self, Forward, Toolchains};
+use lonca_daemon::sandbox::{self, Toolchains};
 use serde_json::json;
 
 use crate::app::App;
-use crate::failure::{AtPath, Exit, Result};
+use crate::failure::{Exit, Result};
 use crate::output::indented;
 
 /// How much of a failing output is shown beside other things.
@@ -17,13 +15,13 @@ pub const EXCERPT_LINES: usize = 30;
 
 pub fn run(app: &mut App) -> Result {
     app.refuse_in_workspace()?;
-    let policy = app.policy()?;
-    if policy.config().verification.checks().next().is_none() {
+    let config = app.config()?;
+    if config.verification.checks().next().is_none() {
         return Err(Exit::Usage
             .because("the policy has no checks")
             .hint("set `[verification] test` with `lonca policy edit`"));
     }
-    save_toolchains(app, policy.config())?;
+    save_toolchains(app, &config)?;
     let (is_green, runs) = try_trunk(app)?;
     let verdict = if is_green { "trunk is green" } else { "trunk is red" };
     app.output.result(
@@ -88,10 +86,4 @@ pub fn describe(runs: &[Run], lines: usize) -> String {
         }
     }
     text
-}
-
-/// Ends this process with the command's own status.
-pub fn inside(ports: Vec<u16>, command: &[OsString]) -> Result {
-    let program = command.first().map(OsString::as_os_str).unwrap_or_default();
-    std::process::exit(sandbox::run_inside(&Forward { ports }, command).at(program.as_ref())?)
 }

@@ -6,24 +6,24 @@ use std::path::Path;
 use indicatif::HumanBytes;
 use lonca_core::Op;
 use lonca_daemon::files::remove;
-use lonca_daemon::protocol::{GetStatus, Status};
+use lonca_daemon::protocol::Status;
 use lonca_store::{Store, object_id};
 use serde_json::json;
 
 use super::describe;
 use crate::app::App;
+use crate::enclosure::Enclosure;
 use crate::failure::{AtPath, Result};
 use crate::workspace::{Local, Register, Workspace};
 
 pub fn run(app: &mut App, is_dry_run: bool) -> Result {
     app.refuse_in_workspace()?;
     let repo = app.repo()?;
-    let status = app.link.call(&GetStatus { repo: repo.clone(), all: true })?;
+    let status = app.status_of_all()?;
     let (mut text, mut values, mut freed) = (String::new(), Vec::new(), 0);
-    for workspace in
-        Register::of(&app.link.home, &repo).all().iter().filter(|it| it.marker.repo == repo)
-    {
-        let folders = [workspace.root.clone()];
+    let register = Register::of(&app.link.home, &repo);
+    for workspace in register.all().iter_mut().filter(|it| it.marker.repo == repo) {
+        let folders = [workspace.root.clone(), register.scratch(workspace)];
         let bytes: u64 = folders.iter().map(|folder| disk_usage(folder)).sum();
         let kept = why_kept(app, workspace, &status)
             .unwrap_or_else(|it| Some(format!("it cannot be read: {}", it.cause)));
@@ -45,7 +45,7 @@ pub fn run(app: &mut App, is_dry_run: bool) -> Result {
     app.output.result(values, text)
 }
 
-fn why_kept(app: &mut App, workspace: &Workspace, status: &Status) -> Result<Option<String>> {
+fn why_kept(app: &mut App, workspace: &mut Workspace, status: &Status) -> Result<Option<String>> {
     let session = workspace.marker.session;
     let is_starting = status.requests.values().any(|it| matches!(&it.op, Op::SessionStart(grant) | Op::CapAttenuate(grant) if grant.session == session));
     if is_starting || status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
@@ -53,6 +53,19 @@ fn why_kept(app: &mut App, workspace: &Workspace, status: &Status) -> Result<Opt
     }
     if let Some(change) = describe::waiting_change(status, session) {
         return Ok(Some(format!("change {change} waits")));
+    }
+    if !workspace.marker.is_inside {
+        let enclosure = Enclosure::of(&app.link.home, workspace)?;
+        enclosure.take_back(workspace)?;
+        for mut child in enclosure.children(workspace) {
+            child.marker.is_inside = true;
+            if let Some(why) = why_kept(app, &mut child, status)? {
+                return Ok(Some(format!(
+                    "a sub-agent's workspace, {}, is kept with it: {why}",
+                    child.root.display()
+                )));
+            }
+        }
     }
     let local = Local::read(app, workspace, status, Store::open_read_only)?;
     let (store, trunk) = (&local.store, local.store.tree_of(status.trunk)?);

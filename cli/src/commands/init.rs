@@ -52,7 +52,7 @@ pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: I
             (commit, Checkout { root: cache.path.clone() }.pack(commit)?)
         }
     };
-    let files = checks.written_into(profile.files())?;
+    let files = checks.written_into(profile.files(), root)?;
     let policy = Policy::parse(&files)?;
     let genesis =
         Genesis { name: name.clone(), branch: branch.clone(), trunk, daemon_key, human_key, files };
@@ -77,13 +77,17 @@ pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: I
     drop(cache);
     app.use_repo(name.clone());
     check::save_toolchains(app, policy.config())?;
+    if let copied @ [_, ..] = policy.config().workspace.copy.globs() {
+        let copied = copied.join(" ");
+        app.output.aside("note", format!("each workspace gets your ignored {copied}, which agents can read and are never proposed; see `[workspace] copy`"));
+    }
     let (is_green, checks) = try_checks(app, &checks);
     let store = app.link.home.store(&name).display().to_string();
     let id = receipt.hash;
     let done = format!(
         "created {name}\n  trunk:  {branch} at {trunk}\n  store:  {store}\n  id:     {id}\n  \
          policy: {profile}: {}\n  checks: {checks}\n  \
-         mode:   {}\nnext: lonca session start --agent NAME",
+         mode:   {}\nnext: lonca run --task TEXT claude, or any other agent",
         gist(profile),
         super::status::MODE
     );
@@ -207,7 +211,7 @@ fn founder(app: &App, checkout: Option<&Path>) -> Result<(Name, KeyFile)> {
 }
 
 /// Any text as a name, with a dash for each run of what a name may not hold.
-fn as_name(text: &str) -> Option<Name> {
+pub fn as_name(text: &str) -> Option<Name> {
     let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it));
     let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     joined.trim_start_matches(['.', '_', '-']).chars().take(64).collect::<String>().parse().ok()

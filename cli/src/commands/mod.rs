@@ -5,23 +5,26 @@ pub mod change;
 mod check;
 mod clean;
 mod daemon;
-mod describe;
+pub mod describe;
 pub mod events;
 mod explain;
 mod files;
 mod human;
 mod init;
-mod lease;
+pub mod lease;
 mod log;
 mod negotiate;
 mod opening;
 mod policy;
 mod policy_check;
 mod policy_test;
-mod propose;
+pub mod propose;
+mod run;
 mod session;
 mod status;
 mod undo;
+
+use lonca_daemon::sandbox::Forward;
 
 use crate::app::App;
 use crate::args::{Cap, Command, Daemon, Global, Human, Lease, Policy, Session};
@@ -40,7 +43,10 @@ pub fn run(command: Command, global: Global, output: &Output) -> Result {
         Command::Policy(Policy::Test { scenarios, paths }) => {
             policy_test::run(output, &scenarios, &paths)
         }
-        Command::Inside { port, command } => check::inside(port, &command),
+        Command::Inside { port, publish, command } => {
+            run::inside(&Forward { ports: port, published: publish }, &command)
+        }
+        Command::Hook { harness } => crate::hook::run(&harness, global, output),
         command => run_in(&mut App::new(global, output.clone())?, command),
     }
 }
@@ -59,6 +65,7 @@ pub fn run_in(app: &mut App, command: Command) -> Result {
 fn dispatch(app: &mut App, command: Command) -> Result {
     match command {
         Command::Init(arguments) => init::run(app, arguments),
+        Command::Run(arguments) => run::run(app, *arguments),
         Command::Status => status::run(app),
         Command::Session(Session::Start(arguments)) => session::start(app, *arguments),
         Command::Session(Session::List) => session::list(app),
@@ -98,6 +105,7 @@ fn dispatch(app: &mut App, command: Command) -> Result {
         Command::Symbols { .. }
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })
+        | Command::Hook { .. }
         | Command::Inside { .. } => run(command, Global::default(), &app.output),
     }
 }

@@ -10,7 +10,9 @@ use lonca_daemon::random_bytes;
 use super::change;
 use crate::app::App;
 use crate::args::Terms;
+use crate::enclosure::Enclosure;
 use crate::failure::{AtPath, Exit, Result};
+use crate::hook::watch::Watch;
 use crate::workspace::{Marker, Register, Workspace, typed_symbol};
 
 const DEFAULT_TTL: Millis = Millis::minutes(120);
@@ -70,10 +72,13 @@ impl Opening {
     /// `adjust` has the last word.
     pub fn ask(
         app: &mut App,
-        origin: Origin,
+        mut origin: Origin,
         terms: Terms,
         adjust: impl FnOnce(&mut Grant),
     ) -> Result<Self> {
+        if let Origin::Earlier(workspace) = &mut origin {
+            Enclosure::of(&app.link.home, workspace)?.take_back(workspace)?;
+        }
         let who = match &origin {
             Origin::Parent(parent) => parent.identity(),
             Origin::Trunk | Origin::Earlier(_) => app.human()?,
@@ -114,12 +119,17 @@ impl Opening {
             }
             let workspace =
                 Workspace { root, marker: Marker { session, token, home, socket, ..marker } };
-            workspace.save().map(|()| workspace)?
+            workspace.save()?;
+            Watch::forget(&workspace)?;
+            register.add(&workspace)?;
+            workspace
         } else {
             let is_inside = origin.workspace().is_some_and(|parent| parent.marker.is_inside);
             let marker = Marker {
                 repo,
                 session,
+                first_session: session,
+                withheld: [].into(),
                 token,
                 home,
                 socket,
@@ -128,11 +138,34 @@ impl Opening {
                 unsettled: [].into(),
                 is_inside,
             };
-            Workspace::create(root, marker, &status.branch, &grant.agent, &objects)?
+            let mut workspace =
+                Workspace::create(root, marker, &status.branch, &grant.agent, &objects)?;
+            register.add(&workspace)?;
+            make_ready(app, &mut workspace)?;
+            workspace
         };
-        register.add(&workspace)?;
         Ok(Self { op, receipt, grant, workspace: Some(workspace) })
     }
+}
+
+/// A set-up that fails leaves a workspace that can still be worked in, and mended.
+fn make_ready(app: &mut App, workspace: &mut Workspace) -> Result<()> {
+    let config = app.config()?;
+    let progress = app.output.progress();
+    if !config.workspace.seed.globs().is_empty() {
+        progress.say("seeding the workspace");
+    }
+    workspace.furnish(&config.workspace)?;
+    drop(progress);
+    let setup = config.workspace.setup.trim();
+    if !setup.is_empty() {
+        app.output.aside("setup", setup);
+        let status = Enclosure::of(&app.link.home, workspace)?.set_up(app, workspace, &config)?;
+        if !status.success() {
+            app.output.aside("warning", format!("`[workspace] setup` ended with {status}"));
+        }
+    }
+    Ok(())
 }
 
 fn grant(

@@ -15,6 +15,7 @@ use super::{change, describe};
 use crate::app::App;
 use crate::args::Propose;
 use crate::failure::{Exit, Result};
+use crate::hook::watch::{Moment, Watch};
 use crate::output::counted;
 use crate::pack::pack;
 use crate::workspace::{Local, typed_symbol};
@@ -53,15 +54,14 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
     let local = Local::read(app, &workspace, &status, Store::open_read_only)?;
     let work = local.proposal()?;
 
+    Watch::note_if_watched(app, &workspace, Moment::Now)?;
     workspace.require_settled(&local.store, work)?;
     if arguments.auto {
         let delta = local.store.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
-        let items = lacking_leases(&delta, &status, workspace.marker.session);
-        if !items.is_empty() {
-            let (set, intent) = (LeaseSetId(random_bytes()?), intent.clone());
-            let request =
-                LeaseRequest { set, items, intent, ttl_ms: AUTO_LEASE_TTL, until_landed: true };
+        if let Some(request) =
+            lacking_leases(&delta, &status, workspace.marker.session, intent.clone())?
+        {
             let op = Op::LeaseAcquire(request);
             let receipt = app.submit(&workspace.identity(), &op)?;
             if receipt.decision.outcome != Outcome::Allow {
@@ -81,16 +81,30 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
     change::report_queued(app, &op, &receipt, receipt.seq, arguments.wait)
 }
 
-fn lacking_leases(delta: &Delta, status: &Status, session: SessionId) -> Vec<LeaseItem> {
+/// The request for what a change needs and the session does not hold, if there is anything.
+pub fn lacking_leases(
+    delta: &Delta,
+    status: &Status,
+    session: SessionId,
+    intent: Line,
+) -> Result<Option<LeaseRequest>> {
     let own = || status.leases.iter().filter(|(_, lease)| lease.session == session);
-    (delta.footprint().into_iter())
+    let items: Vec<LeaseItem> = (delta.footprint().into_iter())
         .filter(|symbol| !own().any(|(held, _)| held.covers(symbol)))
         .map(|symbol| {
             let kind =
                 if delta.adds.contains(&symbol) { LeaseKind::Insert } else { LeaseKind::Edit };
             LeaseItem { symbol, kind }
         })
-        .collect()
+        .collect();
+    let request = LeaseRequest {
+        set: LeaseSetId(random_bytes()?),
+        items,
+        intent,
+        ttl_ms: AUTO_LEASE_TTL,
+        until_landed: true,
+    };
+    Ok(Some(request).filter(|request| !request.items.is_empty()))
 }
 
 pub fn sync(app: &mut App, keep: &[String]) -> Result {
@@ -106,7 +120,9 @@ pub fn sync(app: &mut App, keep: &[String]) -> Result {
         return app.output.result(value, format!("already at trunk, {trunk}"));
     }
     let local = Local::read(app, &workspace, &status, Store::open)?;
+    Watch::note_if_watched(app, &workspace, Moment::Now)?;
     let merged = workspace.sync(&local, &status)?;
+    Watch::note_if_watched(app, &workspace, Moment::Synced)?;
     let updated = local.store.file_edits(local.work.tree, merged.tree)?.len();
 
     let mut text = format!("synced to {trunk}: {} updated\n", counted(updated, "file"));

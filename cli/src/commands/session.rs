@@ -1,5 +1,7 @@
 //! `lonca session` and `lonca cap`.
 
+use std::path::PathBuf;
+
 use lonca_core::{Op, Outcome, SessionId};
 use serde_json::json;
 
@@ -8,41 +10,54 @@ use super::opening::{Opening, Origin};
 use crate::app::App;
 use crate::args::{StartSession, Terms};
 use crate::failure::{Exit, Result};
+use crate::harness;
 use crate::output::{quoted, span};
+use crate::workspace::Register;
 
 pub fn start(
     app: &mut App,
-    StartSession { agent, harness, resume, terms }: StartSession,
+    StartSession { agent, harness, harness_sandbox, resume, terms }: StartSession,
 ) -> Result {
     let origin = Origin::of(app, resume.as_deref())?;
     let opening = Opening::ask(app, origin, terms, |grant| {
         grant.agent = agent.unwrap_or(grant.agent.clone());
-        grant.harness = harness;
+        (grant.harness, grant.harness_sandbox) = (harness, harness_sandbox);
     })?;
-    report(app, opening)
+    let adapter = opening.grant.harness.as_ref().and_then(|name| harness::named(name.as_str()));
+    let script = adapter.zip(opening.workspace.as_ref()).map(|(adapter, workspace)| {
+        harness::write_script(
+            adapter,
+            &Register::of(&app.link.home, &workspace.marker.repo).scratch(workspace),
+            workspace,
+            &opening.grant,
+        )
+    });
+    report(app, opening, script.transpose()?)
 }
 
 pub fn attenuate(app: &mut App, terms: Terms) -> Result {
     let opening = Opening::ask(app, Origin::Parent(app.in_workspace()?), terms, |_| ())?;
-    report(app, opening)
+    report(app, opening, None)
 }
 
-fn report(app: &App, Opening { op, receipt, grant, workspace }: Opening) -> Result {
+fn report(
+    app: &App,
+    Opening { op, receipt, grant, workspace }: Opening,
+    script: Option<PathBuf>,
+) -> Result {
     let Some(workspace) = workspace else { return app.report(&op, &receipt, json!({}), "") };
     let (root, session, agent) = (workspace.root.to_string_lossy(), grant.session, &grant.agent);
     if receipt.decision.outcome == Outcome::Escalate {
         app.output
             .aside("note", format!("the workspace works once the session is approved: {root}"));
     }
-    let done = format!(
-        "started {session} for {agent}, for {}\nnext: cd {}",
-        span(grant.ttl_ms),
-        quoted(&root)
-    );
+    let script = script.map(|script| script.display().to_string());
+    let next = script.as_ref().map_or_else(|| format!("cd {}", quoted(&root)), quoted);
+    let done = format!("started {session} for {agent}, for {}\nnext: {next}", span(grant.ttl_ms));
     app.report(
         &op,
         &receipt,
-        json!({ "session": session, "agent": agent, "workspace": root }),
+        json!({ "session": session, "agent": agent, "workspace": root, "launch": script }),
         &done,
     )
 }

@@ -5,12 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use git2::{IndexAddOption, Repository};
-use lonca_core::{Landed, ObjectId, Work};
+use lonca_core::{Delta, Landed, ObjectId, RepoPath, SessionId, Work};
 use lonca_daemon::protocol::Status;
 use lonca_store::{Store, StoreError, object_id};
 
 use super::Workspace;
 use crate::app::App;
+use crate::commands::describe::waiting_change;
 use crate::failure::{Exit, Result};
 use crate::output::{Output, listed};
 
@@ -54,6 +55,16 @@ impl Local {
         Ok(Self { store, work: Work { base, tree }, settled, has_left_out, landed })
     }
 
+    /// What the workspace holds that has neither landed nor been proposed as it is.
+    pub fn unproposed(&self, status: &Status, session: SessionId) -> Result<Option<Delta>> {
+        let waiting =
+            waiting_change(status, session).and_then(|seq| status.requests.get(&seq)?.change());
+        let proposed =
+            waiting.map(|(proposal, _)| proposal.workspace.map_or(proposal.tree, |it| it.tree));
+        let is_done = self.work.tree == self.settled || Some(self.work.tree) == proposed;
+        Ok((!is_done).then(|| self.store.delta(self.settled, self.work.tree)).transpose()?)
+    }
+
     /// What to propose. After a landing that is only the newer work, on top of the landed commit,
     /// so that what was undone since does not come back.
     pub fn proposal(&self) -> Result<Work> {
@@ -73,13 +84,19 @@ impl Local {
 
 /// The working tree as `git add -A` would see it, without writing the index, and whether a
 /// repository inside it was left out.
-fn working_tree(
+pub fn working_tree(
     workspace: &Workspace,
     store: &Store,
     settled: ObjectId,
     output: &Output,
 ) -> Result<(ObjectId, bool)> {
     let (mut index, mut has_left_out) = (store.git().index()?, false);
+    let withheld = &workspace.marker.withheld;
+    let is_withheld = |path: &Path| {
+        let mut folders =
+            path.ancestors().map(|it| RepoPath::from_bytes(it.as_os_str().as_bytes()));
+        !withheld.is_empty() && folders.any(|folder| withheld.contains(&folder))
+    };
     let mut skip_repositories = |path: &Path, _: &[u8]| {
         let is_repository = path.as_os_str().as_bytes().ends_with(b"/");
         if is_repository {
@@ -89,18 +106,23 @@ fn working_tree(
             );
         }
         has_left_out |= is_repository;
-        i32::from(is_repository)
+        i32::from(is_repository || is_withheld(path))
     };
     index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip_repositories))?;
     let tree = object_id(index.write_tree()?);
 
     let checkout = workspace.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
-    let Some(checkout) = checkout.filter(|checkout| !checkout.is_bare()) else {
-        return Ok((tree, has_left_out));
-    };
+    let checkout = checkout.filter(|checkout| !checkout.is_bare());
     let mut ignored = Vec::new();
     for (path, edit) in store.file_edits(settled, tree)? {
-        if edit.old.is_none() && checkout.is_path_ignored(OsStr::from_bytes(&path.to_bytes()))? {
+        let is_ignored = |checkout: &Repository| {
+            checkout.is_path_ignored(OsStr::from_bytes(&path.to_bytes())).unwrap_or(false)
+        };
+        // The agent may have added it to the index itself.
+        if edit.old.is_none()
+            && (is_withheld(OsStr::from_bytes(&path.to_bytes()).as_ref())
+                || checkout.as_ref().is_some_and(is_ignored))
+        {
             output
                 .aside("note", format!("{path} is left out, since the user's checkout ignores it"));
             ignored.push((path, None));

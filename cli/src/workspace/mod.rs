@@ -3,12 +3,13 @@
 //! Only libgit2 touches it. An agent can write its `.git/config`, so running `git` there would
 //! run the agent's commands.
 
+mod furnish;
 mod local;
 mod register;
 mod sync;
 mod typed;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -24,10 +25,12 @@ use tempfile::NamedTempFile;
 
 use crate::failure::{AtPath, Exit, Result};
 
-pub use local::Local;
+pub use furnish::ignored_paths;
+pub use local::{Local, working_tree};
 pub use register::Register;
 pub use typed::{path_within, plain_path, typed_symbol};
 
+pub const MARKER_FILE: &str = "lonca.json";
 const MARKER: &str = ".git/lonca.json";
 
 #[derive(Clone)]
@@ -41,6 +44,8 @@ pub struct Workspace {
 pub struct Marker {
     pub repo: Name,
     pub session: SessionId,
+    /// The first session to work here.
+    pub first_session: SessionId,
     pub token: String,
     pub home: PathBuf,
     pub socket: PathBuf,
@@ -51,9 +56,23 @@ pub struct Marker {
     /// The blob that a sync left at each conflict that could take no markers.
     #[serde(default)]
     pub unsettled: BTreeMap<RepoPath, ObjectId>,
+    /// What was copied from the user's checkout, and is never proposed.
+    #[serde(default)]
+    pub withheld: BTreeSet<RepoPath>,
     /// Whether this is the marker that a sandbox sees.
     #[serde(default)]
     pub is_inside: bool,
+}
+
+impl Marker {
+    /// Replaces the marker whole, readable by its owner alone: it holds the token.
+    pub fn save(&self, git: &Path) -> Result<()> {
+        let path = git.join(MARKER_FILE);
+        let mut file = NamedTempFile::new_in(git).at(&path)?;
+        serde_json::to_writer_pretty(&file, self).map_err(Into::into).at(&path)?;
+        file.write_all(b"\n").at(&path)?;
+        file.persist(&path).map(drop).map_err(|failure| failure.error).at(&path)
+    }
 }
 
 impl Workspace {
@@ -115,13 +134,8 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// Replaces the marker whole, readable by its owner alone: it holds the token.
     pub fn save(&self) -> Result<()> {
-        let path = self.root.join(MARKER);
-        let mut file = NamedTempFile::new_in(self.root.join(".git")).at(&path)?;
-        serde_json::to_writer_pretty(&file, &self.marker).map_err(Into::into).at(&path)?;
-        file.write_all(b"\n").at(&path)?;
-        file.persist(&path).map(drop).map_err(|failure| failure.error).at(&path)
+        self.marker.save(&self.root.join(".git"))
     }
 
     pub fn identity(&self) -> Identity {

@@ -22,6 +22,11 @@ impl Register {
         self.0.join(format!("{agent}-{session}"))
     }
 
+    /// What belongs to a workspace and is not in it: its sandbox's home, and its harness's settings.
+    pub fn scratch(&self, workspace: &Workspace) -> PathBuf {
+        self.0.join(".scratch").join(workspace.marker.first_session.to_string())
+    }
+
     pub fn add(&self, workspace: &Workspace) -> Result<()> {
         let link = self.links().join(workspace.marker.session.to_string());
         fs::create_dir_all(self.links())

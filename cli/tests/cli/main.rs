@@ -4,11 +4,15 @@
 mod daemon;
 mod docs;
 mod gate;
+mod harnesses;
+mod hook;
 mod init;
 mod leases;
 mod mcp;
+mod model;
 mod policy;
 mod queue;
+mod run;
 mod sandbox;
 mod sessions;
 mod shell;

@@ -48,10 +48,17 @@ struct Parsed {
     rules: Rules,
 }
 
+impl PolicyFiles {
+    /// Its limits and switches alone, which are much quicker to read than its rules.
+    pub fn config(&self) -> Result<Config, Problem> {
+        Config::parse(&cleaned(PolicyFile::Config, &self.config)?)
+    }
+}
+
 impl Policy {
     /// Parses both files.
     pub fn parse(files: &PolicyFiles) -> Result<Self, Problem> {
-        let config = Config::parse(&cleaned(PolicyFile::Config, &files.config)?)?;
+        let config = files.config()?;
         let rules = Rules::parse(cleaned(PolicyFile::Rules, &files.policy)?)?;
         Ok(Self(Arc::new(Parsed { files: files.clone(), config, rules })))
     }

@@ -80,7 +80,9 @@ impl Checker<'_> {
         let uses_cargo = bench.tree().join("Cargo.toml").exists()
             || verification.checks().any(|(_, command)| command.contains("cargo"));
         if uses_cargo {
-            self.toolchains.lend_crates(&bench.home()).at(&bench.home())?;
+            self.toolchains
+                .lend_crates(&bench.home(), sandbox == Sandbox::Bubblewrap)
+                .at(&bench.home())?;
         }
         let borrowed = self.borrowed(bench, sandbox)?;
         let mut trial = Trial::default();

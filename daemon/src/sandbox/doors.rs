@@ -1,14 +1,11 @@
 //! The ways through a sandbox's wall. Each is a Unix socket that both sides see, and a launcher
 //! inside joins it to a port of the sandbox's own loopback.
 
-use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -27,7 +24,7 @@ const PROXY_PORT: u16 = 3128;
 pub struct Doors {
     folder: TempDir,
     sockets: Vec<PathBuf>,
-    ports: Vec<u16>,
+    forward: Forward,
     has_proxy: bool,
     is_closed: Arc<AtomicBool>,
 }
@@ -37,6 +34,8 @@ pub struct Doors {
 pub struct Forward {
     /// Ports to listen at, whose connections go out.
     pub ports: Vec<u16>,
+    /// Ports of the sandbox to which connections come in.
+    pub published: Vec<u16>,
 }
 
 impl Doors {
@@ -47,7 +46,7 @@ impl Doors {
         Ok(Self {
             folder,
             sockets: Vec::new(),
-            ports: Vec::new(),
+            forward: Forward::default(),
             has_proxy: false,
             is_closed: Arc::default(),
         })
@@ -73,8 +72,8 @@ impl Doors {
 
     /// Lets the sandbox reach a port of this machine's loopback, under the same number.
     pub fn service(&mut self, port: u16) -> io::Result<()> {
-        if !self.ports.contains(&port) {
-            self.ports.push(port);
+        if !self.forward.ports.contains(&port) {
+            self.forward.ports.push(port);
             self.socket(&port.to_string(), move |inside| {
                 splice(inside, connect_to_loopback(port)?)
             })?;
@@ -82,12 +81,28 @@ impl Doors {
         Ok(())
     }
 
+    /// Shows a port of the sandbox on a free one of this machine's loopback, which it returns.
+    ///
+    /// The launcher dials out and waits to be needed. Dialling in would mean following a path that
+    /// the sandbox can write, and so can point anywhere.
+    pub fn publish(&mut self, port: u16) -> io::Result<u16> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let outer = listener.local_addr()?.port();
+        self.forward.published.push(port);
+        self.socket(&format!("in-{port}"), move |mut inside| {
+            let (client, _) = listener.accept()?;
+            inside.write_all(b"!")?;
+            splice(inside, client)
+        })?;
+        Ok(outer)
+    }
+
     /// Gives the sandbox an HTTP proxy, which asks `admit` about each host and port.
     pub fn proxy(
         &mut self,
         admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
     ) -> io::Result<()> {
-        self.ports.push(PROXY_PORT);
+        self.forward.ports.push(PROXY_PORT);
         self.has_proxy = true;
         self.socket(&PROXY_PORT.to_string(), move |client| proxy::serve(client, &admit)).map(drop)
     }
@@ -101,7 +116,8 @@ impl Doors {
     pub fn fit(&self, jail: &mut Jail, program: &Path) {
         jail.readable(self.folder.path(), INSIDE.as_ref());
         jail.readable(program, PROGRAM.as_ref());
-        let ports = self.ports.iter().map(|port| format!("--port={port}"));
+        let published = self.forward.published.iter().map(|port| format!("--publish={port}"));
+        let ports = self.forward.ports.iter().map(|port| format!("--port={port}")).chain(published);
         let words = [PROGRAM.to_owned(), "inside".to_owned()].into_iter().chain(ports);
         jail.launcher = words.chain(["--".to_owned()]).map(Into::into).collect();
         if self.has_proxy {
@@ -130,8 +146,8 @@ impl Drop for Doors {
     }
 }
 
-/// The launcher: opens the inner ends of the doors, runs `command`, and returns its exit status.
-pub fn run_inside(forward: &Forward, command: &[OsString]) -> io::Result<i32> {
+/// Opens the inner ends of the doors, for as long as this process lives.
+pub fn open_inside(forward: &Forward) -> io::Result<()> {
     for &port in &forward.ports {
         let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         // `localhost` may mean either, and the second may be switched off.
@@ -144,9 +160,19 @@ pub fn run_inside(forward: &Forward, command: &[OsString]) -> io::Result<i32> {
             })?;
         }
     }
-    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let status = Command::new(program).args(arguments).status()?;
-    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+    for &port in &forward.published {
+        let needed = move || {
+            let mut outside =
+                UnixStream::connect(Path::new(INSIDE).join(format!("in-{port}"))).ok()?;
+            outside.read_exact(&mut [0]).ok().map(|()| Ok(outside))
+        };
+        thread::Builder::new().spawn(move || {
+            serve_each(std::iter::from_fn(needed), move |outside| {
+                splice(outside, connect_to_loopback(port)?)
+            });
+        })?;
+    }
+    Ok(())
 }
 
 fn connect_to_loopback(port: u16) -> io::Result<TcpStream> {
@@ -168,7 +194,7 @@ fn serve_each<S: Send + 'static>(
 }
 
 /// Copies each way until both have ended.
-pub(super) fn splice<A, B>(a: A, b: B) -> io::Result<()>
+pub fn splice<A, B>(a: A, b: B) -> io::Result<()>
 where
     A: AsFd + Sync,
     B: AsFd + Sync,

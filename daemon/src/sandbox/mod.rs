@@ -14,11 +14,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub use doors::{Doors, Forward, run_inside};
+pub use doors::{Doors, Forward, open_inside, splice};
 pub use proxy::{Admission, is_public};
 pub use toolchains::Toolchains;
 
-/// The sandbox's `HOME`. Nothing is mounted inside it, so a link planted there misleads no mount.
+/// The sandbox's `HOME`. A link planted there would mislead a later mount inside it.
 pub const HOME: &str = "/lonca/home";
 /// Where a sandbox sees the `lonca` program.
 pub const PROGRAM: &str = "/lonca/bin/lonca";
@@ -93,6 +93,7 @@ impl Jail {
         for path in toolchains.visible() {
             jail.option("--ro-bind-try", &[&path, &path]);
         }
+        jail.mount_cargo_home(toolchains);
         jail.writable(home, HOME.as_ref());
         jail
     }

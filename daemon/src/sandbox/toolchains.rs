@@ -103,7 +103,7 @@ impl Toolchains {
         let go_proxy = format!("file://{},https://proxy.golang.org", modules.display());
         settings.insert("GOPROXY".to_owned(), go_proxy);
         settings.insert("PYTHONUSERBASE".to_owned(), python.display().to_string());
-        folders.extend([cargo_home.join("registry/cache"), python.join("lib"), modules]);
+        folders.extend([python.join("lib"), modules]);
 
         let mut secrets: BTreeSet<PathBuf> = SECRETS.map(|it| user_home.join(it)).into();
         secrets.extend([home.root().to_owned(), home.socket().to_owned()]);
@@ -132,14 +132,20 @@ impl Toolchains {
         toolchains
     }
 
-    /// Saves them for the daemon, readable by their owner alone. A value of `[sandbox] env` that
-    /// this shell lacks stays as it was.
-    pub fn save(mut self, home: &Home, repo: &Name, settings: &Sandboxes) -> Result<Self, Error> {
+    /// The same, with the values of `[sandbox] env`: this shell's, or else those that were saved.
+    #[must_use]
+    pub fn with_values(mut self, home: &Home, repo: &Name, settings: &Sandboxes) -> Self {
         let earlier = Self::load(home, repo);
         for name in settings.env.iter().map(|name| name.as_str()) {
             let value = env::var(name).ok().or_else(|| earlier.passed.get(name).cloned());
             self.passed.extend(value.map(|value| (name.to_owned(), value)));
         }
+        self
+    }
+
+    /// Saves them for the daemon, readable by their owner alone.
+    pub fn save(mut self, home: &Home, repo: &Name, settings: &Sandboxes) -> Result<Self, Error> {
+        self = self.with_values(home, repo, settings);
         let (folder, path) = (home.checks(repo), file(home, repo));
         create_private_folder(&folder)?;
         let mut new = NamedTempFile::new_in(&folder).at(&folder)?;
@@ -156,6 +162,15 @@ impl Toolchains {
             self.folders.insert(self.user_home.join(path.strip_prefix("~/").unwrap_or(path)));
         }
         self.passed.retain(|name, _| settings.env.iter().any(|it| it.as_str() == name));
+        self
+    }
+
+    /// The same, with whatever else a program needs that is installed at `path`.
+    #[must_use]
+    pub fn with_program(mut self, path: &Path) -> Self {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+        self.folders.insert(packages.unwrap_or(&real).to_owned());
         self
     }
 

@@ -1,0 +1,248 @@
+//! The sandbox around a workspace.
+//!
+//! The sandbox gets a copy of the workspace's `.git`. Afterwards only objects and refs are taken
+//! back from it, so no hook or setting that was written there is ever read outside.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use git2::{Repository, ResetType};
+use lonca_core::policy::Config;
+use lonca_daemon::Home;
+use lonca_daemon::files::{Folder, remove};
+use lonca_daemon::sandbox::{self, Admission, Doors, HOME, Jail, Toolchains};
+use walkdir::WalkDir;
+
+use crate::app::App;
+use crate::failure::{AtPath, Exit, Result};
+use crate::workspace::{MARKER_FILE, Marker, Register, Workspace};
+
+const MARKER_BYTES_MAX: u64 = 16 << 20;
+/// What Git stores and never runs.
+const INERT: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
+/// What makes Git run things, in a repository that the agent has made inside its workspace.
+const POTENT: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
+const DISARMED: &str = ".from-sandbox";
+
+/// A workspace's scratch folder, locked so that one sandbox at most works in it.
+pub struct Enclosure {
+    pub scratch: PathBuf,
+    _lock: File,
+}
+
+impl Enclosure {
+    pub fn of(home: &Home, workspace: &Workspace) -> Result<Self> {
+        let scratch = Register::of(home, &workspace.marker.repo).scratch(workspace);
+        let lock = fs::create_dir_all(scratch.join("home"))
+            .and_then(|()| File::open(&scratch))
+            .at(&scratch)?;
+        lock.try_lock().map_err(|_| {
+            Exit::Trouble
+                .because(format!("`lonca run` is still at work in {}", workspace.root.display()))
+                .hint("let it end first")
+        })?;
+        Ok(Self { scratch, _lock: lock })
+    }
+
+    /// The sandbox's home, as seen from outside.
+    pub fn home(&self) -> PathBuf {
+        self.scratch.join("home")
+    }
+
+    /// The workspaces that sub-agents were given inside the sandbox.
+    pub fn children(&self, workspace: &Workspace) -> Vec<Workspace> {
+        let folder = self.home().join(".lonca/workspaces").join(workspace.marker.repo.as_str());
+        let roots = folder.read_dir().into_iter().flatten().flatten();
+        roots.filter_map(|root| Workspace::open(&root.path()).ok()).collect()
+    }
+
+    /// A sandbox that can write the workspace. `socket` is where its `lonca` finds the daemon.
+    pub fn jail(
+        &self,
+        app: &mut App,
+        workspace: &Workspace,
+        toolchains: &Toolchains,
+        socket: PathBuf,
+    ) -> Result<Jail> {
+        let git = self.scratch.join("git");
+        remove(&git).and_then(|()| fs::create_dir(&git)).at(&git)?;
+        copy_plain_files(&workspace.root.join(".git"), "".as_ref(), &Folder::new(&git)).at(&git)?;
+        // The checkout is out of sight there, so its ignore rules go along.
+        let exclude = git.join("info/exclude");
+        let rules =
+            ignore_files(&workspace.marker).into_iter().chain([exclude.clone()]).flat_map(fs::read);
+        let rules = rules.collect::<Vec<_>>().join(&b'\n');
+        Folder::new(&git).write("info/exclude".as_ref(), &rules, false).at(&exclude)?;
+        let home = Path::new(HOME).join(".lonca");
+        Marker { home, socket, checkout: None, is_inside: true, ..workspace.marker.clone() }
+            .save(&git)?;
+
+        if workspace.root.join("Cargo.toml").exists() {
+            toolchains.lend_crates(&self.home(), true).at(&self.home())?;
+        }
+        let (mut jail, objects) =
+            (Jail::new(toolchains, &self.home()), app.cache()?.path.join("objects"));
+        jail.readable(&objects, &objects);
+        jail.writable(&workspace.root, &workspace.root);
+        jail.writable(&git, &workspace.root.join(".git"));
+        let mut path = OsString::from("/lonca/bin:");
+        path.extend(jail.env.remove("PATH"));
+        jail.env.insert("PATH".to_owned(), path);
+        Ok(jail)
+    }
+
+    /// Runs `[workspace] setup`, which may reach the policy's hosts and services.
+    pub fn set_up(
+        &self,
+        app: &mut App,
+        workspace: &mut Workspace,
+        config: &Config,
+    ) -> Result<ExitStatus> {
+        let words = ["/bin/sh", "-c", &config.workspace.setup].map(OsString::from);
+        let run = |mut command: Command| {
+            command
+                .env("CI", "true")
+                .stdin(Stdio::null())
+                .stdout(io::stderr())
+                .status()
+                .at("the set-up".as_ref())
+        };
+        let cause =
+            if workspace.marker.is_inside { Some(None) } else { sandbox::probe().err().map(Some) };
+        if let Some(cause) = cause {
+            cause.iter().for_each(|cause| {
+                app.output.aside("warning", format!("it runs unconfined: {cause}"))
+            });
+            let [shell, arguments @ ..] = &words;
+            let mut command = Command::new(shell);
+            command.args(arguments).current_dir(&workspace.root);
+            return run(command);
+        }
+        let toolchains = toolchains(app, workspace, config);
+        let mut jail = self.jail(app, workspace, &toolchains, PathBuf::new())?;
+        let (mut doors, hosts) = (doors(config)?, config.sandbox.hosts.clone());
+        let refusal =
+            |host: &str| Admission::Refused(format!("{host} is not in `[sandbox] hosts`"));
+        doors
+            .proxy(move |host, port| {
+                Admission::by(&hosts, host, port).unwrap_or_else(|| refusal(host))
+            })
+            .at("/tmp".as_ref())?;
+        doors.fit(&mut jail, &own_program()?);
+        let status = run(jail.command(&workspace.root, &words));
+        self.take_back(workspace).and(status)
+    }
+
+    /// Brings the workspace up to what a sandbox did in it, if one did.
+    pub fn take_back(&self, workspace: &mut Workspace) -> Result<()> {
+        let (inner, outer) = (self.scratch.join("git"), workspace.root.join(".git"));
+        if !inner.exists() {
+            return Ok(());
+        }
+        disarm_repositories(&workspace.root).at(&workspace.root)?;
+        for name in INERT {
+            copy_plain_files(&inner, name.as_ref(), &Folder::new(&outer)).at(&inner)?;
+        }
+        if let Some(theirs) = read_marker(&inner.join(MARKER_FILE)) {
+            (workspace.marker.base, workspace.marker.unsettled) = (theirs.base, theirs.unsettled);
+            workspace.save()?;
+        }
+        let git = Repository::open(&workspace.root)?;
+        // The agent may have left HEAD anywhere, and nothing of Lonca's depends on it.
+        if let Ok(head) = git.head().and_then(|head| head.peel_to_commit()) {
+            git.reset(head.as_object(), ResetType::Mixed, None)?;
+        }
+        remove(&inner).at(&inner)
+    }
+}
+
+/// This shell's toolchains, with what `[sandbox]` adds.
+pub fn toolchains(app: &App, workspace: &Workspace, config: &Config) -> Toolchains {
+    let (home, marker) = (&app.link.home, &workspace.marker);
+    Toolchains::detect(home, marker.checkout.clone())
+        .with_values(home, &marker.repo, &config.sandbox)
+        .under(&config.sandbox)
+}
+
+/// Doors to the policy's services.
+pub fn doors(config: &Config) -> Result<Doors> {
+    let mut doors = Doors::new().at("/tmp".as_ref())?;
+    config
+        .sandbox
+        .services
+        .values()
+        .try_for_each(|port| doors.service(port.get()))
+        .at("/tmp".as_ref())?;
+    Ok(doors)
+}
+
+pub fn own_program() -> Result<PathBuf> {
+    std::env::current_exe().at("lonca".as_ref())
+}
+
+/// The user's global ignore file, and the one at the top of their checkout.
+fn ignore_files(marker: &Marker) -> Vec<PathBuf> {
+    let named =
+        git2::Config::open_default().and_then(|config| config.get_path("core.excludesfile")).ok();
+    let config = std::env::var_os("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".config")));
+    let global = named.or(config.map(|config| config.join("git/ignore")));
+    global
+        .into_iter()
+        .chain(marker.checkout.as_ref().map(|checkout| checkout.join(".gitignore")))
+        .collect()
+}
+
+/// Copies the files at or under `path`, and follows no link.
+fn copy_plain_files(from: &Path, path: &Path, to: &Folder) -> io::Result<()> {
+    // An object never changes, and `objects/info` says where else to look for them.
+    let is_spared =
+        |it: &Path| path == "objects" && (it.starts_with("objects/info") || to.join(it).exists());
+    let start: PathBuf = from.join(path).components().collect();
+    for entry in WalkDir::new(start).follow_root_links(false).into_iter().flatten() {
+        let within = entry.path().strip_prefix(from).unwrap_or(path);
+        if entry.file_type().is_dir() {
+            to.make_folder(within)?;
+        } else if entry.file_type().is_file() && !is_spared(within) {
+            to.copy(entry.path(), within)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_marker(path: &Path) -> Option<Marker> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+    serde_json::from_reader(io::BufReader::new(File::open(path).ok()?.take(MARKER_BYTES_MAX))).ok()
+}
+
+/// `git status` looks into a repository inside a checkout, and obeys that one's settings.
+fn disarm_repositories(root: &Path) -> io::Result<()> {
+    let set_aside = |path: &Path| {
+        let mut aside = path.as_os_str().to_owned();
+        while Path::new(&aside).symlink_metadata().is_ok() {
+            aside.push(DISARMED);
+        }
+        fs::rename(path, aside)
+    };
+    let mut entries = WalkDir::new(root).min_depth(1).into_iter();
+    while let Some(entry) = entries.next() {
+        let Some(entry) = entry.ok().filter(|it| it.file_name().as_bytes() == b".git") else {
+            continue;
+        };
+        if entry.file_type().is_dir() {
+            entries.skip_current_dir();
+            let potent = POTENT.iter().map(|name| entry.path().join(name));
+            potent
+                .filter(|it| entry.depth() > 1 && it.symlink_metadata().is_ok())
+                .try_for_each(|it| set_aside(&it))?;
+        } else {
+            set_aside(entry.path())?;
+        }
+    }
+    Ok(())
+}

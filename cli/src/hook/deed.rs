@@ -1,0 +1,168 @@
+//! What a tool call does, whichever harness makes it.
+
+use std::path::Path;
+
+use lonca_core::policy::Config;
+
+use super::edits::locate;
+
+pub enum Deed {
+    /// Changes these files.
+    Edit(Vec<(String, Edit)>),
+    /// Runs a command, which may write anything.
+    Shell(String),
+    /// Reads these files or folders.
+    Read(Vec<String>),
+    /// Brings in content from these sources.
+    Outside(Vec<String>),
+    Harmless,
+}
+
+pub enum Edit {
+    Write(String),
+    Replace(Vec<Replacement>),
+    /// Replacements in order, each after a line that holds the given text.
+    Hunks(Vec<(String, Replacement)>),
+    Delete,
+    /// Anything may happen to the file.
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Replacement {
+    pub old: String,
+    pub new: String,
+    pub is_everywhere: bool,
+}
+
+/// Commands that fetch whatever they are pointed at.
+const FETCHERS: [&str; 4] = ["curl", "wget", "http", "xh"];
+
+impl Deed {
+    pub fn edit(path: String, edit: Edit) -> Self {
+        Self::Edit(vec![(path, edit)])
+    }
+
+    /// A fetch of the addresses in `text`.
+    pub fn web(text: &str) -> Self {
+        let hosts = web_sources(text);
+        Self::Outside(if hosts.is_empty() { vec!["web:unknown".to_owned()] } else { hosts })
+    }
+
+    pub fn search() -> Self {
+        Self::Outside(vec!["web:search".to_owned()])
+    }
+
+    pub fn mcp(server: &str) -> Self {
+        if server == "lonca" {
+            Self::Harmless
+        } else {
+            Self::Outside(vec![format!("mcp:{server}")])
+        }
+    }
+
+    /// A tool that is neither a server's nor known to be harmless counts as outside content.
+    pub fn by_name(tool: &str, harmless: &str) -> Self {
+        match tool.strip_prefix("mcp__").and_then(|rest| rest.rsplit_once("__")) {
+            Some((server, _)) => Self::mcp(server),
+            None if harmless.split_whitespace().any(|name| name == tool) => Self::Harmless,
+            None => Self::Outside(vec![format!("tool:{tool}")]),
+        }
+    }
+
+    pub fn may_write(&self) -> bool {
+        !matches!(self, Self::Read(_) | Self::Harmless)
+    }
+
+    /// The first source that it brings in and that the policy does not trust.
+    pub fn source(
+        &self,
+        config: &Config,
+        root: &Path,
+        folder: &Path,
+        is_isolated: bool,
+    ) -> Option<String> {
+        let untrusted = |paths: &[String]| -> Vec<String> {
+            let paths = paths.iter().filter(|_| !config.taint.paths.globs().is_empty());
+            let paths = paths.filter_map(|path| locate(root, &folder.join(path)).ok());
+            paths
+                .filter(|path| config.taint.paths.guards(path))
+                .map(|path| format!("path:{path}"))
+                .collect()
+        };
+        let sources = match self {
+            Self::Outside(sources) => sources.clone(),
+            Self::Read(paths) => untrusted(paths),
+            Self::Shell(command) => {
+                let words =
+                    shlex::split(&command.replace(['|', ';', '&', '(', ')', '<', '>'], " "))
+                        .unwrap_or_default();
+                // In Lonca's sandbox the proxy knows, and nothing need be guessed.
+                let fetches = !is_isolated
+                    && words
+                        .iter()
+                        .any(|word| FETCHERS.contains(&word.rsplit('/').next().unwrap_or(word)));
+                let is_own =
+                    |source: &String| ["web:localhost", "web:127.0.0.1"].contains(&source.as_str());
+                web_sources(command)
+                    .into_iter()
+                    .filter(|it| fetches && !is_own(it))
+                    .chain(untrusted(&words))
+                    .collect()
+            }
+            Self::Edit(_) | Self::Harmless => Vec::new(),
+        };
+        sources
+            .into_iter()
+            .find(|source| !config.taint.trusted.iter().any(|it| it.as_str() == source))
+    }
+}
+
+fn web_sources(text: &str) -> Vec<String> {
+    let words = text.split(|it: char| it.is_whitespace() || "\"'<>()".contains(it));
+    let urls = words.filter_map(|word| {
+        word.get(word.find("http")?..)?.trim_end_matches(['.', ',', ';']).parse::<http::Uri>().ok()
+    });
+    urls.filter(|url| url.scheme().is_some())
+        .filter_map(|url| Some(format!("web:{}", url.host()?.to_lowercase())))
+        .collect()
+}
+
+impl Edit {
+    /// What the file will hold; `None` if the harness will refuse the edit, or match it loosely.
+    pub fn applied(&self, text: &str) -> Option<String> {
+        // Harnesses show the model LF, whatever the file has.
+        let as_in_file = |part: &str| {
+            if text.contains("\r\n") {
+                part.replace("\r\n", "\n").replace('\n', "\r\n")
+            } else {
+                part.to_owned()
+            }
+        };
+        match self {
+            Self::Write(new) => Some(new.clone()),
+            Self::Replace(replacements) => {
+                replacements.iter().try_fold(text.to_owned(), |text, it| {
+                    let (old, new) = (as_in_file(&it.old), as_in_file(&it.new));
+                    text.contains(&old).then(|| {
+                        text.replacen(&old, &new, if it.is_everywhere { usize::MAX } else { 1 })
+                    })
+                })
+            }
+            Self::Hunks(hunks) => {
+                let (mut done, mut rest) = (String::new(), text);
+                for (after, Replacement { old, new, .. }) in hunks {
+                    let (before, from_there) = rest.split_at(rest.find(after.as_str())?);
+                    let (between, later) = match old.is_empty() && !new.is_empty() {
+                        true => (from_there, ""),
+                        false => from_there.split_once(&as_in_file(old))?,
+                    };
+                    done.extend([before, between, &as_in_file(new)]);
+                    rest = later;
+                }
+                Some(done + rest)
+            }
+            Self::Delete | Self::Unknown => None,
+        }
+    }
+}

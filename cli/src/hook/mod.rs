@@ -1,0 +1,185 @@
+//! `lonca hook`. It saves an agent effort, and tells the gate what the agent did; but no guarantee
+//! rests on it, since every edit meets the gate again when it is proposed.
+
+mod deed;
+mod edits;
+pub mod watch;
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lonca_core::{Line, Observation, Outcome};
+use lonca_daemon::protocol::Taint;
+use lonca_store::Store;
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::args::Global;
+use crate::commands::{describe, events};
+use crate::failure::{AtPath, Exit, Failure, Result};
+use crate::harness::{self, HOOK_TIMEOUT_SECONDS, Harness};
+use crate::output::Output;
+use crate::workspace::{Local, Workspace};
+pub use deed::{Deed, Edit, Replacement};
+use watch::{Moment, Watch};
+
+/// Every harness lets a call through when its hook times out.
+const DEADLINE: Duration = Duration::from_secs(HOOK_TIMEOUT_SECONDS / 3);
+/// The one status on which every harness blocks, and shows the agent what is on stderr.
+const BLOCK: Exit = Exit::Usage;
+const EVENT_BYTES_MAX: u64 = 64 << 20;
+
+/// One call of the hook.
+struct Call<'a> {
+    harness: &'a Harness,
+    event: &'a Value,
+    workspace: Workspace,
+    /// What relative paths start from.
+    folder: PathBuf,
+}
+
+pub fn run(harness: &str, global: Global, output: &Output) -> Result {
+    let block = |why: &str| -> ! {
+        eprintln!("lonca: blocked, since {why}");
+        std::process::exit(BLOCK as i32)
+    };
+    std::panic::set_hook(Box::new(move |_| block("its hook failed")));
+    std::thread::spawn(move || {
+        std::thread::sleep(DEADLINE);
+        block("its hook got no answer in time; `lonca status` shows whether the daemon runs")
+    });
+    let harness = harness::named(harness)
+        .ok_or(BLOCK.because("the harnesses are claude, codex and gemini"))?;
+    let mut bytes = Vec::new();
+    let event: Value = (std::io::stdin()
+        .take(EVENT_BYTES_MAX)
+        .read_to_end(&mut bytes)
+        .map_err(serde_json::Error::io))
+    .and_then(|_| serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0))
+    .map_err(|error| BLOCK.because(format!("the hook's event is not JSON: {error}")))?;
+    let name = field(&event, "hook_event_name");
+    if name.is_empty() {
+        return Err(BLOCK.because("the hook's event has no `hook_event_name`"));
+    }
+    match answer(harness, &event, global, output) {
+        Ok(None) => Ok(Exit::Done),
+        Ok(Some(why)) => {
+            output.aside("lonca", why);
+            Ok(BLOCK)
+        }
+        // Blocking anything else would only keep the agent from stopping.
+        Err(failure) => Err(Failure {
+            exit: if name == harness.events.before { BLOCK } else { Exit::Denied },
+            ..failure
+        }),
+    }
+}
+
+fn field<'a>(event: &'a Value, key: &str) -> &'a str {
+    event.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// Why the harness should not go on, if it should not.
+fn answer(
+    harness: &Harness,
+    event: &Value,
+    global: Global,
+    output: &Output,
+) -> Result<Option<String>> {
+    let folder =
+        std::path::absolute(Some(field(event, "cwd")).filter(|it| !it.is_empty()).unwrap_or("."))
+            .at(".".as_ref())?;
+    if Workspace::enclosing()?.is_none() {
+        std::env::set_current_dir(&folder).at(&folder)?;
+    }
+    // Stdout belongs to the harness, and stderr is for the one thing that the agent must read.
+    let app = &mut App::new(global, Output { json: false, captured: Some(Default::default()) })?;
+    let call = Call { harness, event, workspace: app.in_workspace()?, folder };
+    match field(event, "hook_event_name") {
+        name if name == harness.events.before => call.before(app),
+        name if harness.events.after.contains(&name) => {
+            if call.deed().may_write() {
+                Watch::note(app, &call.workspace, Moment::After(call.id()))?;
+            }
+            let news: String =
+                events::news(app).iter().map(|news| format!("news: {news}\n")).collect();
+            if !news.is_empty() {
+                let reply = json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": news } });
+                output.bytes(reply.to_string().as_bytes())?;
+            }
+            Ok(None)
+        }
+        name if name == harness.events.stop => call.stop(app),
+        _ => Watch::note(app, &call.workspace, Moment::Between).map(|()| None),
+    }
+}
+
+impl Call<'_> {
+    fn deed(&self) -> Deed {
+        (self.harness.deed)(
+            field(self.event, "tool_name"),
+            self.event.get("tool_input").unwrap_or(&Value::Null),
+            self.event,
+        )
+    }
+
+    /// Gemini gives its calls no id.
+    fn id(&self) -> String {
+        [field(self.event, "tool_use_id"), field(self.event, "tool_name")].concat()
+    }
+
+    fn before(&self, app: &mut App) -> Result<Option<String>> {
+        let (deed, marker) = (self.deed(), &self.workspace.marker);
+        if let Deed::Edit(edits) = &deed
+            && let Some(why) = edits::clear(app, self, edits)?
+        {
+            return Ok(Some(why));
+        }
+        let status = app.status()?;
+        let session = status.sessions.get(&marker.session);
+        let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
+        if session.is_some_and(|it| it.tainted_by.is_none())
+            && !matches!(deed, Deed::Edit(_) | Deed::Harmless)
+            && let Some(source) =
+                deed.source(&app.config()?, &self.workspace.root, &self.folder, is_isolated)
+        {
+            let taint = Taint {
+                repo: marker.repo.clone(),
+                session: marker.session,
+                token: marker.token.clone(),
+                source: Line::flatten(&source),
+            };
+            if let Some(denied) =
+                app.link.call(&taint)?.filter(|it| it.decision.outcome != Outcome::Allow)
+            {
+                return Ok(Some(format!(
+                    "{source} cannot be put on this session's record: {}",
+                    denied.decision
+                )));
+            }
+        }
+        if deed.may_write() || session.is_some_and(|it| it.observation == Observation::Unobserved) {
+            let moment = if deed.may_write() { Moment::Before(self.id()) } else { Moment::Now };
+            Watch::note(app, &self.workspace, moment)?;
+        }
+        Ok(None)
+    }
+
+    /// Reminds the agent of work that it has not proposed, once for each state of that work.
+    fn stop(&self, app: &mut App) -> Result<Option<String>> {
+        Watch::note(app, &self.workspace, Moment::Between)?;
+        let (status, session) = (app.status()?, self.workspace.marker.session);
+        let is_live = status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms));
+        if !is_live || self.event.get("stop_hook_active") == Some(&json!(true)) {
+            return Ok(None);
+        }
+        let local = Local::read(app, &self.workspace, &status, Store::open_read_only)?;
+        let Some(delta) = local.unproposed(&status, session)? else { return Ok(None) };
+        let reminder = format!(
+            "these edits have not been proposed, and will not land: {}If they are finished, call `propose`. If not, say so and stop.",
+            describe::delta(&delta)
+        );
+        Ok(Watch::remind(&self.workspace, local.work.tree)?.then_some(reminder))
+    }
+}

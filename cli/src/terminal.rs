@@ -1,0 +1,98 @@
+//! Runs a command to its end, whatever signals come meanwhile.
+//!
+//! A sandbox is never given the user's own terminal to control, since it could type into that. It
+//! gets another, and all is copied between the two.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::thread;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::iterator::Signals;
+
+/// Returns the status as a shell would give it.
+pub fn run(mut command: Command) -> io::Result<i32> {
+    wait(|| command.spawn(), None)
+}
+
+/// The same, on a terminal of its own if this process has one.
+pub fn run_apart(mut command: Command) -> io::Result<i32> {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return run(command);
+    }
+    let (settings, (near, far)) = (tcgetattr(io::stdin())?, open_pair()?);
+    tcsetattr(&far, OptionalActions::Now, &settings)?;
+    tcsetwinsize(&far, tcgetwinsize(io::stdout())?)?;
+    if io::stderr().is_terminal() {
+        command.stderr(far.try_clone()?);
+    }
+    command.stdin(far.try_clone()?).stdout(far);
+    let (to_agent, from_agent) = (near.try_clone()?, near.try_clone()?);
+    let mut raw = settings.clone();
+    raw.make_raw();
+    tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+    thread::spawn(move || relay(io::stdin(), to_agent));
+    let shown = thread::spawn(move || relay(from_agent, io::stdout()));
+    // The command holds the far end, which must close for the relay to end.
+    let status = wait(move || command.spawn(), Some(near));
+    drop(shown.join());
+    tcsetattr(io::stdin(), OptionalActions::Drain, &settings)?;
+    status
+}
+
+/// Makes a terminal that [`run_apart`] has made this process's own, so that Ctrl-C works on it.
+pub fn adopt() {
+    // These fail where there is nothing to do: no terminal, or one that another session has.
+    let _ = rustix::process::setsid();
+    let _ = rustix::process::ioctl_tiocsctty(io::stdin());
+}
+
+fn open_pair() -> io::Result<(File, OwnedFd)> {
+    let near = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&near, rustix::io::FdFlags::CLOEXEC)?;
+    grantpt(&near).and_then(|()| unlockpt(&near))?;
+    let far = rustix::fs::open(
+        ptsname(&near, Vec::new())?,
+        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    Ok((near.into(), far))
+}
+
+fn relay(mut from: impl Read, mut to: impl Write) {
+    let mut buffer = [0; 16 << 10];
+    while let Some(bytes @ [_, ..]) =
+        from.read(&mut buffer).ok().and_then(|count| buffer.get(..count))
+    {
+        // Reading goes on even if nobody listens, or the command would block.
+        let _ = to.write_all(bytes).and_then(|()| to.flush());
+    }
+}
+
+fn wait(spawn: impl FnOnce() -> io::Result<Child>, terminal: Option<File>) -> io::Result<i32> {
+    // The terminal sends the command its own interrupt.
+    let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGWINCH])?;
+    let (handle, mut child) = (signals.handle(), spawn()?);
+    let pid = Pid::from_child(&child);
+    thread::spawn(move || {
+        for signal in &mut signals {
+            let _ = match (signal, &terminal) {
+                (SIGTERM | SIGHUP, _) => kill_process(pid, Signal::TERM),
+                (SIGWINCH, Some(terminal)) => {
+                    tcgetwinsize(io::stdout()).and_then(|size| tcsetwinsize(terminal, size))
+                }
+                _ => Ok(()),
+            };
+        }
+    });
+    let status = child.wait()?;
+    handle.close();
+    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+}
