@@ -32,8 +32,9 @@ pub const HARNESS: Harness = Harness {
 
 /// Tools that neither write a file nor bring anything in.
 const HARMLESS: &str = "Agent AskUserQuestion BashOutput CronCreate CronDelete CronList EnterPlanMode \
-    ExitPlanMode Glob KillShell LS LSP ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task \
-    TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch";
+    ExitPlanMode Glob KillShell ListAgents ListMcpResourcesTool LS LSP ReportFindings \
+    ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task \
+    TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch Workflow";
 /// What `.claude.json` says of the sign-in and the look. The rest is other projects' history.
 const ACCOUNT_KEYS: [&str; 7] = [
     "oauthAccount",
@@ -66,7 +67,7 @@ fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
         "Grep" => Deed::Read(vec![text(input, "path")]),
         "WebFetch" => Deed::web(&text(input, "url")),
         "WebSearch" => Deed::search(),
-        "ReadMcpResourceTool" | "ListMcpResourcesTool" => Deed::mcp(&text(input, "server")),
+        "ReadMcpResourceTool" => Deed::mcp(&text(input, "server")),
         _ => Deed::by_name(tool, HARMLESS),
     }
 }

@@ -21,7 +21,8 @@ pub const HARNESS: Harness = Harness {
     configure,
 };
 
-const HARMLESS: &str = "close_agent create_goal get_goal list_agents request_user_input resume_agent send_input \
+const HARMLESS: &str = "close_agent create_goal get_goal list_agent_models list_agents \
+    list_mcp_resource_templates list_mcp_resources request_user_input resume_agent send_input \
     send_message spawn_agent tool_search update_goal update_plan view_image wait wait_agent write_stdin";
 const TRUST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -29,9 +30,7 @@ fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
     match tool {
         "apply_patch" => Deed::Edit(patch_edits(&text(input, "command"))),
         "Bash" => Deed::Shell(text(input, "command")),
-        "read_mcp_resource" | "list_mcp_resources" | "list_mcp_resource_templates" => {
-            Deed::mcp(&text(input, "server"))
-        }
+        "read_mcp_resource" => Deed::mcp(&text(input, "server")),
         _ => Deed::by_name(tool, HARMLESS),
     }
 }

@@ -1,1 +1,188 @@
-//! Hooks.
+//! `lonca hook`, fed what the real harnesses sent it in `harnesses.rs`.
+
+use std::os::unix::net::UnixListener;
+
+use serde_json::{Value, json};
+
+use crate::leases::CHARGE;
+use crate::shell::Shell;
+
+const CAPTURED: [(&str, &str); 3] = [
+    ("claude", include_str!("payloads/claude.jsonl")),
+    ("codex", include_str!("payloads/codex.jsonl")),
+    ("gemini", include_str!("payloads/gemini.jsonl")),
+];
+
+struct Agent {
+    shell: Shell,
+    harness: &'static str,
+    events: Vec<Value>,
+}
+
+impl Agent {
+    /// A session in `~/work` that may change `src` and `made`, beside another in `~/other`.
+    fn start((harness, captured): (&'static str, &str)) -> Self {
+        let shell = Shell::with_agents("cooperative", &["other"]);
+        // It stands in for Codex where that is asked for the hashes of its hooks.
+        let hooks = json!({ "id": 2, "result": { "data": [{ "hooks": vec![json!({ "key": "/<session-flags>/", "currentHash": "x" }); 4] }] } });
+        shell.write("../bin/codex", format!("#!/bin/sh\necho '{hooks}'"));
+        shell.quietly(&format!("chmod +x ~/bin/codex; lonca session start --agent a --harness {harness} --paths src --paths made --workspace ~/work"));
+        let captured = captured.replace("/home/ayse", &shell.quietly("printf %s ~"));
+        Self {
+            shell,
+            harness,
+            events: captured.lines().map(|line| serde_json::from_str(line).unwrap()).collect(),
+        }
+    }
+
+    /// The events before and after the call whose input mentions `word`.
+    fn call(&self, word: &str) -> [Value; 2] {
+        let mut events = self
+            .events
+            .iter()
+            .filter(|event| event["tool_input"].to_string().contains(word))
+            .cloned();
+        [events.next().unwrap(), events.next().unwrap()]
+    }
+
+    fn send(&self, event: &Value) -> (i32, String) {
+        self.shell.write("../event", format!("\u{feff}{event}\r\n"));
+        self.shell.try_run(&format!("cd /; lonca hook {} <~/event", self.harness))
+    }
+
+    /// A call that the hook lets pass in silence, and in which `script` runs.
+    #[track_caller]
+    fn perform(&self, word: &str, script: &str) {
+        let [before, after] = self.call(word);
+        assert_eq!(self.send(&before), (0, String::new()));
+        self.shell.quietly(&format!("cd ~/work && {script}"));
+        assert_eq!(self.send(&after).0, 0);
+    }
+
+    fn reasons(&self) -> Value {
+        self.shell.json("lonca -C ~/work propose -i x --auto")["reasons"].clone()
+    }
+}
+
+fn replaced(event: &Value, old: &str, new: &str) -> Value {
+    serde_json::from_str(&event.to_string().replace(old, new)).unwrap()
+}
+
+#[test]
+fn seen_work_lands_and_a_fetch_taints() {
+    for agent in CAPTURED.map(Agent::start) {
+        agent.perform("debit()", "edit src/billing.rs debit take");
+        assert_eq!(agent.shell.json("lonca lease list")[0]["symbol"], CHARGE);
+        agent.perform("echo made", "echo made >made");
+        let entries = agent.shell.quietly("lonca log");
+        agent.perform("echo made", "true");
+        assert_eq!(
+            agent.shell.quietly("lonca log"),
+            entries,
+            "a call that changes nothing writes no entry"
+        );
+
+        let stop = agent.events.last().unwrap();
+        let (exit, reminder) = agent.send(stop);
+        assert!(exit == 2 && reminder.contains(CHARGE), "{reminder}");
+        assert_eq!(agent.send(stop), (0, String::new()));
+        assert_eq!(agent.reasons(), json!([]));
+
+        agent.perform("outside.invalid", "echo more >>made");
+        assert_eq!(agent.reasons(), json!(["tainted_session", "approvals=1"]));
+        assert!(
+            agent.shell.quietly("lonca session list").contains("tainted by web:outside.invalid")
+        );
+        agent.shell.audit();
+    }
+}
+
+#[test]
+fn an_edit_is_blocked_by_a_holder_by_the_scope_and_by_a_newer_trunk() {
+    for agent in CAPTURED.map(Agent::start) {
+        let [edit, _] = agent.call("debit()");
+        let blocked = |event: &Value, expected: &str| {
+            let (exit, said) = agent.send(event);
+            assert!(exit == 2 && said.contains(expected), "{}: {said}", agent.harness);
+        };
+        blocked(&replaced(&edit, "src/billing.rs", "README"), "scope_path:README");
+        blocked(&replaced(&edit, "src/billing.rs", ".git/config"), "forbidden_path");
+        agent.shell.quietly("ln -s ~/shop/src ~/work/src/link");
+        blocked(
+            &replaced(&edit, "src/billing.rs", "src/link/billing.rs"),
+            "outside this workspace",
+        );
+
+        agent.shell.quietly(
+            "cd ~/other && edit src/billing.rs debit grab && lonca propose -i grabbing --auto",
+        );
+        blocked(&edit, "other/ses_");
+        let change = &agent.shell.json("lonca pending")[0]["seq"];
+        agent.shell.quietly(&format!("lonca approve {change} --wait"));
+        blocked(&edit, "call `sync`");
+        assert_eq!(agent.send(&edit).0, 0);
+    }
+}
+
+#[test]
+fn a_write_between_calls_waits_and_one_during_a_call_does_not() {
+    let agent = Agent::start(CAPTURED[0]);
+    agent.perform("debit()", "edit src/billing.rs debit take");
+    agent
+        .shell
+        .quietly("cd ~/other && edit src/billing.rs credit give && lonca propose -i give --auto");
+    let change = &agent.shell.json("lonca pending")[0]["seq"];
+    agent.shell.quietly(&format!("lonca approve {change} --wait && lonca -C ~/work sync"));
+    agent.perform(
+        "echo made",
+        "touch src/generated.rs && lonca propose -i inside --auto --wait | grep landed",
+    );
+    agent.shell.quietly("cd ~/work && edit src/billing.rs take steal");
+    assert_eq!(agent.reasons(), json!(["unobserved_write:src/billing.rs", "approvals=1"]));
+}
+
+#[test]
+fn what_taints_and_what_the_policy_trusts() {
+    let config = "[taint]\npaths = ['vendor/**']\ntrusted = ['web:docs.rs', 'mcp:tracker']";
+    for (tool, input, source) in [
+        ("WebFetch", json!({ "url": "https://docs.rs/serde" }), None),
+        ("mcp__tracker__get", json!({}), None),
+        (
+            "Bash",
+            json!({ "command": "curl localhost:3000 http://127.0.0.1:1; echo https://a.example" }),
+            Some("web:a.example"),
+        ),
+        ("Bash", json!({ "command": "git commit -m 'see https://a.example'" }), None),
+        ("Bash", json!({ "command": "cat vendor/x|head" }), Some("path:vendor/x")),
+        ("Read", json!({ "file_path": "src/../vendor/y" }), Some("path:vendor/y")),
+        ("WebSearch", json!({ "query": "x" }), Some("web:search")),
+        ("mcp__lonca__evil__status", json!({}), Some("mcp:lonca__evil")),
+        ("Telepathy", json!({}), Some("tool:Telepathy")),
+    ] {
+        let shell = Shell::with_config(config, &["a"]);
+        shell.write(
+            "../event",
+            json!({ "hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input })
+                .to_string(),
+        );
+        shell.quietly("lonca -C ../a hook claude <~/event");
+        assert_eq!(
+            shell.json("lonca session list")[0]["tainted_by"].as_str(),
+            source,
+            "{tool} {input}"
+        );
+    }
+}
+
+#[test]
+fn it_fails_closed() {
+    let agent = Agent::start(CAPTURED[0]);
+    let [edit, _] = agent.call("debit()");
+    assert_eq!(agent.shell.try_run("echo '{' | lonca -C ~/work hook claude").0, 2);
+    assert_eq!(agent.send(&replaced(&edit, "/work", "/shop")).0, 2);
+    agent.shell.quietly("lonca daemon stop");
+    let _mute = UnixListener::bind(agent.shell.path("../.lonca/lonca.sock")).unwrap();
+    let (exit, said) = agent.send(&edit);
+    assert!(exit == 2 && said.contains("no answer in time"), "{said}");
+    std::fs::remove_file(agent.shell.path("../.lonca/lonca.sock")).unwrap();
+}

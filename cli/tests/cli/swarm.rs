@@ -49,7 +49,10 @@ fn attempt(shell: &Shell, agent: usize, mark: &str, is_killed: bool) -> bool {
 fn two_hundred_changes_all_land() {
     let shell = &Shell::in_checkout();
     let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/src");
-    shell.quietly(&format!("cp -R '{sources}'/. . && git add . && git commit -qm core && lonca init --profile solo --test 'test -s lib.rs'"));
+    shell.quietly(&format!(
+        "cp -R '{sources}'/. . && git add . && git commit -qm core && lonca init"
+    ));
+    shell.configure("verification.test = 'test -s lib.rs'\nleases.reservation_seconds = 2");
     for agent in 0..AGENTS {
         shell.quietly(&format!("lonca session start --agent a{agent} --workspace ../a{agent}"));
     }
