@@ -1,5 +1,58 @@
-//! The specification of Lonca's log formats. The prose is in `format-1.md`, beside this crate's
-//! manifest.
+//! The specification of Lonca's log formats, and a second implementation of their rules.
+//!
+//! The prose is in `format-1.md`, beside this crate's manifest. The code follows it section by
+//! section, shares nothing with `lonca-core`, and is plain at the cost of speed.
+
+mod chain;
+mod decide;
+mod disagreement;
+mod fold;
+mod policy;
+mod reasons;
+mod record;
+mod state;
+mod values;
+
+use serde_json::Value;
+
+pub use crate::disagreement::Disagreement;
+use crate::record::Entry;
+use crate::state::State;
 
 /// What Cedar rules see, as a Cedar schema.
 pub const CEDAR_SCHEMA: &str = include_str!("../lonca.cedarschema");
+
+/// A log that is being decided anew, from its first entry on.
+///
+/// Facts, merges and evidence are taken as recorded. A record's spelling, its hash and the daemon's
+/// signature are the caller's to check.
+#[derive(Default)]
+pub struct Replay {
+    state: State,
+}
+
+impl Replay {
+    /// Decides the log's next entry, compares the answer with the recorded one, and folds the entry.
+    ///
+    /// `entry` is the `entry` object of a record, with large facts in place of their `blob`, and
+    /// `hash` is the record's.
+    ///
+    /// # Errors
+    ///
+    /// An entry that cannot be read, or cannot follow the last one, changes nothing. One with
+    /// another decision is folded as recorded, so that the replay can go on.
+    pub fn step(&mut self, entry: &Value, hash: &str) -> Result<(), Disagreement> {
+        let entry = Entry::read(entry)?;
+        chain::check(&self.state, &entry)?;
+        let decided = decide::decide(&self.state, &entry);
+        fold::fold(&mut self.state, &entry, hash);
+        if decided == entry.decision {
+            return Ok(());
+        }
+        Err(Disagreement::Decision {
+            action: entry.op.name().to_owned(),
+            recorded: entry.decision.to_string(),
+            decided: decided.to_string(),
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! "Step 3: Cedar": which evaluations a request takes, and what each one sees.
+
+use cedar_policy::RestrictedExpression as Expression;
+
+use super::Case;
+use crate::policy::Context;
+use crate::reasons::Findings;
+use crate::record::{Delta, Op, ProposalFacts};
+use crate::state::{Observation, Session};
+use crate::values::action;
+use crate::values::time::{WEEK, after};
+
+impl Case<'_> {
+    pub(super) fn ask_cedar(&self, found: &mut Findings) {
+        let standings = match self.actor.human() {
+            Some(_) => vec![human_standing()],
+            None => self.lineage().into_iter().map(session_standing).collect(),
+        };
+        for (action, details) in self.evaluations() {
+            for standing in &standings {
+                let context = standing.iter().chain(&details).cloned().collect();
+                self.state.policy.rules.evaluate(self.actor, action, context, found);
+            }
+        }
+    }
+
+    /// Each action that is evaluated, with the keys that only it has.
+    fn evaluations(&self) -> Vec<(&str, Context)> {
+        let action = self.op.name();
+        match (&self.op.fields, self.proposal_facts()) {
+            (Op::ChangePropose(_), Some(facts)) => {
+                let files = facts.delta.files.iter().map(|(path, change)| {
+                    (change.action(), vec![("path", Expression::new_string(path.plain()))])
+                });
+                files.chain([(action, self.describe_change(facts))]).collect()
+            }
+            (Op::ChangePropose(_), None) => Vec::new(),
+            _ if action::is_evaluated(action) => vec![(action, Vec::new())],
+            _ => Vec::new(),
+        }
+    }
+
+    fn describe_change(&self, facts: &ProposalFacts) -> Context {
+        let delta = &facts.delta;
+        let is_critical = delta.paths().any(|path| self.settings.critical.guards(path));
+        let symbols = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare()]);
+        vec![
+            ("files", long(delta.files.len())),
+            ("lines", long(delta.lines())),
+            ("critical", Expression::new_bool(is_critical)),
+            ("symbols", Expression::new_set(symbols.map(Expression::new_string))),
+            ("signature_changes", long(delta.signature_changes.len())),
+            ("tests_deleted", long(delta.tests_deleted.len())),
+            ("tests_skipped", long(delta.tests_skipped.len())),
+            ("affects_others", Expression::new_bool(!facts.affected.is_empty())),
+            ("is_revert", Expression::new_bool(!facts.undoes.is_empty())),
+            ("recent_reverts", long(self.recent_reverts(delta))),
+        ]
+    }
+
+    fn recent_reverts(&self, delta: &Delta) -> usize {
+        let window_ms = self.settings.revert_window_ms.min(WEEK);
+        let is_touched = |reverted| {
+            delta.symbols().any(|symbol| !symbol.is_imports() && symbol.overlaps(reverted))
+        };
+        let reverts = self.state.reverts.iter();
+        reverts
+            .filter(|(time_ms, _)| self.now < after(*time_ms, window_ms))
+            .filter(|(_, symbols)| symbols.iter().any(is_touched))
+            .count()
+    }
+}
+
+pub(super) fn human_standing() -> Context {
+    standing(false, "none", "")
+}
+
+fn session_standing(session: &Session) -> Context {
+    let observation = match session.observation {
+        Observation::Unobserved => "unobserved",
+        Observation::Hooks => "hooks",
+        Observation::HooksSandbox => "hookssandbox",
+        Observation::Isolated => "isolated",
+    };
+    standing(session.is_tainted, observation, session.grant.task.as_deref().unwrap_or_default())
+}
+
+fn standing(is_tainted: bool, observation: &str, task: &str) -> Context {
+    vec![
+        ("tainted", Expression::new_bool(is_tainted)),
+        ("observation", Expression::new_string(observation.to_owned())),
+        ("task", Expression::new_string(task.to_owned())),
+    ]
+}
+
+fn long(number: impl TryInto<i64>) -> Expression {
+    Expression::new_long(number.try_into().unwrap_or(i64::MAX))
+}

@@ -1,0 +1,127 @@
+//! The checks of what the merge queue asks for.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use crate::reasons::{Findings, Outcome};
+use crate::record::{Facts, Landing, Merge, Sandbox};
+use crate::state::{Request, Stage};
+
+impl<'a> Case<'a> {
+    pub(super) fn check_integration(&self, parent: &str, items: &[Landing], found: &mut Findings) {
+        let merges = match self.facts {
+            Some(Facts::Integration { merges }) => merges.as_slice(),
+            _ => &[],
+        };
+        self.check_queue(parent, items, found);
+        if found.is_empty() {
+            self.check_under_present_policy(items, found);
+        }
+        if found.is_empty() {
+            self.check_merges(items, merges, found);
+        }
+        if found.is_empty()
+            && let Some(Merge::Clean { tree, .. }) = merges.iter().take(items.len()).next_back()
+            && let Some((code, check)) = self.flaw_in_evidence(tree)
+        {
+            found.deny(format!("{code}:{check}"));
+        }
+    }
+
+    fn check_queue(&self, parent: &str, items: &[Landing], found: &mut Findings) {
+        found.deny_if(items.is_empty(), "empty");
+        found.deny_if(parent != self.state.trunk, "trunk_moved");
+        let mut listed = BTreeSet::new();
+        for &Landing { change, .. } in items {
+            let is_repeat = !listed.insert(change);
+            found.deny_if(
+                is_repeat || self.queued(change).is_none(),
+                format!("not_queued:{change}"),
+            );
+        }
+    }
+
+    fn check_under_present_policy(&self, items: &[Landing], found: &mut Findings) {
+        let changes = items.iter().filter_map(|item| self.queued(item.change));
+        for change in changes.filter(|change| change.policy_seq != self.state.policy_seq) {
+            let (recheck, findings) = self.recheck(change);
+            let stands = match recheck.outcome {
+                Outcome::Allow => true,
+                Outcome::Escalate => {
+                    change.answers(&recheck.reasons, change.approvers.len() as u64)
+                }
+                Outcome::Deny => false,
+            };
+            if !stands {
+                *found = findings;
+                return found.deny_if(recheck.outcome == Outcome::Deny, "recheck_failed");
+            }
+        }
+    }
+
+    fn check_merges(&self, items: &[Landing], merges: &[Merge], found: &mut Findings) {
+        for (place, item) in items.iter().enumerate() {
+            let wrong_commit = format!("wrong_commit:{}", item.change);
+            match merges.get(place) {
+                Some(Merge::Clean { change, commit, delta, follows_rename, .. })
+                    if *change == item.change =>
+                {
+                    found.deny_if(item.commit.as_ref() != Some(commit), wrong_commit);
+                    let proposed = self.queued(item.change).and_then(Request::change);
+                    let is_within = proposed.is_some_and(|facts| delta.is_within(&facts.delta));
+                    found.deny_if(*follows_rename || !is_within, "stale_base");
+                }
+                Some(Merge::Conflict { change, symbols })
+                    if *change == item.change && !symbols.is_empty() =>
+                {
+                    for symbol in symbols {
+                        found.deny(format!("merge_conflict:{symbol}"));
+                    }
+                    return;
+                }
+                _ => return found.deny(wrong_commit),
+            }
+        }
+    }
+
+    /// The code and the check of the first thing that keeps `tree` from being green.
+    fn flaw_in_evidence(&self, tree: &str) -> Option<(&'static str, &'static str)> {
+        let checks = self.settings.checks.iter();
+        checks.filter(|(_, command)| !command.trim().is_empty()).find_map(|(check, command)| {
+            let mut runs = self.evidence.iter();
+            let last = runs
+                .rfind(|run| run.check == *check && run.command == *command && run.tree == tree);
+            let code = match last {
+                None => "evidence_missing",
+                Some(run) if self.settings.requires_sandbox && run.sandbox == Sandbox::None => {
+                    "sandbox_required"
+                }
+                Some(run) if run.exit != Some(0) => "check_failed",
+                Some(_) => return None,
+            };
+            Some((code, *check))
+        })
+    }
+
+    pub(super) fn check_hold(&self, seq: u64, found: &mut Findings) {
+        found.deny_if(self.queued(seq).is_none(), format!("not_queued:{seq}"));
+        let flaw = match self.facts {
+            Some(Facts::Trunk { tree }) => self.flaw_in_evidence(tree),
+            _ => None,
+        };
+        found.deny_if(!matches!(flaw, Some(("check_failed", _))), "trunk_not_red");
+    }
+
+    pub(super) fn check_parking(&self, seq: u64, found: &mut Findings) {
+        let Some(change) = self.queued(seq) else {
+            return found.deny(format!("not_queued:{seq}"));
+        };
+        *found = self.reopen(change).findings();
+        found.denials.clear();
+        found.escalate("parked", 1);
+    }
+
+    fn queued(&self, seq: u64) -> Option<&'a Request> {
+        self.state.request_at(seq, Stage::Queued)
+    }
+}

@@ -1,0 +1,89 @@
+//! The checks of the operations on sessions, and of the limits that a session sets.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use crate::reasons::Findings;
+use crate::record::{Grant, Op};
+use crate::values::{Globs, Path, Symbol};
+
+const GENERATIONS_MAX: usize = 8;
+const LIVE_MEMBERS_MAX: usize = 64;
+
+impl Case<'_> {
+    pub(super) fn check_start(&self, grant: &Grant, found: &mut Findings) {
+        let exists = |id: &String| self.state.sessions.contains_key(id);
+        found.deny_if(exists(&grant.session), format!("session_exists:{}", grant.session));
+        check_lifetime(grant.ttl_ms, self.settings.session_ttl_ms_max, found);
+        if let Some(resumed) = &grant.resumes {
+            found.deny_if(!exists(resumed), format!("no_such_session:{resumed}"));
+        }
+    }
+
+    pub(super) fn check_child(&self, child: &Grant, found: &mut Findings) {
+        self.check_start(child, found);
+        let Some(parent) = self.session() else { return };
+        let family = self.state.family(parent.id());
+        let live_members = family.iter().filter(|member| member.is_live(self.now)).count();
+        found.deny_if(
+            self.lineage().len() >= GENERATIONS_MAX || live_members >= LIVE_MEMBERS_MAX,
+            "too_many_sessions",
+        );
+        let (inner, outer) = (&child.limits, &parent.grant.limits);
+        let are_covered = |inner: &Vec<Symbol>, outer: &Vec<Symbol>| {
+            inner.iter().all(|symbol| outer.iter().any(|limit| limit.covers(symbol)))
+        };
+        for (bound, is_wider) in [
+            ("agent", child.agent != parent.grant.agent),
+            ("harness", child.harness.is_some() || child.harness_sandbox),
+            ("resumes", child.resumes.is_some()),
+            ("hold", outer.hold && !inner.hold),
+            ("paths", exceeds(&inner.paths, &outer.paths, Globs::is_within)),
+            ("symbols", exceeds(&inner.symbols, &outer.symbols, are_covered)),
+            ("ops", exceeds(&inner.ops, &outer.ops, BTreeSet::is_subset)),
+            ("files", exceeds(&inner.files, &outer.files, u64::le)),
+            ("lines", exceeds(&inner.lines, &outer.lines, u64::le)),
+            ("rate", exceeds(&inner.rate, &outer.rate, u64::le)),
+        ] {
+            found.deny_if(is_wider, format!("cap_wider:{bound}"));
+        }
+    }
+
+    pub(super) fn check_named_session(&self, id: &str, found: &mut Findings) {
+        let is_there = self.state.sessions.get(id).is_some_and(|named| match self.op.fields {
+            Op::CapRevoke { .. } => !named.is_revoked,
+            _ => named.is_live(self.now),
+        });
+        found.deny_if(!is_there, format!("no_such_session:{id}"));
+        let is_foreign = self.actor.session().is_some_and(|own| !self.state.descends(id, own));
+        found.deny_if(is_foreign, "not_yours");
+    }
+
+    pub(super) fn check_path(&self, path: &Path, found: &mut Findings) {
+        found.deny_if(path.is_forbidden(), format!("forbidden_path:{path}"));
+        for paths in self.limits().filter_map(|limits| limits.paths.as_ref()) {
+            found.deny_if(!paths.contains(path), format!("scope_path:{path}"));
+        }
+    }
+
+    pub(super) fn check_symbol(&self, symbol: &Symbol, found: &mut Findings) {
+        let admits = |limit: &Symbol| {
+            limit.covers(symbol) || (symbol.is_imports() && limit.path == symbol.path)
+        };
+        for symbols in self.limits().filter_map(|limits| limits.symbols.as_ref()) {
+            found.deny_if(!symbols.iter().any(admits), format!("scope_symbol:{symbol}"));
+        }
+    }
+}
+
+pub(super) fn check_lifetime(ttl_ms: u64, ttl_ms_max: u64, found: &mut Findings) {
+    found.deny_if(!(1..=ttl_ms_max).contains(&ttl_ms), "ttl_out_of_range");
+}
+
+fn exceeds<T>(child: &Option<T>, parent: &Option<T>, is_within: impl Fn(&T, &T) -> bool) -> bool {
+    match (child, parent) {
+        (_, None) => false,
+        (None, Some(_)) => true,
+        (Some(child), Some(parent)) => !is_within(child, parent),
+    }
+}

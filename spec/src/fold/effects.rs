@@ -1,0 +1,126 @@
+//! "Taking effect".
+
+use super::{leases, requests, sessions};
+use crate::policy::Policy;
+use crate::record::{Actor, Files, Landing, Op};
+use crate::state::{Observation, State};
+
+/// Does what `actor` asked for in the entry `seq`.
+pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
+    match op {
+        Op::RepoInit { trunk, daemon_key, human_key, files } => {
+            state.id = state.head.clone();
+            state.daemon_key.clone_from(daemon_key);
+            state.trunk.clone_from(trunk);
+            set_policy(state, seq, files);
+            state.humans.extend(actor.human().map(|name| (name.to_owned(), human_key.clone())));
+        }
+        Op::PolicyUpdate { files, .. } => set_policy(state, seq, files),
+        Op::HumanEnroll { name, key } => {
+            state.humans.insert(name.clone(), key.clone());
+        }
+        Op::HumanRotate { key } => {
+            state.humans.extend(actor.human().map(|name| (name.to_owned(), key.clone())));
+        }
+        Op::HumanRecoveryKey { key } => {
+            state.recovery_keys.extend(actor.human().map(|name| (name.to_owned(), key.clone())));
+        }
+        Op::HumanRecover { key } => {
+            if let Some(name) = actor.human() {
+                state.humans.insert(name.to_owned(), key.clone());
+                requests::disown(state, name, seq);
+            }
+        }
+        Op::HumanRevoke { name } => {
+            state.humans.remove(name);
+            state.recovery_keys.remove(name);
+            requests::disown(state, name, seq);
+        }
+        Op::DaemonRotate { key } | Op::DaemonRecover { key } => state.daemon_key.clone_from(key),
+        Op::Freeze => state.frozen = true,
+        Op::Unfreeze => state.frozen = false,
+        Op::SessionStart(grant) => sessions::start(state, grant, None),
+        Op::CapAttenuate(grant) => sessions::start(state, grant, actor.session()),
+        Op::SessionIsolate { session } => {
+            if let Some(session) = state.sessions.get_mut(session) {
+                session.observation = Observation::Isolated;
+            }
+        }
+        Op::SessionObserve { session, seen, unseen } => {
+            sessions::observe(state, session, seen, unseen);
+        }
+        Op::SessionTaint { session } => sessions::taint(state, session),
+        Op::SessionEnd { session } => sessions::end(state, session),
+        Op::CapRevoke { session } => sessions::revoke(state, session),
+        Op::LeaseAcquire(request) => {
+            if let Some(session) = actor.session() {
+                leases::take(state, session, request, state.time_ms);
+            }
+        }
+        Op::LeaseInterest(request) => {
+            if let Some(session) = actor.session() {
+                leases::get_in_line(state, session, request);
+            }
+        }
+        Op::Negotiate(negotiation) => {
+            if let Some(session) = actor.session() {
+                leases::negotiate(state, session, negotiation);
+            }
+        }
+        Op::LeaseRelease { symbols } => leases::release(state, actor.session(), symbols),
+        Op::ChangeWithdraw { change: request } | Op::Reject { request, .. } => {
+            state.requests.remove(request);
+        }
+        Op::ChangeHold { change } => {
+            if let Some(change) = state.requests.get_mut(change) {
+                change.is_held = true;
+            }
+        }
+        Op::ChangeIntegrate { changes, .. } => {
+            requests::stop_holding(state);
+            for item in changes {
+                land(state, item);
+            }
+        }
+        Op::Redact { .. }
+        | Op::BridgePush
+        | Op::LeaseRenew
+        | Op::DaemonResume { .. }
+        | Op::ChangePropose(_)
+        | Op::ImportExternal { .. }
+        | Op::ChangePark { .. }
+        | Op::Approve { .. }
+        | Op::RefUnmediated { .. }
+        | Op::Unknown { .. } => {}
+    }
+}
+
+fn set_policy(state: &mut State, seq: u64, files: &Files) {
+    state.policy = Policy::parse(files).unwrap_or_default();
+    state.policy_seq = seq;
+    requests::stop_holding(state);
+}
+
+fn land(state: &mut State, item: &Landing) {
+    let Some(request) = state.requests.remove(&item.change) else { return };
+    let (Some(facts), Some(commit)) = (request.change(), &item.commit) else { return };
+    let delta = &facts.delta;
+    state.trunk.clone_from(commit);
+    if !facts.undoes.is_empty() {
+        state.reverts.push((state.time_ms, delta.footprint().into_iter().cloned().collect()));
+    }
+
+    let Some(author) = request.actor.session() else { return };
+    let workspace = sessions::sharing_workspace(state, author);
+    state.leases.retain(|leased, lease| {
+        !(lease.until_landed
+            && workspace.contains(&lease.session)
+            && delta.symbols().any(|symbol| leased.covers(symbol)))
+    });
+    for session in sessions::among(state, &workspace) {
+        session.writes.retain(|path, seen| *seen || delta.paths().all(|landed| landed != path));
+        if session.id() == author {
+            session.has_unwatched_past = false;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! "fold". Its first step sets the state's `time_ms` and `head`, which the others read as `now` and
+//! as the entry's hash.
+
+mod effects;
+mod leases;
+mod requests;
+mod sessions;
+
+use crate::reasons::Outcome;
+use crate::record::{Actor, Entry, Op};
+use crate::state::{Stage, State};
+use crate::values::time::{SIGNATURE_LIFETIME, WEEK, after};
+use crate::values::{Hash, action};
+
+const ANSWERED_MAX: usize = 10_000;
+
+pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
+    let now = entry.time_ms;
+    state.next_seq = entry.seq.saturating_add(1);
+    state.head = Hash(hash.to_owned());
+    state.time_ms = now;
+
+    state.nonces.extend(entry.human.as_ref().map(|human| (human.time_ms, human.nonce.clone())));
+    state.answered.extend(entry.request.clone());
+    if state.answered.len() > ANSWERED_MAX {
+        state.answered.pop_front();
+    }
+
+    if let Some(session) = entry.actor.session()
+        && action::is_rated(entry.op.name())
+        && !entry.decision.has("rate_limited")
+    {
+        sessions::count_request(state, session);
+    }
+
+    if let Op::DaemonResume { stopped_ms } = entry.op.fields
+        && entry.decision.outcome == Outcome::Allow
+    {
+        leases::give_back_lost_time(state, stopped_ms);
+    }
+    state.leases.retain(|_, lease| now < lease.until_ms);
+    state.interests.retain(|interest| interest.is_live(now));
+
+    match entry.decision.outcome {
+        Outcome::Allow => allow(state, entry),
+        Outcome::Escalate => escalate(state, entry),
+        Outcome::Deny => deny(state, entry),
+    }
+    leases::update_line(state);
+
+    state.nonces.retain(|(time_ms, _)| now < after(*time_ms, SIGNATURE_LIFETIME));
+    state.reverts.retain(|(time_ms, _)| now < after(*time_ms, WEEK));
+    sessions::forget_old(state);
+}
+
+fn allow(state: &mut State, entry: &Entry) {
+    match &entry.op.fields {
+        Op::ChangePropose(_) | Op::ImportExternal { .. } => {
+            requests::wait(state, entry, Stage::Queued);
+        }
+        Op::RefUnmediated { .. } => state.frozen |= entry.decision.has("frozen"),
+        Op::Approve { request, .. } => {
+            requests::add_approver(state, *request, &entry.actor);
+            if entry.decision.has("released") {
+                requests::release(state, *request);
+            }
+        }
+        op => effects::take_effect(state, entry.seq, &entry.actor, op),
+    }
+    if let Some(session) = entry.actor.session() {
+        leases::renew(state, session);
+    }
+}
+
+fn escalate(state: &mut State, entry: &Entry) {
+    match &entry.op.fields {
+        Op::Approve { request, .. } => {
+            requests::add_approver(state, *request, &entry.actor);
+            requests::wait_again(state, *request, &entry.decision);
+        }
+        Op::ChangeIntegrate { changes, .. } => {
+            for item in changes {
+                requests::wait_again(state, item.change, &entry.decision);
+            }
+        }
+        Op::ChangePark { change } => {
+            requests::wait_again(state, *change, &entry.decision);
+            if let Some(parked) = state.requests.get_mut(change) {
+                parked.approvers.clear();
+            }
+        }
+        _ => requests::wait(state, entry, Stage::Pending),
+    }
+}
+
+fn deny(state: &mut State, entry: &Entry) {
+    match (&entry.op.fields, &entry.actor) {
+        (Op::Approve { request, .. }, _) if entry.decision.has("recheck_failed") => {
+            state.requests.remove(request);
+        }
+        (Op::ChangeIntegrate { changes, .. }, Actor::Daemon) if !state.frozen => {
+            state.requests.retain(|seq, request| {
+                request.stage != Stage::Queued || changes.iter().all(|item| item.change != *seq)
+            });
+        }
+        _ => {}
+    }
+}

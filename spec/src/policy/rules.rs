@@ -1,0 +1,126 @@
+//! `policy.cedar`, and one evaluation of it.
+
+use std::collections::BTreeMap;
+
+use cedar_policy::{
+    Authorizer, Effect, Entities, EntityId, EntityUid, Policy, PolicySet, Request,
+    RestrictedExpression,
+};
+
+use crate::reasons::Findings;
+use crate::record::Actor;
+use crate::values::{action, is_line};
+
+const DEPTH_MAX: usize = 256;
+
+/// Cedar fails a rule when the stack runs low, so an answer must not depend on the caller's. Pages
+/// that are never touched cost nothing.
+const STACK_BYTES: usize = 512 << 20;
+
+/// The keys and values of a Cedar context.
+pub type Context = Vec<(&'static str, RestrictedExpression)>;
+
+/// The rules by their ids.
+#[derive(Default)]
+pub struct Rules(BTreeMap<String, Rule>);
+
+struct Rule {
+    /// Cedar does not name the `permit`s that match beside a `forbid`, so each rule is asked alone.
+    alone: PolicySet,
+    kind: Kind,
+}
+
+enum Kind {
+    Permit,
+    Forbid,
+    Escalate { approvals: u64 },
+}
+
+impl Rules {
+    pub fn parse(text: &str) -> Option<Self> {
+        stacker::grow(STACK_BYTES, || {
+            let set = PolicySet::from_str_with_depth_limit(text, DEPTH_MAX).ok()?;
+            if set.templates().next().is_some() {
+                return None;
+            }
+            let mut rules = BTreeMap::new();
+            for rule in set.policies() {
+                // Cedar's own id is `policyN`.
+                let id = rule.annotation("id").unwrap_or(rule.id().as_ref());
+                if id.is_empty() || !is_line(id) || rules.contains_key(id) {
+                    return None;
+                }
+                rules.insert(id.to_owned(), Rule::new(rule)?);
+            }
+            Some(Self(rules))
+        })
+    }
+
+    /// Adds what the rules find for one action of `actor`.
+    pub fn evaluate(&self, actor: &Actor, action: &str, context: Context, found: &mut Findings) {
+        let mut is_permitted = false;
+        stacker::grow(STACK_BYTES, || {
+            let Some(request) = request(actor, action, context) else { return };
+            for (id, rule) in &self.0 {
+                let response =
+                    Authorizer::new().is_authorized(&request, &rule.alone, &Entities::empty());
+                if response.diagnostics().errors().next().is_some() {
+                    found.deny(format!("policy_error:{id}"));
+                } else if response.diagnostics().reason().next().is_some() {
+                    match rule.kind {
+                        Kind::Permit => is_permitted = true,
+                        Kind::Forbid => found.deny(format!("policy:{id}")),
+                        Kind::Escalate { approvals } => {
+                            found.escalate(format!("policy:{id}"), approvals);
+                        }
+                    }
+                }
+            }
+        });
+        found.deny_if(!is_permitted, format!("policy_default_deny:{action}"));
+    }
+}
+
+impl Rule {
+    fn new(rule: &Policy) -> Option<Self> {
+        let is_known = |(key, _)| matches!(key, "id" | "escalate" | "approvals");
+        if !rule.annotations().all(is_known) || !rule.entity_literals().iter().all(can_match) {
+            return None;
+        }
+        let approvals = rule.annotation("approvals").map(str::as_bytes);
+        let kind = match (rule.effect(), rule.annotation("escalate"), approvals) {
+            (Effect::Permit, None, None) => Kind::Permit,
+            (Effect::Forbid, None, None) => Kind::Forbid,
+            (Effect::Forbid, Some(_), None) => Kind::Escalate { approvals: 1 },
+            (Effect::Forbid, Some(_), Some(&[digit @ b'1'..=b'9'])) => {
+                Kind::Escalate { approvals: u64::from(digit - b'0') }
+            }
+            _ => return None,
+        };
+        Some(Self { alone: PolicySet::from_policies([rule.clone()]).ok()?, kind })
+    }
+}
+
+fn can_match(literal: &EntityUid) -> bool {
+    match literal.type_name().to_string().as_str() {
+        "Lonca::Human" | "Lonca::Agent" | "Lonca::Repo" => true,
+        "Lonca::Action" => action::is_evaluated(literal.id().unescaped()),
+        _ => false,
+    }
+}
+
+fn request(actor: &Actor, action: &str, context: Context) -> Option<Request> {
+    let principal = match actor {
+        Actor::Human { name } => entity("Lonca::Human", name)?,
+        Actor::Agent { name, .. } => entity("Lonca::Agent", name)?,
+        Actor::Daemon => return None,
+    };
+    let pairs = context.into_iter().map(|(key, value)| (key.to_owned(), value));
+    let context = cedar_policy::Context::from_pairs(pairs).ok()?;
+    let (action, resource) = (entity("Lonca::Action", action)?, entity("Lonca::Repo", "repo")?);
+    Request::new(principal, action, resource, context, None).ok()
+}
+
+fn entity(type_name: &str, id: &str) -> Option<EntityUid> {
+    Some(EntityUid::from_type_name_and_id(type_name.parse().ok()?, EntityId::new(id)))
+}

@@ -1,0 +1,167 @@
+//! `lonca.toml`.
+
+use std::ops::RangeInclusive;
+
+use toml::{Table, Value};
+
+use crate::values::time::{MINUTE, SECOND};
+use crate::values::{Globs, is_line, is_name};
+
+const CRITICAL_BY_DEFAULT: [&str; 17] = [
+    "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
+    "**/.cargo/**",
+    "**/{package.json,.npmrc,.yarnrc.yml,pnpm-workspace.yaml}",
+    "**/{setup.py,setup.cfg,pyproject.toml,requirements*.txt}",
+    "**/{go.mod,Gemfile,Rakefile,composer.json,Package.swift}",
+    "**/{pom.xml,gradlew,*.gradle,*.gradle.kts,*.csproj}",
+    "**/{Makefile,GNUmakefile,CMakeLists.txt,justfile,Justfile,Dockerfile}",
+    "{.github,.circleci,.ci,.buildkite,.husky,.githooks}/**",
+    "{.gitlab-ci.yml,.travis.yml,Jenkinsfile,azure-pipelines.yml}",
+    "**/{.pre-commit-config.yaml,.gitmodules,.gitattributes,.envrc}",
+    "**/{*.lock,*.lockb,package-lock.json,pnpm-lock.yaml,go.sum,Package.resolved}",
+    "**/{conftest.py,pytest.ini,tox.ini,noxfile.py,nextest.toml}",
+    "**/{jest,vitest,vite,playwright,cypress}.config.*",
+    "**/{.mocharc.*,.rspec,phpunit.xml,phpunit.xml.dist}",
+    "**/{AGENTS.md,AGENTS.override.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md}",
+    "**/{.claude,.codex,.gemini,.cursor,.agents,.vscode}/**",
+    "**/{.mcp.json,.cursorrules,.windsurfrules}",
+];
+
+const SECTIONS: &str = "
+    sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
+
+/// The settings that a rule reads.
+pub struct Settings {
+    pub session_ttl_ms_max: u64,
+    pub lease_ttl_ms_max: u64,
+    pub pin_ms: u64,
+    pub contended_ms_max: u64,
+    pub reservation_ms: u64,
+    pub escalates_unobserved: bool,
+    pub escalates_tainted: bool,
+    pub escalates_weakened_tests: bool,
+    pub critical: Globs,
+    pub change_approvals: u64,
+    pub policy_approvals: u64,
+    pub caps_to_enrolled_humans: bool,
+    pub requires_presence: bool,
+    pub freezes_on_unmediated: bool,
+    pub revert_window_ms: u64,
+    /// Each check with its command, in the order in which they run.
+    pub checks: [(&'static str, String); 3],
+    pub requires_sandbox: bool,
+}
+
+impl Settings {
+    pub fn parse(text: &str) -> Option<Self> {
+        let file: Table = text.parse().ok()?;
+        file.iter().all(|(name, keys)| is_section(name, keys)).then(|| Self::read(&file))
+    }
+
+    /// Reads a file whose every value has the right type.
+    fn read(file: &Table) -> Self {
+        let get = |section: &str, key: &str| file.get(section)?.get(key);
+        let number = |section, key, default| {
+            get(section, key).and_then(Value::as_integer).map_or(default, i64::unsigned_abs)
+        };
+        let flag =
+            |section, key, default| get(section, key).and_then(Value::as_bool).unwrap_or(default);
+        let text = |section, key| get(section, key).and_then(Value::as_str).unwrap_or_default();
+        let critical = match get("paths", "critical") {
+            Some(given) => globs(given),
+            None => Globs::try_from(CRITICAL_BY_DEFAULT.map(String::from).to_vec()).ok(),
+        };
+        Self {
+            session_ttl_ms_max: number("sessions", "ttl_minutes_max", 10080) * MINUTE,
+            lease_ttl_ms_max: number("leases", "ttl_minutes_max", 1440) * MINUTE,
+            pin_ms: number("leases", "pin_minutes", 60) * MINUTE,
+            contended_ms_max: number("leases", "contended_minutes_max", 30) * MINUTE,
+            reservation_ms: number("leases", "reservation_seconds", 30).max(1) * SECOND,
+            escalates_unobserved: flag("escalate", "unobserved_sessions", true),
+            escalates_tainted: flag("escalate", "tainted_sessions", true),
+            escalates_weakened_tests: flag("escalate", "weakened_tests", true),
+            critical: critical.unwrap_or_default(),
+            change_approvals: number("approvals", "changes", 1),
+            policy_approvals: number("approvals", "policy_updates", 1),
+            caps_to_enrolled_humans: flag("approvals", "cap_to_enrolled_humans", true),
+            requires_presence: flag("approvals", "require_presence", false),
+            freezes_on_unmediated: text("integrity", "on_unmediated") == "freeze",
+            revert_window_ms: number("reverts", "window_minutes", 60) * MINUTE,
+            checks: ["prepare", "build", "test"]
+                .map(|check| (check, text("verification", check).to_owned())),
+            requires_sandbox: flag("verification", "require_sandbox", false),
+        }
+    }
+
+    /// The most approvals that can be asked for when this many humans are enrolled.
+    pub fn cap(&self, humans: usize) -> u64 {
+        if self.caps_to_enrolled_humans { humans.max(1) as u64 } else { u64::MAX }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::read(&Table::new())
+    }
+}
+
+fn is_section(name: &str, keys: &Value) -> bool {
+    SECTIONS.split_whitespace().any(|section| section == name)
+        && keys
+            .as_table()
+            .is_some_and(|keys| keys.iter().all(|(key, value)| is_setting(name, key, value)))
+}
+
+fn is_setting(section: &str, key: &str, value: &Value) -> bool {
+    match (section, key) {
+        ("sessions" | "leases", "ttl_minutes_max")
+        | ("leases", "pin_minutes" | "contended_minutes_max" | "reservation_seconds")
+        | ("reverts", "window_minutes") => is_integer_in(value, 0..=u32::MAX.into()),
+        ("approvals", "changes" | "policy_updates") => is_integer_in(value, 1..=9),
+        ("verification", "timeout_seconds") => is_integer_in(value, 1..=u32::MAX.into()),
+        ("verification", "retries") => is_integer_in(value, 0..=255),
+        ("escalate", "unobserved_sessions" | "tainted_sessions" | "weakened_tests")
+        | ("approvals", "cap_to_enrolled_humans" | "require_presence")
+        | ("verification", "require_sandbox") => value.is_bool(),
+        ("verification", "prepare" | "build" | "test") | ("workspace", "setup") => value.is_str(),
+        ("integrity", "on_unmediated") => matches!(value.as_str(), Some("restore" | "freeze")),
+        ("sandbox", "other_hosts") => matches!(value.as_str(), Some("deny" | "taint")),
+        ("paths", "critical")
+        | ("verification", "caches")
+        | ("taint", "paths")
+        | ("workspace", "copy" | "seed") => globs(value).is_some(),
+        ("verification", "prepare_hosts") | ("sandbox", "hosts") => {
+            strings(value, is_host).is_some()
+        }
+        ("sandbox", "read_only" | "env") | ("taint", "trusted") => {
+            strings(value, is_line).is_some()
+        }
+        ("sandbox", "services") => value.as_table().is_some_and(|services| {
+            services.iter().all(|(name, port)| is_name(name) && is_integer_in(port, 1..=65535))
+        }),
+        _ => false,
+    }
+}
+
+fn is_integer_in(value: &Value, range: RangeInclusive<i64>) -> bool {
+    value.as_integer().is_some_and(|integer| range.contains(&integer))
+}
+
+fn strings(value: &Value, is_valid: fn(&str) -> bool) -> Option<Vec<String>> {
+    let valid = |item: &Value| item.as_str().filter(|text| is_valid(text)).map(String::from);
+    value.as_array()?.iter().map(valid).collect()
+}
+
+fn globs(value: &Value) -> Option<Globs> {
+    Globs::try_from(strings(value, is_line)?).ok()
+}
+
+fn is_host(host: &str) -> bool {
+    let host = host.strip_prefix("*.").unwrap_or(host);
+    let (labels, port) = host.split_once(':').unwrap_or((host, "0"));
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.chars().all(|each| each.is_ascii_alphanumeric() || "_-".contains(each))
+    };
+    labels.split('.').all(is_label) && port.parse::<u16>().is_ok()
+}

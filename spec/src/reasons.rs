@@ -1,0 +1,114 @@
+//! Decisions, and "The order of reasons". A reason is its spelling.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Deserialize;
+
+const LISTED_PER_CODE_MAX: usize = 20;
+
+pub const CREDENTIAL_FAILURES: [&str; 5] =
+    ["unknown_human", "bad_signature", "signature_expired", "signature_reused", "unknown_session"];
+
+const CODES_IN_ORDER: &str = "
+    unknown_human bad_signature signature_expired signature_reused unknown_session
+    presence_required unknown_op wrong_actor frozen session_revoked session_ended session_expired
+    op_not_granted rate_limited
+
+    recheck_failed already_initialized session_exists no_such_session not_yours cap_wider
+    too_many_sessions empty ttl_out_of_range unknown_base claim_mismatch forbidden_path
+    case_collision scope_path scope_symbol too_large lease_missing lease_held lease_reserved
+    not_asked not_held conflict_markers not_waiting wrong_entry already_approved trunk_moved
+    not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
+    sandbox_required trunk_not_red policy_invalid policy_stale policy_lockout human_exists
+    key_in_use no_such_human last_human same_key not_frozen not_redactable still_waiting on_trunk
+
+    tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
+    test_skipped parked quorum
+
+    policy policy_default_deny policy_error
+";
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Allow,
+    Escalate,
+    Deny,
+}
+
+#[derive(PartialEq, Deserialize)]
+pub struct Decision {
+    pub outcome: Outcome,
+    pub reasons: Vec<String>,
+}
+
+impl Decision {
+    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { outcome, reasons: vec![reason.into()] }
+    }
+
+    pub fn has(&self, reason: &str) -> bool {
+        self.reasons.iter().any(|listed| listed == reason)
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = match self.outcome {
+            Outcome::Allow => "allow",
+            Outcome::Escalate => "escalate",
+            Outcome::Deny => "deny",
+        };
+        // Quoted, since a recorded reason can hold anything.
+        write!(formatter, "{outcome} {:?}", self.reasons)
+    }
+}
+
+/// What steps 2 and 3 collect.
+#[derive(Default)]
+pub struct Findings {
+    pub denials: BTreeSet<String>,
+    pub escalations: BTreeSet<String>,
+    /// The most approvals that an escalation asks for.
+    pub approvals: u64,
+}
+
+impl Findings {
+    pub fn deny(&mut self, reason: impl Into<String>) {
+        self.denials.insert(reason.into());
+    }
+
+    pub fn deny_if(&mut self, condition: bool, reason: impl Into<String>) {
+        if condition {
+            self.deny(reason);
+        }
+    }
+
+    pub fn escalate(&mut self, reason: impl Into<String>, approvals: u64) {
+        self.escalations.insert(reason.into());
+        self.approvals = self.approvals.max(approvals);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.denials.is_empty() && self.escalations.is_empty()
+    }
+}
+
+/// Puts reasons in order, and cuts each code's short.
+pub fn list(reasons: &BTreeSet<String>) -> Vec<String> {
+    let mut listed = Vec::new();
+    for code in CODES_IN_ORDER.split_whitespace() {
+        let of_code = reasons.iter().filter(|reason| reason.split(':').next() == Some(code));
+        listed.extend(of_code.take(LISTED_PER_CODE_MAX).cloned());
+    }
+    if listed.len() < reasons.len() {
+        listed.push(format!("omitted={}", reasons.len() - listed.len()));
+    }
+    listed
+}
+
+/// The number of approvals that a list of reasons asks for.
+pub fn asks_for(reasons: &[String]) -> u64 {
+    reasons.last().and_then(|last| last.strip_prefix("approvals=")?.parse().ok()).unwrap_or(0)
+}

@@ -1,0 +1,117 @@
+//! "Facts", which are taken as recorded.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use crate::values::{Path, Symbol};
+
+#[derive(Clone, Deserialize)]
+#[serde(tag = "of", rename_all = "lowercase")]
+pub enum Facts {
+    Proposal(Box<ProposalFacts>),
+    Integration { merges: Vec<Merge> },
+    Trunk { tree: String },
+    Redaction { target: Target },
+}
+
+impl Facts {
+    pub fn of_proposal(&self) -> Option<&ProposalFacts> {
+        match self {
+            Self::Proposal(facts) => Some(facts),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub struct ProposalFacts {
+    pub base_on_trunk: bool,
+    pub delta: Delta,
+    pub brings_commits: bool,
+    pub undoes: Vec<u64>,
+    pub affected: Vec<Symbol>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(tag = "result", rename_all = "lowercase")]
+pub enum Merge {
+    Clean { change: u64, tree: String, commit: String, delta: Box<Delta>, follows_rename: bool },
+    Conflict { change: u64, symbols: Vec<Symbol> },
+}
+
+/// What a `redact` names.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    Landed,
+    Proposal,
+    Outputs,
+    Nothing,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Delta {
+    pub files: BTreeSet<(Path, FileChange)>,
+    lines_added: u64,
+    lines_removed: u64,
+    pub edits: Vec<Symbol>,
+    pub adds: Vec<Symbol>,
+    pub deletes: Vec<Symbol>,
+    pub signature_changes: Vec<Symbol>,
+    pub tests_deleted: Vec<Symbol>,
+    pub tests_skipped: Vec<Symbol>,
+    pub conflict_markers: Vec<Path>,
+    pub case_collisions: Vec<Path>,
+}
+
+impl Delta {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, _)| path)
+    }
+
+    pub fn lines(&self) -> u64 {
+        self.lines_added.saturating_add(self.lines_removed)
+    }
+
+    /// Each symbol of `edits`, `adds` and `deletes`.
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.edits.iter().chain(&self.adds).chain(&self.deletes)
+    }
+
+    pub fn footprint(&self) -> Vec<&Symbol> {
+        let is_covered =
+            |symbol| self.symbols().any(|other| other.covers(symbol) && other != symbol);
+        self.symbols().filter(|symbol| !symbol.is_imports() && !is_covered(symbol)).collect()
+    }
+
+    /// Whether this merge does only what `proposed` was judged for.
+    pub fn is_within(&self, proposed: &Self) -> bool {
+        let all_alike = |merged: &[Symbol], judged: &[Symbol]| {
+            merged.iter().all(|symbol| judged.iter().any(|other| symbol.is_alike(other)))
+        };
+        self.case_collisions.is_empty()
+            && self.files.is_subset(&proposed.files)
+            && self.symbols().all(|symbol| proposed.symbols().any(|other| symbol.is_alike(other)))
+            && all_alike(&self.tests_deleted, &proposed.tests_deleted)
+            && all_alike(&self.tests_skipped, &proposed.tests_skipped)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileChange {
+    Add,
+    Modify,
+    Delete,
+}
+
+impl FileChange {
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::Add => "file.add",
+            Self::Modify => "file.modify",
+            Self::Delete => "file.delete",
+        }
+    }
+}

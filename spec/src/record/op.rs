@@ -1,0 +1,204 @@
+//! "Operations", with the fields that a rule reads.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::HumanKey;
+use crate::values::{Globs, Hash, Path, Symbol};
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Operation {
+    /// A human signs all of it, also the fields that no rule reads.
+    pub whole: Value,
+    pub fields: Op,
+}
+
+impl Operation {
+    /// The operation's name, which is its action.
+    pub fn name(&self) -> &str {
+        self.whole.get("op").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn proposal(&self) -> Option<&Proposal> {
+        match &self.fields {
+            Op::ChangePropose(proposal) | Op::ImportExternal { proposal } => Some(proposal),
+            _ => None,
+        }
+    }
+}
+
+impl TryFrom<Value> for Operation {
+    type Error = serde_json::Error;
+
+    fn try_from(whole: Value) -> Result<Self, Self::Error> {
+        Ok(Self { fields: Op::deserialize(&whole)?, whole })
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(tag = "op")]
+pub enum Op {
+    #[serde(rename = "repo.init")]
+    RepoInit { trunk: String, daemon_key: String, human_key: HumanKey, files: Files },
+    #[serde(rename = "session.start")]
+    SessionStart(Grant),
+    #[serde(rename = "cap.attenuate")]
+    CapAttenuate(Grant),
+    #[serde(rename = "cap.revoke")]
+    CapRevoke { session: String },
+    #[serde(rename = "session.observe")]
+    SessionObserve { session: String, seen: Vec<Path>, unseen: Vec<Path> },
+    #[serde(rename = "session.isolate")]
+    SessionIsolate { session: String },
+    #[serde(rename = "session.taint")]
+    SessionTaint { session: String },
+    #[serde(rename = "session.end")]
+    SessionEnd { session: String },
+    #[serde(rename = "lease.acquire")]
+    LeaseAcquire(LeaseRequest),
+    #[serde(rename = "lease.interest")]
+    LeaseInterest(LeaseRequest),
+    #[serde(rename = "lease.renew")]
+    LeaseRenew,
+    #[serde(rename = "negotiate")]
+    Negotiate(Negotiation),
+    #[serde(rename = "daemon.resume")]
+    DaemonResume { stopped_ms: u64 },
+    #[serde(rename = "lease.release")]
+    LeaseRelease { symbols: Vec<Symbol> },
+    #[serde(rename = "change.propose")]
+    ChangePropose(Proposal),
+    #[serde(rename = "import.external")]
+    ImportExternal { proposal: Proposal },
+    #[serde(rename = "bridge.push")]
+    BridgePush,
+    #[serde(rename = "change.withdraw")]
+    ChangeWithdraw { change: u64 },
+    #[serde(rename = "change.integrate")]
+    ChangeIntegrate { parent: String, changes: Vec<Landing> },
+    #[serde(rename = "change.hold")]
+    ChangeHold { change: u64 },
+    #[serde(rename = "change.park")]
+    ChangePark { change: u64 },
+    #[serde(rename = "approve")]
+    Approve { request: u64, entry: Hash },
+    #[serde(rename = "reject")]
+    Reject { request: u64, entry: Hash },
+    #[serde(rename = "policy.update")]
+    PolicyUpdate { files: Files, replaces: u64, force: bool },
+    #[serde(rename = "human.enroll")]
+    HumanEnroll { name: String, key: HumanKey },
+    #[serde(rename = "human.rotate")]
+    HumanRotate { key: HumanKey },
+    #[serde(rename = "human.recovery_key")]
+    HumanRecoveryKey { key: HumanKey },
+    #[serde(rename = "human.recover")]
+    HumanRecover { key: HumanKey },
+    #[serde(rename = "human.revoke")]
+    HumanRevoke { name: String },
+    #[serde(rename = "daemon.rotate")]
+    DaemonRotate { key: String },
+    #[serde(rename = "daemon.recover")]
+    DaemonRecover { key: String },
+    #[serde(rename = "freeze")]
+    Freeze,
+    #[serde(rename = "unfreeze")]
+    Unfreeze,
+    #[serde(rename = "ref.unmediated")]
+    RefUnmediated { name: String },
+    #[serde(rename = "redact")]
+    Redact { entry: u64 },
+    #[serde(rename = "unknown")]
+    Unknown { name: String },
+}
+
+/// The texts of `lonca.toml` and `policy.cedar`.
+#[derive(Clone, Deserialize)]
+pub struct Files {
+    pub config: String,
+    pub policy: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Grant {
+    pub session: String,
+    pub agent: String,
+    pub task: Option<String>,
+    pub limits: Limits,
+    pub ttl_ms: u64,
+    pub harness: Option<String>,
+    pub harness_sandbox: bool,
+    pub resumes: Option<String>,
+}
+
+/// `None` is no limit.
+#[derive(Clone, Deserialize)]
+pub struct Limits {
+    pub paths: Option<Globs>,
+    pub symbols: Option<Vec<Symbol>>,
+    pub ops: Option<BTreeSet<String>>,
+    pub files: Option<u64>,
+    pub lines: Option<u64>,
+    pub rate: Option<u64>,
+    pub hold: bool,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct LeaseRequest {
+    pub items: Vec<Item>,
+    pub intent: String,
+    pub ttl_ms: u64,
+    #[serde(default)]
+    pub until_landed: bool,
+}
+
+impl LeaseRequest {
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.items.iter().map(|item| &item.symbol)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Item {
+    pub symbol: Symbol,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Negotiation {
+    pub step: Step,
+    pub symbols: Vec<Symbol>,
+    pub to: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Ask,
+    Give,
+    Decline,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Proposal {
+    pub claim: Claim,
+    pub intent: String,
+    pub commit: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Claim {
+    pub edits: Vec<Symbol>,
+    pub adds: Vec<Symbol>,
+    pub deletes: Vec<Symbol>,
+}
+
+/// An item of a `change.integrate`.
+#[derive(Clone, Deserialize)]
+pub struct Landing {
+    pub change: u64,
+    pub commit: Option<String>,
+}

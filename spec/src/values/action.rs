@@ -1,0 +1,53 @@
+//! What the format says of each action. An action is its name.
+
+const FILE_ACTIONS: &str = "file.add file.modify file.delete";
+const OF_HUMANS: &str = "
+    repo.init session.start session.isolate import.external bridge.push approve reject
+    policy.update human.enroll human.rotate human.recovery_key human.recover human.revoke
+    daemon.rotate daemon.recover freeze unfreeze redact";
+const OF_AGENTS: &str = "cap.attenuate lease.acquire lease.interest lease.renew negotiate";
+const OF_HUMANS_AND_AGENTS: &str =
+    "cap.revoke session.end lease.release change.propose change.withdraw";
+const OF_THE_DAEMON: &str = "
+    session.observe session.taint daemon.resume change.integrate change.hold change.park
+    ref.unmediated";
+
+const STOPPED_BY_FREEZE: &str = "
+    session.start session.isolate cap.attenuate lease.acquire lease.interest negotiate
+    change.propose change.integrate change.hold change.park import.external bridge.push";
+const UNRATED: &str = "lease.renew lease.release change.withdraw cap.revoke session.end";
+const GOVERNED_BY_QUORUM: &str = "policy.update human.enroll human.revoke daemon.recover";
+
+pub fn is_for_humans(action: &str) -> bool {
+    is_among(action, OF_HUMANS) || is_among(action, OF_HUMANS_AND_AGENTS)
+}
+
+pub fn is_for_agents(action: &str) -> bool {
+    is_among(action, OF_AGENTS) || is_among(action, OF_HUMANS_AND_AGENTS)
+}
+
+pub fn is_for_the_daemon(action: &str) -> bool {
+    is_among(action, OF_THE_DAEMON)
+}
+
+/// Whether Cedar is ever asked about the action, and so whether a rule may name it.
+pub fn is_evaluated(action: &str) -> bool {
+    action != "repo.init"
+        && (is_among(action, FILE_ACTIONS) || is_for_humans(action) || is_for_agents(action))
+}
+
+pub fn is_stopped_by_freeze(action: &str) -> bool {
+    is_among(action, STOPPED_BY_FREEZE)
+}
+
+pub fn is_rated(action: &str) -> bool {
+    action != "unknown" && !is_among(action, UNRATED)
+}
+
+pub fn has_quorum(action: &str) -> bool {
+    is_among(action, GOVERNED_BY_QUORUM)
+}
+
+fn is_among(action: &str, actions: &str) -> bool {
+    actions.split_whitespace().any(|listed| listed == action)
+}

@@ -1,0 +1,65 @@
+//! Glob lists.
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::Deserialize;
+
+use super::Path;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Globs {
+    written: Vec<String>,
+    with_case: GlobSet,
+    without_case: GlobSet,
+}
+
+impl Globs {
+    pub fn contains(&self, path: &Path) -> bool {
+        self.with_case.is_match(path.plain())
+    }
+
+    pub fn guards(&self, path: &Path) -> bool {
+        let plain = path.plain();
+        self.without_case.is_match(&plain) || self.without_case.is_match(format!("{plain}/\0"))
+    }
+
+    /// Whether a child session with these paths stays within a parent with those.
+    pub fn is_within(&self, parent: &Self) -> bool {
+        self.written.iter().all(|glob| {
+            parent.written.contains(glob)
+                || patterns(glob).iter().any(|pattern| parent.with_case.is_match(pattern))
+        })
+    }
+}
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = globset::Error;
+
+    fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
+        let with_case = compile(&written, false)?;
+        let without_case = compile(&written, true)?;
+        Ok(Self { written, with_case, without_case })
+    }
+}
+
+fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, globset::Error> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in globs.iter().flat_map(|glob| patterns(glob)) {
+        let mut glob = GlobBuilder::new(&pattern);
+        glob.literal_separator(true).backslash_escape(true).case_insensitive(ignores_case);
+        set.add(glob.build()?);
+    }
+    set.build()
+}
+
+fn patterns(glob: &str) -> Vec<String> {
+    let glob = glob.trim_start_matches("./").trim_start_matches('/');
+    let folder = glob.trim_end_matches('/');
+    if matches!(folder, "" | ".") {
+        vec!["**".to_owned()]
+    } else if glob.ends_with('/') || !glob.contains(['*', '?', '[', '{']) {
+        vec![folder.to_owned(), format!("{folder}/**")]
+    } else {
+        vec![glob.to_owned()]
+    }
+}
