@@ -31,6 +31,7 @@ impl HumanKey {
             (key, algorithm) => key.algorithm() == algorithm,
         };
         algorithm_fits
+            && signature.reserved().is_empty()
             && PublicKey::from(self.0.clone()).verify(NAMESPACE, message, signature).is_ok()
             && self.check_ed25519_strictly(message, signature).is_some()
     }

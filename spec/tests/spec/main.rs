@@ -139,7 +139,8 @@ fn settings_of_the_wrong_shape_do_not_parse() {
     assert!(parses("\u{feff}[sandbox]\r\nhosts = ['*.example.org:443']", OPEN_POLICY));
     for config in [
         "[unknown]",
-        "leases = 5",
+        "leases = []",
+        "integrity.on_unmediated = { freeze = {} }",
         "leases.unknown = 5",
         "approvals.changes = 10",
         "paths.critical = ['{']",
