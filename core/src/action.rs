@@ -96,6 +96,8 @@ pub enum Action {
     DaemonRecover,
     #[strum(serialize = "daemon.resume")]
     DaemonResume,
+    #[strum(serialize = "ref.unmediated")]
+    RefUnmediated,
 }
 
 impl Action {
@@ -109,6 +111,7 @@ impl Action {
                 | Self::SessionObserve
                 | Self::SessionTaint
                 | Self::DaemonResume
+                | Self::RefUnmediated
         )
     }
 

@@ -1,6 +1,6 @@
 //! What makes a record the next one of a log, whatever it decided.
 
-use crate::{Hash, Millis, Op, Outcome, Record, Seq, State, Token};
+use crate::{DaemonKey, Hash, Millis, Op, Outcome, Record, Seq, State, Token};
 
 /// Why a record cannot come next.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +37,17 @@ pub enum ChainError {
 }
 
 impl State {
+    /// The new key that may sign a human's `op`, since `op` is part of replacing a lost one.
+    pub fn candidate_key(&self, op: &Op) -> Option<DaemonKey> {
+        let op = match op {
+            Op::Approve { request, .. } | Op::Reject { request, .. } => {
+                &self.requests.get(request)?.op
+            }
+            op => op,
+        };
+        if let Op::DaemonRecover { key } = op { Some(*key) } else { None }
+    }
+
     /// Checks that `record` may be the next one. It does not decide the entry again.
     pub fn check_next(&self, record: &Record) -> Result<(), ChainError> {
         let entry = record.entry();
@@ -59,7 +70,8 @@ impl State {
             }
             _ => return Err(ChainError::NoGenesis),
         };
-        if !record.is_signed_by(key) {
+        let candidate = self.candidate_key(&entry.op).filter(|_| entry.actor.human().is_some());
+        if !record.is_signed_by(key) && candidate.is_none_or(|key| !record.is_signed_by(&key)) {
             return Err(ChainError::BadSignature);
         }
         if let Some(id) = &entry.request

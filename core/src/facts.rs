@@ -24,6 +24,13 @@ pub enum Facts {
         /// Trunk's tree.
         tree: ObjectId,
     },
+    /// Those of a `redact`.
+    Redaction {
+        /// The version of the code that computed them.
+        engine: u32,
+        /// What the entry that it names is.
+        target: Redactable,
+    },
 }
 
 impl Facts {
@@ -32,7 +39,7 @@ impl Facts {
         match self {
             Self::Proposal(facts) => facts.engine,
             Self::Integration(facts) => facts.engine,
-            Self::Trunk { engine, .. } => *engine,
+            Self::Trunk { engine, .. } | Self::Redaction { engine, .. } => *engine,
         }
     }
 
@@ -53,6 +60,20 @@ impl Facts {
     }
 }
 
+/// What an entry has that could be removed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Redactable {
+    /// Nothing, or there is no such entry.
+    Nothing,
+    /// It is a proposal that has not landed.
+    Proposal,
+    /// It is a proposal that has landed.
+    Landed,
+    /// It has the outputs of checks.
+    Outputs,
+}
+
 /// What a proposal really does.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 pub struct ProposalFacts {
@@ -62,6 +83,8 @@ pub struct ProposalFacts {
     pub base_on_trunk: bool,
     /// From the base's tree to the proposed one.
     pub delta: Delta,
+    /// Whether it has a `commit` that the base's history lacks.
+    pub brings_commits: bool,
     /// The changes that landed lately, and that it takes back whole.
     pub undoes: BTreeSet<Seq>,
     /// Symbols that other sessions lease, and that use a name whose signature it changes or
@@ -127,6 +150,8 @@ pub struct Delta {
     pub tests_skipped: BTreeSet<SymbolId>,
     /// Files that gained conflict markers.
     pub conflict_markers: BTreeSet<RepoPath>,
+    /// New files whose path, or a new folder of it, differs from a neighbour only in case.
+    pub case_collisions: BTreeSet<RepoPath>,
 }
 
 impl Delta {

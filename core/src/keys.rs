@@ -6,7 +6,8 @@ use std::str::FromStr;
 use bincode::{Decode, Encode};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
-use ssh_key::{PublicKey, SshSig};
+use ssh_key::public::KeyData;
+use ssh_key::{Algorithm, EcdsaCurve, PublicKey, SshSig};
 
 use crate::record::canonical;
 use crate::{Hash, Invalid, Millis, Name, Op, Token};
@@ -63,12 +64,27 @@ impl FromStr for HumanKey {
         let first_word = text.split_whitespace().next().unwrap_or_default();
         PublicKey::from_openssh(text.trim())
             .ok()
-            .filter(|key| key.key_data().ed25519().is_some())
+            .filter(|key| is_supported(key.key_data()))
             .and_then(|key| PublicKey::from(key.key_data().clone()).to_openssh().ok())
             .map(Self)
             .ok_or_else(|| {
-                Invalid::new(first_word, "the start of a whole `ssh-ed25519` public key")
+                Invalid::new(first_word, "the start of a whole public key: Ed25519, ECDSA P-256, or RSA of 2048 bits or more")
             })
+    }
+}
+
+fn is_supported(key: &KeyData) -> bool {
+    match key.algorithm() {
+        Algorithm::Ed25519 | Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => true,
+        Algorithm::Ecdsa { curve } => curve == EcdsaCurve::NistP256,
+        _ => key.rsa().is_some_and(|key| key.key_size() >= 2048),
+    }
+}
+
+impl HumanKey {
+    /// Whether it is on a FIDO security key, which can say that somebody touched it.
+    pub fn is_on_security_key(&self) -> bool {
+        self.0.starts_with("sk-")
     }
 }
 
@@ -125,14 +141,39 @@ impl HumanSignature {
             let key = PublicKey::from_openssh(&key.0).ok()?;
             let sig = SshSig::from_pem(&self.sig).ok()?;
             let message = challenge.message(name, op);
-            let signed =
-                SshSig::signed_data(Self::NAMESPACE, sig.hash_alg(), message.as_bytes()).ok()?;
-            Some(
-                sig.namespace() == Self::NAMESPACE
-                    && sig.public_key() == key.key_data()
-                    && verifies(&key.key_data().ed25519()?.0, &signed, sig.signature_bytes()),
-            )
+            let (signed, bytes) = (
+                SshSig::signed_data(Self::NAMESPACE, sig.hash_alg(), message.as_bytes()).ok()?,
+                sig.signature_bytes(),
+            );
+            let is_valid = match key.key_data() {
+                KeyData::Ed25519(key) => verifies(&key.0, &signed, bytes),
+                KeyData::SkEd25519(key) => {
+                    let (signature, trailer) = bytes.split_last_chunk::<SECURITY_KEY_TRAILER>()?;
+                    let application = Hash::of(key.application().as_bytes());
+                    verifies(
+                        &key.public_key().0,
+                        &[&application.0[..], trailer, &Hash::of(&signed).0].concat(),
+                        signature,
+                    )
+                }
+                _ => key.verify(Self::NAMESPACE, message.as_bytes(), &sig).is_ok(),
+            };
+            let is_keys_own = sig.public_key() == key.key_data()
+                && (key.key_data().is_rsa() || sig.algorithm() == key.algorithm());
+            Some(is_valid && is_keys_own && sig.namespace() == Self::NAMESPACE)
         };
         check().unwrap_or(false)
     }
+
+    /// Whether a security key says that somebody touched it. Only a valid signature vouches for that.
+    pub(crate) fn shows_presence(&self) -> bool {
+        SshSig::from_pem(&self.sig).is_ok_and(|sig| {
+            let trailer = sig.signature_bytes().last_chunk::<SECURITY_KEY_TRAILER>();
+            matches!(sig.algorithm(), Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)
+                && trailer.is_some_and(|[flags, ..]| flags & 1 == 1)
+        })
+    }
 }
+
+/// A byte of flags and a counter, which follow a security key's signature.
+const SECURITY_KEY_TRAILER: usize = 5;

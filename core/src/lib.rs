@@ -9,6 +9,7 @@ mod ids;
 
 mod action;
 mod chain;
+mod change;
 mod decision;
 mod entry;
 mod facts;
@@ -27,16 +28,17 @@ mod v1;
 
 pub use action::Action;
 pub use chain::ChainError;
+pub use change::{Claim, Export, Integration, Landing, Proposal, Work};
 pub use decision::{ContextValue, Ctx, Decision, Evaluation, Explanation, Findings, Outcome};
 pub use entry::{Actor, Entry, Format};
 pub use facts::{
     Check, Delta, Evidence, Facts, FileChange, IntegrationFacts, Merge, Openings, ProposalFacts,
-    Sandbox,
+    Redactable, Sandbox,
 };
 pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
 pub use keys::{Challenge, DaemonKey, DaemonSigner, HumanKey, HumanSignature};
 pub use lease::{Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, Negotiation, Step};
-pub use op::{Claim, Genesis, Integration, Landing, Op, PolicyUpdate, Proposal, Work};
+pub use op::{Genesis, Op, PolicyUpdate};
 pub use path::{PathSet, RepoPath};
 pub use policy::Policy;
 pub use reason::{Holding, Reason, Touch};
@@ -44,7 +46,7 @@ pub use record::{Record, RecordError, Spelling};
 pub use session::{Bound, Grant, Landed, Limits, Observation, Session};
 pub use state::{Request, Stage, State, Trace};
 pub use symbol::SymbolId;
-pub use text::{Line, printable};
+pub use text::{Line, printable, printable_json};
 pub use v1::{Lockout, lockouts};
 
 /// A stack size for threads that decide many requests. Any size gives the same answers, but on a

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
 use crate::policy::PolicyFiles;
 use crate::{
-    Action, DaemonKey, Grant, Hash, HumanKey, LeaseRequest, Line, Millis, Name, Negotiation,
-    ObjectId, RepoPath, Seq, SessionId, SymbolId, Touch,
+    Action, DaemonKey, Export, Grant, Hash, HumanKey, Integration, LeaseRequest, Line, Millis,
+    Name, Negotiation, ObjectId, Proposal, RepoPath, Seq, SessionId, SymbolId,
 };
 
 /// An operation, with all its arguments.
@@ -139,6 +140,85 @@ pub enum Op {
         /// The key that they sign with.
         key: HumanKey,
     },
+    /// Replaces the key of the human who asks.
+    #[serde(rename = "human.rotate")]
+    HumanRotate {
+        /// The new key.
+        key: HumanKey,
+    },
+    /// Removes a human.
+    #[serde(rename = "human.revoke")]
+    HumanRevoke {
+        /// Whom.
+        name: Name,
+    },
+    /// Sets the key with which the human who asks can replace a lost or stolen one.
+    #[serde(rename = "human.recovery_key")]
+    HumanRecoveryKey {
+        /// That key.
+        key: HumanKey,
+    },
+    /// Replaces a human's key, under the signature of their recovery key.
+    #[serde(rename = "human.recover")]
+    HumanRecover {
+        /// The new key.
+        key: HumanKey,
+    },
+    /// Has the entries after this one signed by another key.
+    #[serde(rename = "daemon.rotate")]
+    DaemonRotate {
+        /// The new key.
+        key: DaemonKey,
+    },
+    /// The same where the old key is lost, so the new one signs this entry too.
+    #[serde(rename = "daemon.recover")]
+    DaemonRecover {
+        /// The new key.
+        key: DaemonKey,
+    },
+    /// Stops all work, but for what it takes to answer an incident.
+    #[serde(rename = "freeze")]
+    Freeze {
+        /// Why.
+        message: Line,
+    },
+    /// Lets work go on, and has every ref put where the log says.
+    #[serde(rename = "unfreeze")]
+    Unfreeze {},
+    /// Records that somebody else than the daemon moved a ref.
+    #[serde(rename = "ref.unmediated")]
+    RefUnmediated {
+        /// The ref.
+        name: Line,
+        /// Where it was found; `None` if it was gone, or pointed at nothing.
+        found: Option<ObjectId>,
+    },
+    /// Has the content of a closed proposal, or the output of an entry's checks, removed.
+    #[serde(rename = "redact")]
+    Redact {
+        /// The proposal, or the entry with the evidence.
+        entry: Seq,
+        /// Why.
+        message: Line,
+    },
+    /// Offers trunk the commits of a remote.
+    #[serde(rename = "import.external")]
+    ImportExternal {
+        /// Where they come from.
+        remote: Line,
+        /// Trunk with them, and their tip.
+        proposal: Proposal,
+        /// The changes of this log that they hold, squashed or rebased. No rule reads it.
+        returns: BTreeSet<Seq>,
+    },
+    /// Announces a push. No rule reads its fields.
+    #[serde(rename = "bridge.push")]
+    BridgePush {
+        /// Where to.
+        remote: Line,
+        /// The changes that go on a branch; `None` for trunk and the log.
+        branch: Option<Export>,
+    },
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -149,33 +229,19 @@ pub enum Op {
 }
 
 impl Op {
-    /// The names under which operations are logged.
-    pub const NAMES: &[&str] = &[
-        "repo.init",
-        "session.start",
-        "session.isolate",
-        "session.observe",
-        "session.taint",
-        "cap.attenuate",
-        "cap.revoke",
-        "lease.renew",
-        "lease.interest",
-        "negotiate",
-        "daemon.resume",
-        "session.end",
-        "lease.acquire",
-        "lease.release",
-        "change.propose",
-        "change.withdraw",
-        "change.integrate",
-        "change.hold",
-        "change.park",
-        "approve",
-        "reject",
-        "policy.update",
-        "human.enroll",
-        "unknown",
-    ];
+    /// The names under which operations are logged: every action's but a file's, and `unknown`.
+    pub fn names() -> impl Iterator<Item = String> {
+        let names = Action::iter().map(|action| action.to_string());
+        names.filter(|name| !name.starts_with("file.")).chain(["unknown".to_owned()])
+    }
+
+    /// What it offers to trunk, if it offers anything.
+    pub fn proposal(&self) -> Option<&Proposal> {
+        match self {
+            Self::ChangePropose(proposal) | Self::ImportExternal { proposal, .. } => Some(proposal),
+            _ => None,
+        }
+    }
 
     /// The action that it asks for, or what the client called an unknown one.
     pub fn action(&self) -> Result<Action, &Line> {
@@ -203,6 +269,18 @@ impl Op {
             Self::Reject { .. } => Action::Reject,
             Self::PolicyUpdate(_) => Action::PolicyUpdate,
             Self::HumanEnroll { .. } => Action::HumanEnroll,
+            Self::HumanRotate { .. } => Action::HumanRotate,
+            Self::HumanRevoke { .. } => Action::HumanRevoke,
+            Self::HumanRecoveryKey { .. } => Action::HumanRecoveryKey,
+            Self::HumanRecover { .. } => Action::HumanRecover,
+            Self::DaemonRotate { .. } => Action::DaemonRotate,
+            Self::DaemonRecover { .. } => Action::DaemonRecover,
+            Self::Freeze { .. } => Action::Freeze,
+            Self::Unfreeze {} => Action::Unfreeze,
+            Self::RefUnmediated { .. } => Action::RefUnmediated,
+            Self::Redact { .. } => Action::Redact,
+            Self::ImportExternal { .. } => Action::ImportExternal,
+            Self::BridgePush { .. } => Action::BridgePush,
             Self::Unknown { name } => return Err(name),
         })
     }
@@ -229,76 +307,6 @@ pub struct Genesis {
     pub human_key: HumanKey,
     /// The first policy.
     pub files: PolicyFiles,
-}
-
-/// A change, as its author describes it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct Proposal {
-    /// A commit of trunk's history.
-    pub base: ObjectId,
-    /// The base's tree, changed.
-    pub tree: ObjectId,
-    /// What the author says it touches.
-    pub claim: Claim,
-    /// The subject of the commit that it becomes.
-    pub intent: Line,
-    /// What the workspace held, if the client carried that over to a later base. No rule reads it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<Work>,
-}
-
-/// A tree and the commit that it was made from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct Work {
-    /// The commit.
-    pub base: ObjectId,
-    /// The tree.
-    pub tree: ObjectId,
-}
-
-/// The symbols that a proposal says it touches.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(default, deny_unknown_fields)]
-pub struct Claim {
-    /// Those that it changes.
-    pub edits: BTreeSet<SymbolId>,
-    /// Those that it creates.
-    pub adds: BTreeSet<SymbolId>,
-    /// Those that it removes.
-    pub deletes: BTreeSet<SymbolId>,
-}
-
-impl Claim {
-    /// The symbols claimed as touched in one way.
-    pub fn of(&self, touch: Touch) -> &BTreeSet<SymbolId> {
-        match touch {
-            Touch::Edits => &self.edits,
-            Touch::Adds => &self.adds,
-            Touch::Deletes => &self.deletes,
-        }
-    }
-}
-
-/// Changes that land together, each on top of the one before.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct Integration {
-    /// Trunk before them.
-    pub parent: ObjectId,
-    /// The changes, in order.
-    pub changes: Vec<Landing>,
-}
-
-/// One change of an [`Integration`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
-#[serde(deny_unknown_fields)]
-pub struct Landing {
-    /// The proposal's entry.
-    pub change: Seq,
-    /// The commit that it becomes; `None` if it does not merge.
-    pub commit: Option<ObjectId>,
 }
 
 /// A new policy.

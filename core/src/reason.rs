@@ -65,10 +65,14 @@ reasons! {
     SignatureReused = "signature_reused",
     /// The actor's session does not exist.
     UnknownSession = "unknown_session",
+    /// The policy takes only signatures that somebody touched a security key for.
+    PresenceRequired = "presence_required",
     /// There is no such operation.
     UnknownOp(':', Line) = "unknown_op",
     /// The operation is not for this kind of actor.
     WrongActor(':', Action) = "wrong_actor",
+    /// The repository is frozen, or this entry freezes it.
+    Frozen = "frozen",
     /// The session was revoked.
     SessionRevoked = "session_revoked",
     /// The session was ended.
@@ -104,6 +108,8 @@ reasons! {
     ClaimMismatch(':', Touch) = "claim_mismatch",
     /// The path is one that no checkout may hold, such as `.git/config`.
     ForbiddenPath(':', RepoPath) = "forbidden_path",
+    /// The new path differs from another only in case.
+    CaseCollision(':', RepoPath) = "case_collision",
     /// The path is outside the session's.
     ScopePath(':', RepoPath) = "scope_path",
     /// The symbol is outside the session's.
@@ -157,6 +163,20 @@ reasons! {
     /// The key is this human's.
     KeyInUse(':', Name) = "key_in_use",
 
+    /// Nobody is enrolled under the name.
+    NoSuchHuman(':', Name) = "no_such_human",
+    /// Nobody would be left.
+    LastHuman = "last_human",
+    /// The key signs the log already.
+    SameKey = "same_key",
+    /// The repository is not frozen.
+    NotFrozen = "not_frozen",
+    /// The entry has nothing that could be removed.
+    NotRedactable(':', Seq) = "not_redactable",
+    /// The change still waits.
+    StillWaiting(':', Seq) = "still_waiting",
+    /// The change has landed, so trunk's history holds it.
+    OnTrunk(':', Seq) = "on_trunk",
     /// Content from outside has entered the session.
     TaintedSession = "tainted_session",
     /// Nothing watches the session.
@@ -185,6 +205,8 @@ reasons! {
 
     /// So many reasons were left out of a long list.
     Omitted('=', u64) = "omitted",
+    /// The ref is put back where the log says.
+    Restored = "restored",
     /// This was the last approval, and the request goes ahead.
     Released = "released",
     /// The approval counts, and so many more are needed.

@@ -9,12 +9,14 @@ use crate::{DaemonKey, DaemonSigner, Entry, Format, Hash};
 const INLINE_FACTS_BYTES_MAX: usize = 16 * 1024;
 
 /// An entry with its hash and the daemon's signature.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Eq)]
 pub struct Record {
     entry: Entry,
     hash: Hash,
     sig: [u8; 64],
     spelling: Spelling,
+    /// A key that is known to have signed it.
+    signer: Option<DaemonKey>,
 }
 
 /// The bytes of a record.
@@ -98,7 +100,7 @@ impl Record {
         let hash = Hash::of(text.as_bytes());
         let sig = sign(hash);
         let line = format!(r#"{{"entry":{text},"hash":"{hash}","sig":"{}"}}"#, hex::encode(sig));
-        Self { entry, hash, sig, spelling: Spelling { line, facts } }
+        Self { entry, hash, sig, spelling: Spelling { line, facts }, signer: None }
     }
 
     /// The entry.
@@ -116,8 +118,21 @@ impl Record {
         &self.spelling
     }
 
+    /// Whether `key` signed it. If so, the chain need not check that again, so that this can be done
+    /// on another thread.
+    pub fn check_signature_ahead(&mut self, key: DaemonKey) -> bool {
+        self.signer = Some(key).filter(|key| self.is_signed_by(key));
+        self.signer.is_some()
+    }
+
     pub(crate) fn is_signed_by(&self, key: &DaemonKey) -> bool {
-        key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
+        self.signer == Some(*key) || key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
+    }
+}
+
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        self.spelling == other.spelling
     }
 }
 

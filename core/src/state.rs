@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
-    Actor, DaemonKey, Format, Hash, HumanKey, Interest, Lease, Millis, Name, ObjectId, Op, Policy,
-    Proposal, ProposalFacts, Reason, Seq, Session, SessionId, SymbolId, Token,
+    Actor, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name, ObjectId,
+    Op, Outcome, Policy, Proposal, ProposalFacts, Reason, Seq, Session, SessionId, SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -27,6 +27,11 @@ pub struct State {
     pub(crate) policy_seq: Seq,
     pub(crate) humans: BTreeMap<Name, HumanKey>,
 
+    pub(crate) recovery_keys: BTreeMap<Name, HumanKey>,
+    /// Why work is stopped, if it is.
+    pub(crate) frozen: Option<Line>,
+    /// The refs that were left where somebody else put them.
+    pub(crate) strays: BTreeMap<Line, Option<ObjectId>>,
     pub(crate) sessions: BTreeMap<SessionId, Session>,
     /// No two sessions' leases overlap, so a symbol has one at most.
     pub(crate) leases: BTreeMap<SymbolId, Lease>,
@@ -101,6 +106,33 @@ impl State {
         &self.humans
     }
 
+    /// The recovery keys of those who have one.
+    pub fn recovery_keys(&self) -> &BTreeMap<Name, HumanKey> {
+        &self.recovery_keys
+    }
+
+    /// Why work is stopped, if it is.
+    pub fn frozen(&self) -> Option<&Line> {
+        self.frozen.as_ref()
+    }
+
+    /// The refs that were left where somebody else put them, until the repository is unfrozen.
+    pub fn strays(&self) -> &BTreeMap<Line, Option<ObjectId>> {
+        &self.strays
+    }
+
+    /// The operation that `entry`, coming next, lets go ahead: its own, or the one that it releases.
+    pub fn goes_ahead<'a>(&'a self, entry: &'a Entry) -> Option<(&'a Actor, &'a Op)> {
+        match &entry.op {
+            _ if entry.decision.outcome != Outcome::Allow => None,
+            Op::Approve { request, .. } => {
+                let is_released = entry.decision.reasons.contains(&Reason::Released);
+                self.requests.get(request).filter(|_| is_released).map(|it| (&it.actor, &it.op))
+            }
+            op => Some((&entry.actor, op)),
+        }
+    }
+
     /// The sessions that run, and those that ended lately.
     pub fn sessions(&self) -> &BTreeMap<SessionId, Session> {
         &self.sessions
@@ -160,6 +192,8 @@ pub struct Trace {
     pub change: Seq,
     /// The commit that it became.
     pub commit: ObjectId,
+    /// Trunk before that commit.
+    pub parent: ObjectId,
     /// One of its symbols, which whatever undoes it must touch.
     pub witness: SymbolId,
 }
@@ -192,10 +226,7 @@ pub struct Request {
 impl Request {
     /// The proposal and its facts, if it is a change.
     pub fn change(&self) -> Option<(&Proposal, &ProposalFacts)> {
-        match (&self.op, &self.facts) {
-            (Op::ChangePropose(proposal), Some(facts)) => Some((proposal, facts)),
-            _ => None,
-        }
+        self.op.proposal().zip(self.facts.as_ref())
     }
 
     /// How many humans must approve it in all.

@@ -41,6 +41,19 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// JSON as one line that is safe to print, and reads back as the same value.
+pub fn printable_json(value: &serde_json::Value) -> String {
+    let mut shown = String::new();
+    for character in value.to_string().chars() {
+        if is_unprintable(character) {
+            shown += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
 /// A fixed list and not a Unicode property, because ids in the log depend on it.
 pub(crate) fn is_unprintable(character: char) -> bool {
     matches!(

@@ -10,6 +10,7 @@ use lonca_scenarios::{Act, Answer, Edit, Failure, Forgery, Leases, NewSession, S
 
 const STEPS_MAX: usize = 40;
 const HUMANS: &[&str] = &["ayse", "ayse", "bora"];
+const KEYS: &[&str] = &["spare", "spare", "bora", "fido"];
 const AGENTS: &[&str] = &["a", "b", "c"];
 const PATHS: &[&str] = &["src/a.rs", "src/b.rs", "notes.txt", "src", "build.rs", ".git/x"];
 const SYMBOLS: &[&str] =
@@ -73,7 +74,10 @@ impl Script {
                 Err(failure) => return Err(failure),
             }
         }
-        world.audit()?;
+        // A ref that was left for a human to see is a fault until they have.
+        if world.state()?.strays().is_empty() {
+            world.audit()?;
+        }
         Ok(answers)
     }
 }
@@ -119,6 +123,11 @@ fn step(input: &mut Unstructured) -> arbitrary::Result<Step> {
         clock_back: rarely(input, 40, minutes)?,
         restart: rarely(input, 40, |_| Ok(()))?.is_some(),
         down: rarely(input, 40, minutes)?,
+        signs_with: rarely(
+            input,
+            if matches!(act, Act::HumanRecover { .. }) { 1 } else { 30 },
+            |it| pick(it, KEYS),
+        )?,
         forge: rarely(input, 12, |it| it.choose(&forgeries).copied())?,
         ..Step::new(who, act)
     })
@@ -131,7 +140,7 @@ fn act(input: &mut Unstructured) -> arbitrary::Result<(&'static [&'static str], 
     let text = |input: &mut Unstructured| {
         Ok(Line::flatten(&String::from_utf8_lossy(input.bytes(input.len().min(4))?)))
     };
-    Ok(match input.int_in_range(0..=38)? {
+    Ok(match input.int_in_range(0..=43)? {
         0..=7 => (AGENTS, Act::ChangePropose(Box::new(edit(input)?))),
         8..=11 => (HUMANS, Act::Approve { request }),
         12..=16 => (DAEMON, Act::ChangeIntegrate { changes: None, evidence: Vec::new() }),
@@ -144,7 +153,7 @@ fn act(input: &mut Unstructured) -> arbitrary::Result<(&'static [&'static str], 
         24 => (HUMANS, Act::SessionIsolate { session: pick(input, AGENTS)? }),
         25 => (AGENTS, Act::SessionTaint { source: text(input)? }),
         26 => (AGENTS, Act::SessionEnd { session: None }),
-        27 => (HUMANS, Act::HumanEnroll { human: pick(input, HUMANS)?, key_of: None }),
+        27 => (HUMANS, Act::HumanEnroll { human: pick(input, HUMANS)?, key: None }),
         28 => {
             let (config, policy) = (Some(pick(input, CONFIGS)?), Some(pick(input, POLICIES)?));
             (HUMANS, Act::PolicyUpdate { config, policy, force: input.arbitrary()? })
@@ -163,8 +172,30 @@ fn act(input: &mut Unstructured) -> arbitrary::Result<(&'static [&'static str], 
             (AGENTS, Act::SessionObserve { seen: paths()?, unseen: paths()? })
         }
         37 => (DAEMON, Act::ChangePark { change: request }),
+        38 => (HUMANS, Act::ImportExternal(Box::new(edit(input)?))),
+        39 => (HUMANS, Act::Redact { entry: request }),
+        40..=42 => (HUMANS, incident(input)?),
         _ if input.arbitrary()? => (HUMANS, Act::RepoInit {}),
         _ => (AGENTS, Act::Unknown { called: text(input)? }),
+    })
+}
+
+/// Keys and freezes. What stops all later steps is rarer than what lets them go on.
+fn incident(input: &mut Unstructured) -> arbitrary::Result<Act> {
+    let key = pick(input, KEYS)?;
+    Ok(match input.int_in_range(0..=12)? {
+        0 => Act::HumanRotate { key },
+        1 => Act::HumanRevoke { human: pick(input, HUMANS)? },
+        2 | 3 => Act::HumanRecoveryKey { key },
+        4 | 5 => Act::HumanRecover { key },
+        6 => Act::DaemonRotate {},
+        7 => Act::DaemonRecover { lost: false },
+        8 => Act::Freeze {},
+        9 => Act::RefUnmediated {
+            moves: pick(input, &["refs/heads/main", "refs/lonca/policy", "refs/lonca/oplog"])?,
+        },
+        10 => Act::BridgePush {},
+        _ => Act::Unfreeze {},
     })
 }
 

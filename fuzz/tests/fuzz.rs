@@ -10,7 +10,7 @@ use lonca_fuzz::Script;
 #[test]
 fn scripts_reach_every_operation_and_their_logs_replay() {
     let mut seen = BTreeSet::new();
-    for seed in 0..60 {
+    for seed in 0..80 {
         let bytes: Vec<u8> = (0..20).flat_map(|block| Hash::of(&[seed, block]).0).collect();
         let script = Script::arbitrary(&mut Unstructured::new(&bytes)).unwrap();
         for (act, answer) in
@@ -19,12 +19,13 @@ fn scripts_reach_every_operation_and_their_logs_replay() {
             seen.insert(format!("{act} {}", answer.outcome));
         }
     }
-    for name in Op::NAMES {
-        let wanted = match *name {
+    for name in Op::names() {
+        let wanted = match name.as_str() {
             "repo.init" => "repo.init deny".to_owned(),
             // These take a red trunk, or a lucky clock. The corpus has them.
             "change.hold" | "daemon.resume" => continue,
-            "change.park" => "change.park deny".to_owned(),
+            "change.park" | "human.revoke" => format!("{name} deny"),
+            "human.recover" => format!("{name} refused"),
             "unknown" => "an unknown operation deny".to_owned(),
             _ => format!("{name} allow"),
         };

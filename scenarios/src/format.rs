@@ -50,6 +50,7 @@ pub struct Step {
     #[serde(default, with = "humantime_serde")]
     pub down: Option<Duration>,
     pub forge: Option<Forgery>,
+    pub signs_with: Option<Name>,
     #[serde(default)]
     pub outcome: Expected,
     #[serde(default)]
@@ -70,6 +71,7 @@ impl Step {
             restart: false,
             down: None,
             forge: None,
+            signs_with: None,
             outcome: Expected::default(),
             reasons: Vec::new(),
             act,
@@ -106,11 +108,13 @@ impl Default for Expected {
 pub enum Forgery {
     /// A wrong token, or a signature by a wrong key.
     Credential,
+    /// A security key signs without being touched.
+    Untouched,
     /// The signature is sent eleven minutes after its challenge.
     Delay,
     /// The request is sent twice, under two ids. The second answer counts.
     Replay,
-    /// The entry, base, parent or replaced policy that the operation names is another.
+    /// The entry, base, parent, new daemon key or replaced policy that the operation names is another.
     Reference,
     /// An integration lists another commit than the merge gives.
     Commit,
@@ -208,7 +212,46 @@ pub enum Act {
     },
     #[serde(rename = "human.enroll")]
     #[strum(to_string = "human.enroll")]
-    HumanEnroll { human: Name, key_of: Option<Name> },
+    HumanEnroll { human: Name, key: Option<Name> },
+    #[serde(rename = "human.rotate")]
+    #[strum(to_string = "human.rotate")]
+    HumanRotate { key: Name },
+    #[serde(rename = "human.revoke")]
+    #[strum(to_string = "human.revoke")]
+    HumanRevoke { human: Name },
+    #[serde(rename = "human.recovery_key")]
+    #[strum(to_string = "human.recovery_key")]
+    HumanRecoveryKey { key: Name },
+    #[serde(rename = "human.recover")]
+    #[strum(to_string = "human.recover")]
+    HumanRecover { key: Name },
+    #[serde(rename = "daemon.rotate")]
+    #[strum(to_string = "daemon.rotate")]
+    DaemonRotate {},
+    #[serde(rename = "daemon.recover")]
+    #[strum(to_string = "daemon.recover")]
+    DaemonRecover {
+        #[serde(default)]
+        lost: bool,
+    },
+    #[serde(rename = "freeze")]
+    #[strum(to_string = "freeze")]
+    Freeze {},
+    #[serde(rename = "unfreeze")]
+    #[strum(to_string = "unfreeze")]
+    Unfreeze {},
+    #[serde(rename = "ref.unmediated")]
+    #[strum(to_string = "ref.unmediated")]
+    RefUnmediated { moves: String },
+    #[serde(rename = "redact")]
+    #[strum(to_string = "redact")]
+    Redact { entry: String },
+    #[serde(rename = "import.external")]
+    #[strum(to_string = "import.external")]
+    ImportExternal(Box<Edit>),
+    #[serde(rename = "bridge.push")]
+    #[strum(to_string = "bridge.push")]
+    BridgePush {},
     #[serde(rename = "unknown")]
     #[strum(to_string = "an unknown operation")]
     Unknown { called: Line },
@@ -267,6 +310,8 @@ pub struct Edit {
     pub revert: bool,
     /// Whether an agent does without the leases that it lacks.
     pub without_leases: bool,
+    /// Whether it comes as a commit of its own.
+    pub as_commit: bool,
     pub claim: Option<lonca_core::Claim>,
 }
 

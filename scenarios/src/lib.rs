@@ -3,7 +3,9 @@
 //! `docs/scenarios.md` describes the format, and `corpus/` holds the project's own scenarios.
 
 mod format;
+mod keys;
 mod perform;
+mod proposals;
 mod world;
 
 use lonca_core::policy::PolicyFiles;
@@ -94,7 +96,7 @@ impl Scenario {
         let mut world = World::create(first, &self.files, files)?;
 
         for (enrolled, name) in self.humans.iter().enumerate().skip(1) {
-            let act = Act::HumanEnroll { human: name.clone(), key_of: None };
+            let act = Act::HumanEnroll { human: name.clone(), key: None };
             prepare(&mut world, act, self.humans.iter().take(enrolled))?;
         }
         for agent in &self.agents {

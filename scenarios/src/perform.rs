@@ -5,19 +5,21 @@ use std::time::Duration;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Actor, Delta, Evidence, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Line,
-    Millis, Name, Negotiation, ObjectId, Op, Outcome, PolicyUpdate, Proposal, Seq, SymbolId, Token,
+    Actor, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Line, Millis, Name,
+    Negotiation, Op, PolicyUpdate, SymbolId, Token,
 };
 use lonca_daemon::client::Identity;
-use lonca_daemon::protocol::{Observe, Receipt, Taint};
+use lonca_daemon::protocol::{Filter, GetLog, GetNextKey, Observe, Receipt, Taint};
 use lonca_daemon::{Clock, ErrorKind, KeyFile, Submission, random_bytes};
-use lonca_store::{File, Mode, Store};
+use lonca_store::oid;
 
-use crate::world::{key_of, pack, read, session_id};
-use crate::{Act, Answer, Edit, Expected, Failure, Forgery, Leases, NewSession, Run, Step, World};
+use crate::keys::key_of;
+use crate::proposals::made_up;
+use crate::world::session_id;
+use crate::{Act, Answer, Expected, Failure, Forgery, Leases, NewSession, Step, World};
 
 const SESSION_TTL: Duration = Duration::from_hours(2);
-const LEASE_TTL: Duration = Duration::from_mins(10);
+pub(crate) const LEASE_TTL: Duration = Duration::from_mins(10);
 
 impl World {
     /// Carries out a step, whatever it expects.
@@ -51,8 +53,11 @@ impl World {
             let request = state.requests().get(&seq).filter(|_| is_honest);
             request.map(|request| request.entry).unwrap_or_default()
         };
+        let public = |key: &Name| key_of(key, true).public();
         let op = match step.act.clone() {
-            Act::ChangePropose(edit) => return self.propose(step, &edit).map(Some),
+            Act::ChangePropose(edit) | Act::ImportExternal(edit) => {
+                return self.propose(step, &edit).map(Some);
+            }
             Act::ChangeIntegrate { changes: None, .. } => return Ok(self.repo()?.step_queue()?),
             Act::ChangeIntegrate { changes: Some(changes), evidence } => {
                 return self.integrate(step, &changes, &evidence).map(Some);
@@ -132,13 +137,36 @@ impl World {
                     force,
                 })
             }
-            Act::HumanEnroll { human, key_of: owner } => {
-                let key = key_of(owner.as_ref().unwrap_or(&human)).public()?;
-                Op::HumanEnroll { name: human, key }
+            Act::HumanEnroll { human, key } => {
+                Op::HumanEnroll { key: public(key.as_ref().unwrap_or(&human))?, name: human }
             }
+            Act::HumanRotate { key } => Op::HumanRotate { key: public(&key)? },
+            Act::HumanRecoveryKey { key } => Op::HumanRecoveryKey { key: public(&key)? },
+            Act::HumanRecover { key } => Op::HumanRecover { key: public(&key)? },
+            Act::HumanRevoke { human } => Op::HumanRevoke { name: human },
+            Act::DaemonRotate {} if !is_honest => Op::DaemonRotate { key: state.daemon_key() },
+            Act::DaemonRotate {} => {
+                Op::DaemonRotate { key: self.client.call(&GetNextKey { repo: self.name.clone() })? }
+            }
+            Act::DaemonRecover { lost } => {
+                if lost {
+                    let name = self.name.clone();
+                    self.restart_after(|home| drop(std::fs::remove_file(home.key(&name))))?;
+                }
+                Op::DaemonRecover {
+                    key: self.client.call(&GetNextKey { repo: self.name.clone() })?,
+                }
+            }
+            Act::Freeze {} => Op::Freeze { message: or_filler(None) },
+            Act::Unfreeze {} => Op::Unfreeze {},
+            Act::Redact { entry } => {
+                Op::Redact { entry: self.entry_named(&entry)?, message: or_filler(None) }
+            }
+            Act::BridgePush {} => Op::BridgePush { remote: Line::flatten("origin"), branch: None },
+            Act::RefUnmediated { moves } => return self.move_behind_the_gate(&moves),
             Act::Unknown { called } => Op::Unknown { name: called },
         };
-        self.send(&step.who, step.forge, op, &[]).map(Some)
+        self.send(step, op, &[]).map(Some)
     }
 
     fn grant(&mut self, new: NewSession, parent: Option<&Grant>) -> Result<Grant, Failure> {
@@ -173,21 +201,49 @@ impl World {
         })
     }
 
-    fn send(
-        &mut self,
-        who: &Name,
-        forge: Option<Forgery>,
-        op: Op,
-        pack: &[u8],
-    ) -> Result<Receipt, Failure> {
-        let identity = match (self.identity(who), forge) {
+    /// Moves a ref of the store to a commit of its own, and returns the entry that the daemon makes of that.
+    fn move_behind_the_gate(&mut self, name: &str) -> Result<Option<Receipt>, Failure> {
+        let (repo, state) = (self.repo()?, self.state()?);
+        let store = repo.store()?;
+        let foreign = store.write_commit(
+            store.tree_of(state.trunk())?,
+            Some(state.trunk()),
+            "intruder",
+            state.time_ms(),
+            &state.head().to_string(),
+        )?;
+        store
+            .git()
+            .reference(name, oid(foreign), true, "")
+            .map_err(|error| Failure::Invalid(error.message().to_owned()))?;
+        repo.inspect()?;
+        let mut receipt = None;
+        self.client.stream(
+            &GetLog {
+                first: state.next_seq(),
+                ..GetLog::matching(self.name.clone(), Filter::default())
+            },
+            |record| {
+                receipt = Some(Receipt::from(&record));
+                Ok::<_, Failure>(())
+            },
+        )?;
+        Ok(receipt)
+    }
+
+    pub(crate) fn send(&mut self, step: &Step, op: Op, pack: &[u8]) -> Result<Receipt, Failure> {
+        let (forge, key) = (step.forge, step.signs_with.as_ref().unwrap_or(&step.who));
+        let identity = match (self.identity(&step.who), forge) {
             (Identity::Agent { session, .. }, Some(Forgery::Credential)) => {
                 Identity::Agent { session, token: "a guess".to_owned() }
             }
             (Identity::Human { name, .. }, Some(Forgery::Credential)) => {
-                Identity::Human { name, key: KeyFile::from_seed(&[0; 32]) }
+                Identity::Human { name, key: Box::new(KeyFile::from_seed(&[0; 32])) }
             }
-            (identity, _) => identity,
+            (Identity::Human { name, .. }, _) => {
+                Identity::Human { name, key: key_of(key, forge != Some(Forgery::Untouched)) }
+            }
+            (agent, _) => agent,
         };
         let mut request = self.client.request(&self.name, &identity, op)?;
         if forge == Some(Forgery::Delay) {
@@ -201,116 +257,24 @@ impl World {
         Ok(self.client.call(&request)?)
     }
 
-    fn propose(&mut self, step: &Step, edit: &Edit) -> Result<Receipt, Failure> {
-        let store = self.scratch_store()?;
-        let base = if edit.from_start { self.genesis.trunk } else { self.state()?.trunk() };
-        let tree = edited(&store, base, edit)?;
-        let delta = store.delta(store.tree_of(base)?, tree)?;
-        if !edit.without_leases
-            && let Some(denied) = self.take_leases(&step.who, &delta, edit)?
-        {
-            return Ok(denied);
-        }
-        let proposal = Proposal {
-            base: if step.forge == Some(Forgery::Reference) { ObjectId::default() } else { base },
-            tree,
-            claim: edit.claim.clone().unwrap_or_else(|| delta.claim()),
-            intent: or_filler(edit.intent.clone()),
-            workspace: None,
-        };
-        self.send(&step.who, step.forge, Op::ChangePropose(proposal), &pack(&store, tree)?)
-    }
-
-    /// Does what `lonca propose --auto` does first. Returns the entry if it was not allowed.
-    fn take_leases(
-        &mut self,
-        who: &Name,
-        delta: &Delta,
-        edit: &Edit,
-    ) -> Result<Option<Receipt>, Failure> {
-        let state = self.state()?;
-        let own = || {
-            let now = self.clock.wall().max(state.time_ms());
-            state.leases(now).filter(|(_, lease)| lease.session == session_id(who))
-        };
-        let mut lacking = delta.footprint();
-        lacking.retain(|symbol| !own().any(|(held, _)| held.covers(symbol)));
-        if lacking.is_empty() || !self.sessions.contains(who) {
-            return Ok(None);
-        }
-        let request = lease_request(lacking, edit.intent.clone(), LEASE_TTL)?;
-        let op = Op::LeaseAcquire(LeaseRequest { until_landed: true, ..request });
-        let receipt = self.send(who, None, op, &[])?;
-        Ok(Some(receipt).filter(|it| it.decision.outcome != Outcome::Allow))
-    }
-
-    /// Asks for an integration that the queue might never make.
-    fn integrate(
+    /// Sends one of the daemon's own requests: as the daemon, or as whoever else the step names.
+    pub(crate) fn send_as_daemon(
         &mut self,
         step: &Step,
-        changes: &[String],
-        runs: &[Run],
+        submission: Submission,
     ) -> Result<Receipt, Failure> {
-        let (repo, state) = (self.repo()?, self.state()?);
-        let store = repo.store()?;
-        let changes =
-            changes.iter().map(|it| self.entry_named(it)).collect::<Result<Vec<Seq>, _>>()?;
-        let is_stale = step.forge == Some(Forgery::Reference);
-        let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
-        let (mut integration, facts) = store.integrate(&state, parent, changes)?;
-
-        let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
-        let evidence = made_up(&store, runs, parent, Some(last))?;
-        for landing in
-            integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
-        {
-            landing.commit = Some(parent);
-        }
-        let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
-        self.send_as_daemon(step, Submission { prepared: facts.into(), evidence, ..submission })
-    }
-
-    /// Sends one of the daemon's own requests: as the daemon, or as whoever else the step names.
-    fn send_as_daemon(&mut self, step: &Step, submission: Submission) -> Result<Receipt, Failure> {
         if step.who.as_str() == "daemon" {
             return Ok(self.repo()?.submit(submission)?);
         }
-        self.send(&step.who, step.forge, submission.op, &[])
+        self.send(step, submission.op, &[])
     }
 }
 
-/// Evidence of runs that never were, on the tree of `trunk` or of `merged`.
-fn made_up(
-    store: &Store,
-    runs: &[Run],
-    trunk: ObjectId,
-    merged: Option<ObjectId>,
-) -> Result<Vec<Evidence>, Failure> {
-    let mut evidence = Vec::new();
-    for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
-        let commit = if on_trunk { Some(trunk) } else { merged };
-        let tree = commit.map(|commit| store.tree_of(commit)).transpose()?.unwrap_or_default();
-        let (duration_ms, openings, output) =
-            (Millis::default(), Default::default(), store.write_blob(b"")?);
-        evidence.push(Evidence {
-            check,
-            tree,
-            command,
-            exit,
-            duration_ms,
-            sandbox,
-            openings,
-            output,
-        });
-    }
-    Ok(evidence)
-}
-
-fn or_filler(text: Option<Line>) -> Line {
+pub(crate) fn or_filler(text: Option<Line>) -> Line {
     text.unwrap_or_else(|| Line::flatten("work"))
 }
 
-fn lease_request(
+pub(crate) fn lease_request(
     symbols: impl IntoIterator<Item = SymbolId>,
     intent: Option<Line>,
     ttl: Duration,
@@ -325,37 +289,4 @@ fn lease_request(
         ttl_ms: ttl.into(),
         until_landed: false,
     })
-}
-
-/// The tree of `base` with the step's edits.
-fn edited(store: &Store, base: ObjectId, edit: &Edit) -> Result<ObjectId, Failure> {
-    let tree = if edit.revert { store.tree_before(base)? } else { Some(store.tree_of(base)?) };
-    let tree =
-        tree.ok_or(Failure::Invalid("no change has landed, so none can be reverted".into()))?;
-    let existing = |path: &str| {
-        read(store, tree, path)?.ok_or_else(|| Failure::Invalid(format!("there is no file {path}")))
-    };
-    let file = |mode, text: &str| {
-        Ok::<_, Failure>(Some(File { mode, id: store.write_blob(text.as_bytes())? }))
-    };
-
-    let mut files = Vec::new();
-    for (path, text) in &edit.write {
-        files.push((path.parse()?, file(Mode::Plain, text)?));
-    }
-    for (path, (old, new)) in &edit.replace {
-        let text = existing(path)?;
-        if !text.contains(old) {
-            return Err(Failure::Invalid(format!("{path} does not hold {old:?}")));
-        }
-        files.push((path.parse()?, file(Mode::Plain, &text.replacen(old, new, 1))?));
-    }
-    for path in &edit.make_executable {
-        files.push((path.parse()?, file(Mode::Executable, &existing(path)?)?));
-    }
-    for path in &edit.remove {
-        existing(path)?;
-        files.push((path.parse()?, None));
-    }
-    Ok(store.write_tree(Some(tree), files)?.0)
 }

@@ -9,10 +9,11 @@ use lonca_core::policy::PolicyFiles;
 use lonca_core::{Genesis, Hash, Millis, Name, ObjectId, Op, Reason, Seq, SessionId, State};
 use lonca_daemon::client::{Client, Identity};
 use lonca_daemon::protocol::{GetChallenge, Receipt};
-use lonca_daemon::{Daemon, ErrorKind, Home, KeyFile, ManualClock, Options, Repo};
+use lonca_daemon::{Daemon, ErrorKind, Home, ManualClock, Options, Repo};
 use lonca_store::{Store, oid};
 use tempfile::TempDir;
 
+use crate::keys::key_of;
 use crate::{Expected, Failure};
 
 const START_MS: Millis = Millis::new(1_800_000_000_000);
@@ -73,7 +74,7 @@ impl World {
             branch: "main".parse()?,
             trunk,
             daemon_key: client.call(&GetChallenge { repo: name.clone(), create: true })?.daemon_key,
-            human_key: key_of(founder).public()?,
+            human_key: key_of(founder, true).public()?,
             files,
         };
         let request = client.request(&name, &human(founder), Op::RepoInit(genesis.clone()))?;
@@ -141,9 +142,12 @@ impl World {
         read(&store, store.tree_of(self.state()?.trunk())?, path)
     }
 
-    /// Has the auditor replay the log.
+    /// Has the auditor replay the log, with both implementations of the rules.
     pub fn audit(&self) -> Result<(), Failure> {
-        let report = lonca_audit::verify(&self.store_path(), lonca_audit::Expectations::default())?;
+        let report = lonca_audit::verify(
+            &self.store_path(),
+            lonca_audit::Expectations { cross_check: true, ..Default::default() },
+        )?;
         match report.findings.first() {
             Some(finding) => Err(Failure::Unexpected(format!("the audit fails: {finding}"))),
             None => Ok(()),
@@ -167,8 +171,12 @@ impl World {
 
     pub(crate) fn answer(&self, receipt: &Receipt) -> Answer {
         let spelled = |reason: &Reason| {
-            if let Reason::NotWaiting(seq) | Reason::NotQueued(seq) | Reason::WrongCommit(seq) =
-                reason
+            if let Reason::NotWaiting(seq)
+            | Reason::NotQueued(seq)
+            | Reason::WrongCommit(seq)
+            | Reason::NotRedactable(seq)
+            | Reason::StillWaiting(seq)
+            | Reason::OnTrunk(seq) = reason
                 && let Some((name, _)) = self.named.iter().find(|(_, named)| *named == seq)
             {
                 return format!("{}:{name}", reason.code());
@@ -185,17 +193,13 @@ impl World {
 fn start(home: &Home, clock: &Arc<ManualClock>) -> Result<(Daemon, Client), Failure> {
     let daemon = Daemon::start(
         home.clone(),
-        Options { clock: clock.clone(), runs_queue: false, program: None },
+        Options { clock: clock.clone(), runs_queue: false, ..Options::default() },
     )?;
     Ok((daemon, Client::connect(home.socket())?))
 }
 
-pub(crate) fn key_of(name: &Name) -> KeyFile {
-    KeyFile::from_seed(&Hash::of(name.as_str().as_bytes()).0)
-}
-
 fn human(name: &Name) -> Identity {
-    Identity::Human { name: name.clone(), key: key_of(name) }
+    Identity::Human { name: name.clone(), key: key_of(name, true) }
 }
 
 pub(crate) fn session_id(name: &Name) -> SessionId {

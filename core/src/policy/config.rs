@@ -30,6 +30,8 @@ pub struct Config {
     pub verification: Verification,
     /// `[sandbox]`.
     pub sandbox: Sandboxes,
+    /// `[integrity]`.
+    pub integrity: Integrity,
     /// `[taint]`.
     pub taint: Taint,
     /// `[workspace]`.
@@ -100,10 +102,12 @@ section!(
     Approvals {
         /// To release a change that `[escalate]` or `[paths]` made wait.
         changes: ApprovalCount = ApprovalCount(1),
-        /// To change the policy or enrol a human, the one who asks included.
+        /// To change the policy or the humans, or to replace a lost daemon key, the one who asks included.
         policy_updates: ApprovalCount = ApprovalCount(1),
         /// Whether all the enrolled humans are enough when more are asked for.
         cap_to_enrolled_humans: bool = true,
+        /// Whether a human must touch a security key for each signature.
+        require_presence: bool = false,
     }
 );
 
@@ -171,6 +175,24 @@ section!(
         setup: String = String::new(),
     }
 );
+
+section!(
+    /// What is done about a write around the gate.
+    Integrity {
+        /// When somebody else has moved trunk or the policy ref.
+        on_unmediated: OnUnmediated = OnUnmediated::Restore,
+    }
+);
+
+/// The answer to a ref that somebody else moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnUnmediated {
+    /// It is put back.
+    Restore,
+    /// It is left, and work stops.
+    Freeze,
+}
 
 const REGISTRIES: [&str; 11] = [
     "index.crates.io",

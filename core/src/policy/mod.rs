@@ -15,8 +15,8 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 pub use config::{
-    ApprovalCount, Approvals, Config, Escalate, Leases, OtherHosts, Paths, Reverts, Sandboxes,
-    Sessions, Taint, Verification, Workspaces,
+    ApprovalCount, Approvals, Config, Escalate, Integrity, Leases, OnUnmediated, OtherHosts, Paths,
+    Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};

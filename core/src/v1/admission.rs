@@ -24,6 +24,14 @@ fn authenticate_human(
     let state = case.state;
     let key = match case.op {
         Op::RepoInit(genesis) if !state.is_initialized() => &genesis.human_key,
+        _ if !state.humans.contains_key(name) => return Err(Reason::UnknownHuman),
+        // Or a thief of the everyday key could take the way back from its owner.
+        Op::HumanRecover { .. } | Op::HumanRecoveryKey { .. }
+            if state.recovery_keys.contains_key(name) =>
+        {
+            state.recovery_keys.get(name).ok_or(Reason::BadSignature)?
+        }
+        Op::HumanRecover { .. } => return Err(Reason::BadSignature),
         _ => state.humans.get(name).ok_or(Reason::UnknownHuman)?,
     };
     let signature = signature
@@ -35,6 +43,14 @@ fn authenticate_human(
     if state.nonces.contains(&(signature.time_ms, signature.nonce.clone())) {
         return Err(Reason::SignatureReused);
     }
+    // A recovery key is what is left when the security key is lost.
+    let is_by_recovery_key = state.recovery_keys.get(name) == Some(key);
+    if case.config().approvals.require_presence
+        && !is_by_recovery_key
+        && !signature.shows_presence()
+    {
+        return Err(Reason::PresenceRequired);
+    }
     Ok(())
 }
 
@@ -43,6 +59,9 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
     let action = case.op.action().map_err(|name| Reason::UnknownOp(name.clone()))?;
     if !may_ask(case.actor, action) {
         return Err(Reason::WrongActor(action));
+    }
+    if case.state.frozen.is_some() && !goes_on_when_frozen(case, case.op) {
+        return Err(Reason::Frozen);
     }
     let Some(session) = case.session() else { return Ok(()) };
     if session.revoked {
@@ -62,6 +81,28 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
         return Err(Reason::RateLimited);
     }
     Ok(())
+}
+
+/// All that it takes to answer an incident, and all that only takes rights away.
+fn goes_on_when_frozen(case: &Case, op: &Op) -> bool {
+    match op {
+        Op::Approve { request, .. } => {
+            case.state.requests.get(request).is_none_or(|it| goes_on_when_frozen(case, &it.op))
+        }
+        Op::SessionStart(_)
+        | Op::SessionIsolate { .. }
+        | Op::CapAttenuate(_)
+        | Op::LeaseAcquire(_)
+        | Op::LeaseInterest(_)
+        | Op::Negotiate(_)
+        | Op::ChangePropose(_)
+        | Op::ChangeIntegrate(_)
+        | Op::ChangeHold { .. }
+        | Op::ChangePark { .. }
+        | Op::ImportExternal { .. }
+        | Op::BridgePush { .. } => false,
+        _ => true,
+    }
 }
 
 /// Keeping what it has, and giving things up, cost a session nothing.

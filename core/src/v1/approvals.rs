@@ -1,6 +1,6 @@
 //! Approvals and rejections of pending requests.
 
-use super::Case;
+use super::{Case, verdict};
 use crate::{Decision, Explanation, Findings, Hash, Op, Outcome, Reason, Request, Seq, Stage};
 
 pub(super) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
@@ -10,15 +10,18 @@ pub(super) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
     };
     found.deny_if(entry != request.entry, Reason::WrongEntry);
     let is_counted = case.actor.human().is_some_and(|name| request.approvers.contains(name));
+    // After a revocation those who are left may all have approved, and one of them says so again.
+    let is_counted = is_counted && given(request) < needed(case, request);
     found.deny_if(is_counted && matches!(case.op, Op::Approve { .. }), Reason::AlreadyApproved);
 }
 
 /// Counts an approval that has passed all three steps. The last one has the request judged again.
 pub(super) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Explanation>>) {
     let allow = |reason| Decision { outcome: Outcome::Allow, reasons: vec![reason] };
-    let given = given(request) + 1;
-    if given < request.approvals_needed() {
-        return (allow(Reason::ApprovalsLeft(request.approvals_needed() - given)), None);
+    let is_new = case.actor.human().is_some_and(|name| !request.approvers.contains(name));
+    let (given, needed) = (given(request) + u32::from(is_new), needed(case, request));
+    if given < needed {
+        return (allow(Reason::ApprovalsLeft(needed - given)), None);
     }
     let recheck = case.recheck(request);
     let now = &recheck.decision;
@@ -31,6 +34,10 @@ pub(super) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Exp
         Outcome::Escalate | Outcome::Allow => allow(Reason::Released),
     };
     (decision, Some(Box::new(recheck)))
+}
+
+fn needed(case: &Case, request: &Request) -> u32 {
+    request.approvals_needed().min(verdict::cap(case))
 }
 
 /// How many humans have approved it.

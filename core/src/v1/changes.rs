@@ -1,14 +1,22 @@
 //! Step 2 for proposals: the claim, the scope, the leases, and the built-in escalations.
 
 use super::{Case, leases, scope};
-use crate::{Claim, Delta, Findings, Observation, Proposal, Reason, Seq, Session, SymbolId, Touch};
+use crate::{
+    Action, Claim, Delta, Findings, Observation, Proposal, Reason, Seq, Session, SymbolId, Touch,
+};
 
 pub(super) fn check_propose(case: &Case, proposal: &Proposal, found: &mut Findings) {
     let Some(facts) = case.facts.filter(|facts| facts.base_on_trunk) else {
         return found.deny(Reason::UnknownBase);
     };
     let delta = &facts.delta;
-    found.deny_if(delta.files.is_empty(), Reason::Empty);
+    found.deny_if(delta.files.is_empty() && !facts.brings_commits, Reason::Empty);
+    // An agent's work lands as one commit that names it, and brings no history of its own.
+    found.deny_if(
+        proposal.commit.is_some() && case.actor.human().is_none(),
+        Reason::WrongActor(Action::ImportExternal),
+    );
+    found.denials.extend(delta.case_collisions.iter().cloned().map(Reason::CaseCollision));
     for touch in Touch::ALL {
         found.deny_if(!claim_matches(&proposal.claim, delta, touch), Reason::ClaimMismatch(touch));
     }

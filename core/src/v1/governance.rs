@@ -40,10 +40,28 @@ pub(super) fn check_update(case: &Case, update: &PolicyUpdate, found: &mut Findi
 }
 
 pub(super) fn check_enroll(case: &Case, name: &Name, key: &HumanKey, found: &mut Findings) {
-    for (enrolled, enrolled_key) in &case.state.humans {
-        found.deny_if(enrolled == name, Reason::HumanExists(name.clone()));
-        // One person with two names could approve twice.
-        found.deny_if(enrolled_key == key, Reason::KeyInUse(enrolled.clone()));
+    found.deny_if(case.state.humans.contains_key(name), Reason::HumanExists(name.clone()));
+    check_new_key(case, key, found);
+}
+
+pub(super) fn check_new_key(case: &Case, key: &HumanKey, found: &mut Findings) {
+    check_unused(case, key, found);
+    let is_useless = case.config().approvals.require_presence && !key.is_on_security_key();
+    found.deny_if(is_useless, Reason::PresenceRequired);
+}
+
+/// One person with two names could approve twice.
+pub(super) fn check_unused(case: &Case, key: &HumanKey, found: &mut Findings) {
+    for (owner, used) in case.state.humans.iter().chain(&case.state.recovery_keys) {
+        found.deny_if(used == key, Reason::KeyInUse(owner.clone()));
+    }
+}
+
+pub(super) fn check_revoke(case: &Case, name: &Name, found: &mut Findings) {
+    if case.state.humans.contains_key(name) {
+        found.deny_if(case.state.humans.len() == 1, Reason::LastHuman);
+    } else {
+        found.deny(Reason::NoSuchHuman(name.clone()));
     }
 }
 
@@ -54,10 +72,16 @@ fn could_update(state: &State, policy: &Policy, human: &Name) -> bool {
     let cap = if approvals.cap_to_enrolled_humans { state.humans.len() } else { usize::MAX };
     let quorum = (approvals.policy_updates.get() as usize).min(cap);
     let needed = (asking.approvals as usize).min(cap).max(if quorum > 1 { quorum } else { 0 });
+    let can_sign = |name| {
+        !approvals.require_presence
+            || state.humans.get(name).is_some_and(HumanKey::is_on_security_key)
+    };
     let counts = |name: &&Name| {
         (quorum > 1 && *name == human) || probe(policy, name, Action::Approve).denials.is_empty()
     };
-    asking.denials.is_empty() && state.humans.keys().filter(counts).count() >= needed
+    can_sign(human)
+        && asking.denials.is_empty()
+        && state.humans.keys().filter(|it| can_sign(it)).filter(counts).count() >= needed
 }
 
 fn probe(policy: &Policy, human: &Name, action: Action) -> Findings {

@@ -135,6 +135,7 @@ fn is_within(merged: &Delta, judged: &Delta) -> bool {
         these.iter().all(|it| those.range(it.same_file()).any(|other| same(it, other)))
     };
     merged.files.is_subset(&judged.files)
+        && merged.case_collisions.is_empty()
         && merged.symbols().all(|it| judged.symbols_beside(it).any(|other| same(it, other)))
         && all_among(&merged.tests_deleted, &judged.tests_deleted)
         && all_among(&merged.tests_skipped, &judged.tests_skipped)

@@ -7,6 +7,7 @@ mod changes;
 mod fold;
 mod governance;
 mod holdings;
+mod incidents;
 mod integration;
 mod leases;
 mod limits;
@@ -104,6 +105,9 @@ fn judge(case: &Case) -> Explanation {
     {
         (explanation.decision, explanation.recheck) = approvals::count(case, request);
     }
+    if let Op::RefUnmediated { name, .. } = case.op {
+        explanation.decision.reasons.push(incidents::answer_to_stray(case, name));
+    }
     explanation
 }
 
@@ -114,6 +118,17 @@ fn check(case: &Case) -> (Findings, Option<Box<Explanation>>) {
         Op::RepoInit(genesis) => governance::check_init(case, genesis, &mut found),
         Op::PolicyUpdate(update) => governance::check_update(case, update, &mut found),
         Op::HumanEnroll { name, key } => governance::check_enroll(case, name, key, &mut found),
+        Op::HumanRotate { key } | Op::HumanRecover { key } => {
+            governance::check_new_key(case, key, &mut found)
+        }
+        Op::HumanRecoveryKey { key } => governance::check_unused(case, key, &mut found),
+        Op::HumanRevoke { name } => governance::check_revoke(case, name, &mut found),
+        Op::DaemonRotate { key } | Op::DaemonRecover { key } => {
+            found.deny_if(*key == case.state.daemon_key, Reason::SameKey)
+        }
+        Op::Unfreeze {} => found.deny_if(case.state.frozen.is_none(), Reason::NotFrozen),
+        Op::Redact { entry, .. } => incidents::check_redact(case, *entry, &mut found),
+        Op::Freeze { .. } | Op::RefUnmediated { .. } | Op::BridgePush { .. } => {}
         Op::SessionStart(grant) => sessions::check_start(case, grant, &mut found),
         Op::CapAttenuate(grant) => sessions::check_attenuate(case, grant, &mut found),
         Op::CapRevoke { session } => sessions::check_revoke(case, *session, &mut found),
@@ -126,7 +141,9 @@ fn check(case: &Case) -> (Findings, Option<Box<Explanation>>) {
         Op::Negotiate(negotiation) => leases::check_negotiation(case, negotiation, &mut found),
         Op::LeaseRenew {} | Op::DaemonResume { .. } => {}
         Op::LeaseRelease { symbols } => leases::check_release(case, symbols, &mut found),
-        Op::ChangePropose(proposal) => changes::check_propose(case, proposal, &mut found),
+        Op::ChangePropose(proposal) | Op::ImportExternal { proposal, .. } => {
+            changes::check_propose(case, proposal, &mut found)
+        }
         Op::ChangeWithdraw { change } => changes::check_withdraw(case, *change, &mut found),
         Op::Approve { request, entry } | Op::Reject { request, entry, .. } => {
             approvals::check(case, *request, *entry, &mut found);

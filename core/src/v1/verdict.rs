@@ -16,10 +16,12 @@ pub(super) fn conclude(case: &Case, mut found: Findings) -> Decision {
     }
 
     let approvals = &case.config().approvals;
-    let enrolled = u32::try_from(case.state.humans.len()).unwrap_or(u32::MAX).max(1);
-    let cap = if approvals.cap_to_enrolled_humans { enrolled } else { u32::MAX };
+    let cap = cap(case);
     let quorum = match case.op {
-        Op::PolicyUpdate(_) | Op::HumanEnroll { .. } => approvals.policy_updates.get(),
+        Op::PolicyUpdate(_)
+        | Op::HumanEnroll { .. }
+        | Op::HumanRevoke { .. }
+        | Op::DaemonRecover { .. } => approvals.policy_updates.get(),
         _ => 0,
     };
     // Whoever asks is the first of a quorum, so a quorum of one has nobody to wait for.
@@ -33,6 +35,12 @@ pub(super) fn conclude(case: &Case, mut found: Findings) -> Decision {
     reasons.extend((asked > cap).then_some(Reason::ApprovalsCapped));
     reasons.extend(waits.then_some(Reason::Approvals(asked.min(cap))));
     Decision { outcome: if waits { Outcome::Escalate } else { Outcome::Allow }, reasons }
+}
+
+/// The most approvals that anything needs.
+pub(super) fn cap(case: &Case) -> u32 {
+    let enrolled = u32::try_from(case.state.humans.len()).unwrap_or(u32::MAX).max(1);
+    if case.config().approvals.cap_to_enrolled_humans { enrolled } else { u32::MAX }
 }
 
 /// Each reason once, in order, and only the first few of each code.

@@ -10,12 +10,13 @@ impl Store {
     pub fn write_commit(
         &self,
         tree: ObjectId,
-        parent: Option<ObjectId>,
+        parents: impl IntoIterator<Item = ObjectId>,
         author: &str,
         time_ms: Millis,
         message: &str,
     ) -> Result<ObjectId, StoreError> {
-        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let parent: String =
+            parents.into_iter().map(|parent| format!("parent {parent}\n")).collect();
         let time = time_ms.get() / 1000;
         let text = format!(
             "tree {tree}\n{parent}\
@@ -25,7 +26,8 @@ impl Store {
         Ok(object_id(self.repo.odb()?.write(ObjectType::Commit, text.as_bytes())?))
     }
 
-    /// Writes the commit that a queued change becomes.
+    /// Writes the commit that a queued change becomes. A human's own commit needs none, if trunk
+    /// can simply move forward to it.
     pub(crate) fn write_change_commit(
         &self,
         state: &State,
@@ -33,6 +35,13 @@ impl Store {
         tree: ObjectId,
         parent: ObjectId,
     ) -> Result<ObjectId, StoreError> {
+        let joined = match proposal.commit {
+            Some(own) if self.is_in_history(own, parent)? => None,
+            Some(own) if self.is_in_history(parent, own)? && self.tree_of(own)? == tree => {
+                return Ok(own);
+            }
+            own => own,
+        };
         let (author, mut trailers) = match &request.actor {
             Actor::Agent { name, session } => {
                 (name.as_str(), format!("Lonca-Agent: {name}\nLonca-Session: {session}\n"))
@@ -53,6 +62,12 @@ impl Store {
         let parent_ms =
             Millis::new(u64::try_from(parent_seconds).unwrap_or(0).saturating_mul(1000));
         let message = format!("{subject}\n\n{trailers}Lonca-Seq: {seq}");
-        self.write_commit(tree, Some(parent), author, request.since_ms.max(parent_ms), &message)
+        self.write_commit(
+            tree,
+            [parent].into_iter().chain(joined),
+            author,
+            request.since_ms.max(parent_ms),
+            &message,
+        )
     }
 }

@@ -32,6 +32,8 @@ impl Store {
             }
             delta.files.insert((path, edit.kind()));
         }
+        let added = delta.files.iter().filter(|(_, change)| *change == FileChange::Add);
+        delta.case_collisions = self.case_collisions(old, new, added.map(|(path, _)| path))?;
         account_for_tests(&mut delta, tests_removed, tests_added);
         Ok(delta)
     }

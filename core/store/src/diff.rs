@@ -12,7 +12,7 @@ pub struct FileDiff {
     pub path: RepoPath,
     /// What happened to it.
     pub change: FileChange,
-    /// The hunks of a unified diff, or a line that says why there are none.
+    /// The hunks of a unified diff, each headed by its symbols, or a line that says why there are none.
     pub hunks: String,
 }
 
@@ -27,7 +27,9 @@ impl Store {
                 hunks = format!("(mode {:o})\n", mode(edit.new) as i32);
             }
             let texts = self.shown(edit.old)?.zip(self.shown(edit.new)?);
-            let text = texts.and_then(|(old, new)| lonca_symbols::unified_diff(&old, &new));
+            let text = texts.and_then(|(old, new)| {
+                lonca_symbols::diff_by_symbol(&path.unescaped(), &old, &new)
+            });
             hunks += text.as_deref().unwrap_or("(binary or very large)\n");
             diffs.push(FileDiff { path, change: edit.kind(), hunks });
         }

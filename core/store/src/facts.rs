@@ -85,7 +85,11 @@ impl Store {
             prepared.facts =
                 Some(Facts::Trunk { engine: ENGINE, tree: self.tree_of(state.trunk())? });
         }
-        let Op::ChangePropose(proposal) = op else { return Ok(()) };
+        if let (Op::Redact { entry, .. }, Actor::Human { .. }) = (op, actor) {
+            prepared.facts =
+                Some(Facts::Redaction { engine: ENGINE, target: self.redactable(state, *entry)? });
+        }
+        let Some(proposal) = op.proposal() else { return Ok(()) };
         // Trunk only moves forward, so a base that was on it still is.
         let mut facts = match prepared.facts.take() {
             Some(Facts::Proposal(facts)) if facts.base_on_trunk => facts,
@@ -110,6 +114,11 @@ impl Store {
         }
         Ok(ProposalFacts {
             base_on_trunk: true,
+            brings_commits: proposal
+                .commit
+                .map(|it| self.is_in_history(it, proposal.base))
+                .transpose()?
+                == Some(false),
             delta: self.delta(self.tree_of(proposal.base)?, proposal.tree)?,
             ..nothing
         })

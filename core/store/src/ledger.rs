@@ -1,9 +1,13 @@
 //! Where a log says that the store's other refs belong.
 
-use lonca_core::{Entry, Facts, Merge, ObjectId, Op, State, fold};
+use lonca_core::{Actor, Entry, Facts, Merge, ObjectId, Op, State, fold};
 
 use crate::{Store, StoreError};
 
+/// Where all of a log's refs are, but for trunk.
+pub const NAMESPACE: &str = "refs/lonca/";
+/// Where a remote has the namespaces of the logs that came after its first.
+pub const OTHER_LOGS: &str = "refs/lonca/logs/";
 /// The log, which is the only truth.
 pub const LOG_REF: &str = "refs/lonca/oplog";
 /// The policy in force, with one commit for each that came before.
@@ -11,10 +15,12 @@ pub const POLICY_REF: &str = "refs/lonca/policy";
 
 const PROPOSALS: &str = "refs/lonca/proposals/";
 const MERGES: &str = "refs/lonca/merges/";
-const OUTPUTS: &str = "refs/lonca/outputs/";
+const FOREIGN: &str = "refs/lonca/foreign/";
+/// Where the outputs of checks are kept.
+pub const OUTPUTS: &str = "refs/lonca/outputs/";
 
 /// Where the refs of [`kept_objects`] are. After its prefix each name starts with its entry's number.
-pub const KEPT_PREFIXES: [&str; 3] = [PROPOSALS, MERGES, OUTPUTS];
+pub const KEPT_PREFIXES: [&str; 4] = [PROPOSALS, MERGES, OUTPUTS, FOREIGN];
 
 /// A state, and the one thing more that it takes to name every ref's place.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -58,7 +64,12 @@ impl Ledger {
 pub fn kept_objects(entry: &Entry) -> Vec<(String, ObjectId)> {
     let seq = entry.seq;
     let mut kept = Vec::new();
-    if let Op::ChangePropose(proposal) = &entry.op {
+    if let (Op::RefUnmediated { found: Some(found), .. }, Actor::Daemon) = (&entry.op, &entry.actor)
+    {
+        kept.push((format!("{FOREIGN}{seq}"), *found));
+    }
+    if let Some(proposal) = entry.op.proposal() {
+        kept.extend(proposal.commit.map(|commit| (format!("{PROPOSALS}{seq}-commit"), commit)));
         kept.push((format!("{PROPOSALS}{seq}"), proposal.tree));
         kept.extend(proposal.workspace.map(|it| (format!("{PROPOSALS}{seq}-workspace"), it.tree)));
     }

@@ -3,6 +3,7 @@
 //! This crate reads refs and writes objects, and never moves a ref. Its answers depend on the
 //! objects alone: not on Git's configuration, and not on libgit2's diff or rename detection.
 
+mod case;
 mod commit;
 mod delta;
 mod diff;
@@ -10,6 +11,7 @@ mod facts;
 mod ledger;
 mod log;
 mod merge;
+mod redaction;
 mod rename;
 mod revert;
 mod tree;
@@ -21,13 +23,18 @@ use lonca_core::{ObjectId, RecordError, RepoPath};
 
 pub use diff::FileDiff;
 pub use facts::{ENGINE, Prepared};
-pub use ledger::{KEPT_PREFIXES, LOG_REF, Ledger, POLICY_REF, kept_objects};
+pub use ledger::{
+    KEPT_PREFIXES, LOG_REF, Ledger, NAMESPACE, OTHER_LOGS, OUTPUTS, POLICY_REF, kept_objects,
+};
 pub use merge::TreeMerge;
+pub use redaction::redacted_with;
 pub use tree::{File, FileEdit, Mode};
 
 /// A Git object database, seen the way Lonca sees it.
 pub struct Store {
     repo: Repository,
+    /// What stands for `refs/lonca/` in the names of its refs.
+    namespace: String,
 }
 
 /// Why the objects give no answer.
@@ -56,7 +63,7 @@ pub enum StoreError {
 impl Store {
     /// Opens the repository at `path`, bare or not.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
-        Ok(Self { repo: Repository::open(path)? })
+        Ok(Self { repo: Repository::open(path)?, namespace: NAMESPACE.to_owned() })
     }
 
     /// Opens it so that the objects which merges create stay in memory, until it is dropped.
@@ -67,6 +74,24 @@ impl Store {
         Ok(store)
     }
 
+    /// The same objects, with the log that is under `namespace`.
+    #[must_use]
+    pub fn under(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
+    /// The namespace of each log that it has: its own, and those of others who share it.
+    pub fn namespaces(&self) -> Result<Vec<String>, StoreError> {
+        let mut namespaces =
+            Vec::from_iter(self.repo.find_reference(LOG_REF).map(|_| NAMESPACE.to_owned()));
+        for log in self.repo.references_glob(&format!("{OTHER_LOGS}*/oplog"))? {
+            namespaces.extend(
+                String::from_utf8_lossy(log?.name_bytes()).strip_suffix("oplog").map(str::to_owned),
+            );
+        }
+        Ok(namespaces)
+    }
+
     /// The repository itself.
     pub fn git(&self) -> &Repository {
         &self.repo
@@ -74,7 +99,7 @@ impl Store {
 
     /// Where a ref points, if it exists.
     pub fn read_ref(&self, name: &str) -> Result<Option<ObjectId>, StoreError> {
-        match self.repo.refname_to_id(name) {
+        match self.repo.refname_to_id(&name.replacen(NAMESPACE, &self.namespace, 1)) {
             Ok(oid) => Ok(Some(object_id(oid))),
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
             Err(error) => Err(error.into()),

@@ -11,10 +11,14 @@ use crate::{Store, StoreError, TreeMerge};
 const CANDIDATES_MAX: usize = 16;
 
 impl Store {
-    /// `tree`, less what `commit` did to its first parent.
-    pub fn revert(&self, commit: ObjectId, tree: ObjectId) -> Result<TreeMerge, StoreError> {
-        let after = self.tree_of(commit)?;
-        self.merge(after, tree, self.tree_before(commit)?.unwrap_or(after))
+    /// `tree`, with the way from the commit `from` to the commit `to` gone once more.
+    pub fn replay(
+        &self,
+        from: ObjectId,
+        to: ObjectId,
+        tree: ObjectId,
+    ) -> Result<TreeMerge, StoreError> {
+        self.merge(self.tree_of(from)?, tree, self.tree_of(to)?)
     }
 
     /// The recent changes that a proposal takes back, whether by `lonca undo` or by hand.
@@ -32,19 +36,19 @@ impl Store {
         for trace in state.landings().iter().rev().filter(is_touched).take(CANDIDATES_MAX) {
             let is_undone = match known.entry(trace.commit) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(unknown) => *unknown.insert(self.undoes(proposal, trace.commit)?),
+                Entry::Vacant(unknown) => *unknown.insert(self.undoes(proposal, trace)?),
             };
             undone.extend(is_undone.then_some(trace.change));
         }
         Ok(undone)
     }
 
-    fn undoes(&self, proposal: &Proposal, commit: ObjectId) -> Result<bool, StoreError> {
+    fn undoes(&self, proposal: &Proposal, trace: &Trace) -> Result<bool, StoreError> {
         let is_gone_from = |tree| {
-            self.revert(commit, tree)
+            self.replay(trace.commit, trace.parent, tree)
                 .map(|merged| merged.conflicts.is_empty() && merged.tree == tree)
         };
-        Ok(self.is_in_history(commit, proposal.base)?
+        Ok(self.is_in_history(trace.commit, proposal.base)?
             && is_gone_from(proposal.tree)?
             && !is_gone_from(self.tree_of(proposal.base)?)?)
     }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use imara_diff::{Algorithm, Diff, InternedInput};
 
 const CONTEXT_LINES: usize = 3;
+const LINES_NAMED_MAX: usize = 200;
+const NAMES_MAX: usize = 6;
 
 /// Lines of the old text, and the lines of the new text that replace them.
 pub(crate) struct Hunk {
@@ -34,6 +36,32 @@ pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
 
 /// The hunks of a unified diff, for display; `None` if either side is binary.
 pub fn unified_diff(old: &[u8], new: &[u8]) -> Option<String> {
+    headed_diff(old, new, |_| String::new())
+}
+
+/// The same, with the symbols that each hunk touches after its `@@`.
+pub fn diff_by_symbol(path: &str, old: &[u8], new: &[u8]) -> Option<String> {
+    let [old_symbols, new_symbols] = [old, new].map(|bytes| crate::symbols(path, bytes));
+    headed_diff(old, new, |group| {
+        let mut names: Vec<&str> = Vec::new();
+        let sides =
+            group.iter().flat_map(|hunk| [(&old_symbols, &hunk.old), (&new_symbols, &hunk.new)]);
+        for (symbols, lines) in sides {
+            for line in lines.clone().take(LINES_NAMED_MAX) {
+                let around = symbols.iter().filter(|it| {
+                    it.first_line <= line + 1 && line < it.last_line && !it.name.starts_with('<')
+                });
+                let innermost = around.min_by_key(|it| it.last_line - it.first_line);
+                names.extend(
+                    innermost.map(|it| it.name.as_str()).filter(|name| !names.contains(name)),
+                );
+            }
+        }
+        names.iter().take(NAMES_MAX).map(|name| format!(" {name}")).collect::<Vec<_>>().join(",")
+    })
+}
+
+fn headed_diff(old: &[u8], new: &[u8], heading: impl Fn(&[Hunk]) -> String) -> Option<String> {
     if is_binary(old) || is_binary(new) {
         return None;
     }
@@ -45,9 +73,10 @@ pub fn unified_diff(old: &[u8], new: &[u8]) -> Option<String> {
         let before = first.old.start.min(CONTEXT_LINES);
         let after = (old.len() - last.old.end).min(CONTEXT_LINES);
         output += &format!(
-            "@@ -{} +{} @@\n",
+            "@@ -{} +{} @@{}\n",
             position(first.old.start - before..last.old.end + after),
             position(first.new.start - before..last.new.end + after),
+            heading(group),
         );
         let mut shown = first.old.start - before;
         for hunk in group {

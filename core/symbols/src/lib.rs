@@ -30,7 +30,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub use compare::{FileDelta, Test, compare};
-pub use diff::unified_diff;
+pub use diff::{diff_by_symbol, unified_diff};
 pub use merge::{Merged, merge};
 
 use outline::Outline;

@@ -201,8 +201,7 @@ impl Model {
                 let files = [(symbol.path().clone(), FileChange::Modify)].into();
                 let delta = Delta { files, edits: BTreeSet::from([symbol]), ..Delta::default() };
                 let (base, tree) = Default::default();
-                let proposal =
-                    Proposal { base, tree, claim: delta.claim(), intent: text, workspace: None };
+                let proposal = Proposal::new(Work { base, tree }, delta.claim(), text);
                 let facts =
                     ProposalFacts { base_on_trunk: true, delta, ..ProposalFacts::default() };
                 (agent(number), Op::ChangePropose(proposal), Some(Facts::Proposal(facts.into())))

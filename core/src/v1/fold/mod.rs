@@ -7,7 +7,7 @@ mod sessions;
 use super::limits::{
     ENDED_SESSION_MEMORY, LANDINGS_MAX, REQUEST_IDS_MAX, REVERT_MEMORY, SIGNATURE_LIFETIME,
 };
-use crate::{Actor, Entry, Op, Outcome, Policy, Seq, Stage, State};
+use crate::{Actor, Entry, Line, Op, Outcome, Policy, Reason, Seq, Stage, State};
 
 pub(crate) fn fold(mut state: State, entry: &Entry) -> State {
     state.next_seq = entry.seq.next();
@@ -68,7 +68,15 @@ fn forget_expired(state: &mut State) {
 
 fn allowed(state: &mut State, entry: &Entry) {
     match &entry.op {
-        Op::ChangePropose(_) => requests::wait(state, entry, Stage::Queued),
+        Op::ChangePropose(_) | Op::ImportExternal { .. } => {
+            requests::wait(state, entry, Stage::Queued)
+        }
+        Op::RefUnmediated { name, found } if entry.decision.reasons.contains(&Reason::Frozen) => {
+            state
+                .frozen
+                .get_or_insert_with(|| Line::flatten(&format!("somebody else moved {name}")));
+            state.strays.insert(name.clone(), *found);
+        }
         Op::Approve { request, .. } => {
             if let Some(released) = requests::approve(state, entry, *request) {
                 take_effect(state, *request, &released.actor, &released.op);
@@ -101,6 +109,26 @@ fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         Op::HumanEnroll { name, key } => {
             state.humans.insert(name.clone(), key.clone());
         }
+        Op::HumanRotate { key } => {
+            state.humans.extend(actor.human().map(|it| (it.clone(), key.clone())))
+        }
+        Op::HumanRecoveryKey { key } => {
+            state.recovery_keys.extend(actor.human().map(|it| (it.clone(), key.clone())))
+        }
+        Op::HumanRecover { key } => {
+            if let Some(name) = actor.human() {
+                state.humans.insert(name.clone(), key.clone());
+                requests::disown(state, name, seq);
+            }
+        }
+        Op::HumanRevoke { name } => {
+            state.humans.remove(name);
+            state.recovery_keys.remove(name);
+            requests::disown(state, name, seq);
+        }
+        Op::DaemonRotate { key } | Op::DaemonRecover { key } => state.daemon_key = *key,
+        Op::Freeze { message } => state.frozen = Some(message.clone()),
+        Op::Unfreeze {} => (state.frozen, state.strays) = Default::default(),
         Op::SessionStart(grant) | Op::CapAttenuate(grant) => {
             sessions::start(state, grant, actor.session())
         }
@@ -126,6 +154,10 @@ fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         }
         Op::ChangePropose(_)
         | Op::ChangePark { .. }
+        | Op::ImportExternal { .. }
+        | Op::BridgePush { .. }
+        | Op::Redact { .. }
+        | Op::RefUnmediated { .. }
         | Op::Approve { .. }
         | Op::LeaseRenew {}
         | Op::DaemonResume { .. }

@@ -33,7 +33,9 @@ pub(super) fn denied(state: &mut State, entry: &Entry) {
         Op::Approve { request, .. } if entry.decision.reasons.contains(&Reason::RecheckFailed) => {
             state.requests.remove(request);
         }
-        Op::ChangeIntegrate(integration) if entry.actor == Actor::Daemon => {
+        Op::ChangeIntegrate(integration)
+            if entry.actor == Actor::Daemon && state.frozen.is_none() =>
+        {
             let is_listed = |seq: &Seq| integration.changes.iter().any(|it| it.change == *seq);
             state.requests.retain(|seq, it| it.stage != Stage::Queued || !is_listed(seq));
         }
@@ -43,7 +45,7 @@ pub(super) fn denied(state: &mut State, entry: &Entry) {
 
 /// Adds the entry's request to those that wait. A change replaces its workspace's earlier one.
 pub(super) fn wait(state: &mut State, entry: &Entry, stage: Stage) {
-    let is_change = matches!(entry.op, Op::ChangePropose(_));
+    let is_change = entry.op.proposal().is_some();
     if let Some(own) = entry.actor.session().filter(|_| is_change) {
         let mut requests = std::mem::take(&mut state.requests);
         requests.retain(|_, it| {
@@ -110,6 +112,17 @@ pub(super) fn approve(state: &mut State, entry: &Entry, seq: Seq) -> Option<Requ
     None
 }
 
+/// Voids what a key that is not trusted any more has asked for and approved.
+pub(super) fn disown(state: &mut State, human: &Name, seq: Seq) {
+    state.requests.retain(|_, request| request.actor.human() != Some(human));
+    for request in state.requests.values_mut() {
+        if request.approvers.remove(human) {
+            // No policy has this number, so a queued change is judged again before it lands.
+            request.policy_seq = seq;
+        }
+    }
+}
+
 /// A hold is about one trunk under one policy.
 pub(super) fn lift_holds(state: &mut State) {
     state.requests.values_mut().for_each(|request| request.held_by = None);
@@ -123,9 +136,9 @@ pub(super) fn integrate(state: &mut State, integration: &Integration) {
             continue;
         };
         let (change, delta) = (landing.change, &facts.delta);
-        state.trunk = commit;
+        let parent = std::mem::replace(&mut state.trunk, commit);
         if let Some(witness) = delta.symbols().next().cloned() {
-            state.landings.push_back(Trace { change, commit, witness });
+            state.landings.push_back(Trace { change, commit, parent, witness });
         }
         if !facts.undoes.is_empty() {
             state.reverts.push_back((state.time_ms, delta.footprint()));

@@ -1,0 +1,153 @@
+//! The steps that need trees: proposals, and integrations that a scenario writes itself.
+
+use lonca_core::{
+    Actor, Delta, Evidence, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Seq, Work,
+};
+use lonca_daemon::Clock;
+use lonca_daemon::Submission;
+use lonca_daemon::protocol::Receipt;
+use lonca_store::{File, Mode, Store};
+
+use crate::perform::{LEASE_TTL, lease_request, or_filler};
+use crate::world::{pack, read, session_id};
+use crate::{Act, Edit, Failure, Forgery, Run, Step, World};
+
+impl World {
+    pub(crate) fn propose(&mut self, step: &Step, edit: &Edit) -> Result<Receipt, Failure> {
+        let store = self.scratch_store()?;
+        let base = if edit.from_start { self.genesis.trunk } else { self.state()?.trunk() };
+        let tree = edited(&store, base, edit)?;
+        let delta = store.delta(store.tree_of(base)?, tree)?;
+        if !edit.without_leases
+            && let Some(denied) = self.take_leases(step, &delta, edit)?
+        {
+            return Ok(denied);
+        }
+        let is_import = matches!(step.act, Act::ImportExternal(_));
+        let commit = (is_import || edit.as_commit)
+            .then(|| store.write_commit(tree, Some(base), "teammate", Millis::default(), "Theirs"));
+        let base = if step.forge == Some(Forgery::Reference) { ObjectId::default() } else { base };
+        let claim = edit.claim.clone().unwrap_or_else(|| delta.claim());
+        let proposal = Proposal {
+            commit: commit.transpose()?,
+            ..Proposal::new(Work { base, tree }, claim, or_filler(edit.intent.clone()))
+        };
+        let pack = pack(&store, proposal.commit.unwrap_or(tree))?;
+        let op = match is_import {
+            true => {
+                Op::ImportExternal { remote: Line::flatten("origin"), proposal, returns: [].into() }
+            }
+            false => Op::ChangePropose(proposal),
+        };
+        self.send(step, op, &pack)
+    }
+
+    /// Does what `lonca propose --auto` does first. Returns the entry if it was not allowed.
+    fn take_leases(
+        &mut self,
+        step: &Step,
+        delta: &Delta,
+        edit: &Edit,
+    ) -> Result<Option<Receipt>, Failure> {
+        let (state, who) = (self.state()?, &step.who);
+        let own = || {
+            let now = self.clock.wall().max(state.time_ms());
+            state.leases(now).filter(|(_, lease)| lease.session == session_id(who))
+        };
+        let mut lacking = delta.footprint();
+        lacking.retain(|symbol| !own().any(|(held, _)| held.covers(symbol)));
+        if lacking.is_empty() || !self.sessions.contains(who) {
+            return Ok(None);
+        }
+        let request = lease_request(lacking, edit.intent.clone(), LEASE_TTL)?;
+        let op = Op::LeaseAcquire(LeaseRequest { until_landed: true, ..request });
+        let receipt = self.send(&Step { forge: None, ..step.clone() }, op, &[])?;
+        Ok(Some(receipt).filter(|it| it.decision.outcome != Outcome::Allow))
+    }
+
+    /// Asks for an integration that the queue might never make.
+    pub(crate) fn integrate(
+        &mut self,
+        step: &Step,
+        changes: &[String],
+        runs: &[Run],
+    ) -> Result<Receipt, Failure> {
+        let (repo, state) = (self.repo()?, self.state()?);
+        let store = repo.store()?;
+        let changes =
+            changes.iter().map(|it| self.entry_named(it)).collect::<Result<Vec<Seq>, _>>()?;
+        let is_stale = step.forge == Some(Forgery::Reference);
+        let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
+        let (mut integration, facts) = store.integrate(&state, parent, changes)?;
+
+        let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
+        let evidence = made_up(&store, runs, parent, Some(last))?;
+        for landing in
+            integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
+        {
+            landing.commit = Some(parent);
+        }
+        let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
+        self.send_as_daemon(step, Submission { prepared: facts.into(), evidence, ..submission })
+    }
+}
+
+/// Evidence of runs that never were, on the tree of `trunk` or of `merged`.
+pub(crate) fn made_up(
+    store: &Store,
+    runs: &[Run],
+    trunk: ObjectId,
+    merged: Option<ObjectId>,
+) -> Result<Vec<Evidence>, Failure> {
+    let mut evidence = Vec::new();
+    for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
+        let commit = if on_trunk { Some(trunk) } else { merged };
+        let tree = commit.map(|commit| store.tree_of(commit)).transpose()?.unwrap_or_default();
+        let (duration_ms, openings, output) =
+            (Millis::default(), Default::default(), store.write_blob(b"")?);
+        evidence.push(Evidence {
+            check,
+            tree,
+            command,
+            exit,
+            duration_ms,
+            sandbox,
+            openings,
+            output,
+        });
+    }
+    Ok(evidence)
+}
+
+/// The tree of `base` with the step's edits.
+fn edited(store: &Store, base: ObjectId, edit: &Edit) -> Result<ObjectId, Failure> {
+    let tree = if edit.revert { store.tree_before(base)? } else { Some(store.tree_of(base)?) };
+    let tree =
+        tree.ok_or(Failure::Invalid("no change has landed, so none can be reverted".into()))?;
+    let existing = |path: &str| {
+        read(store, tree, path)?.ok_or_else(|| Failure::Invalid(format!("there is no file {path}")))
+    };
+    let file = |mode, text: &str| {
+        Ok::<_, Failure>(Some(File { mode, id: store.write_blob(text.as_bytes())? }))
+    };
+
+    let mut files = Vec::new();
+    for (path, text) in &edit.write {
+        files.push((path.parse()?, file(Mode::Plain, text)?));
+    }
+    for (path, (old, new)) in &edit.replace {
+        let text = existing(path)?;
+        if !text.contains(old) {
+            return Err(Failure::Invalid(format!("{path} does not hold {old:?}")));
+        }
+        files.push((path.parse()?, file(Mode::Plain, &text.replacen(old, new, 1))?));
+    }
+    for path in &edit.make_executable {
+        files.push((path.parse()?, file(Mode::Executable, &existing(path)?)?));
+    }
+    for path in &edit.remove {
+        existing(path)?;
+        files.push((path.parse()?, None));
+    }
+    Ok(store.write_tree(Some(tree), files)?.0)
+}
