@@ -47,6 +47,9 @@ pub enum Fault {
         /// The rules'.
         replayed: Decision,
     },
+    /// The second implementation gives another answer than the first.
+    #[error("the second implementation disagrees: {0}")]
+    Disagreement(#[from] Box<lonca_spec::Disagreement>),
     /// The objects show something else.
     #[error("the log has {place} = {recorded}, but the objects give {recomputed}")]
     WrongFacts {

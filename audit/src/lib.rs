@@ -3,30 +3,33 @@
 //! It needs only the store: no daemon, no key, and no write access.
 
 mod finding;
+mod reader;
 mod refs;
+mod replay;
 
 use std::path::Path;
 
-use lonca_core::{Facts, Hash, ObjectId, Op, Record, THREAD_STACK_BYTES, decide};
-use lonca_store::{ENGINE, Ledger, Store, StoreError, kept_objects};
+use lonca_core::{DaemonKey, Hash, HumanKey, Name, ObjectId, Seq, THREAD_STACK_BYTES};
+use lonca_store::{NAMESPACE, Store, StoreError};
+use serde::Serialize;
 
 pub use finding::{Fault, Finding};
-use refs::RefCheck;
 
-/// Merges leave their objects in memory, so the store is opened afresh after this many commits.
-const COMMITS_PER_OPENING: usize = 4096;
-
-/// What the auditor knows from elsewhere.
+/// What the auditor knows from elsewhere, and how far it goes.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Expectations {
     /// The hash of entry 0. Without it, a log made anew passes too.
     pub root: Option<Hash>,
     /// The hash of an entry seen before. Without it, a log that was cut or forked passes too.
     pub extends: Option<Hash>,
+    /// Whether others push to trunk's branch too. Their commits are then listed, and are no fault.
+    pub shared_trunk: bool,
+    /// Whether the second implementation decides every entry too.
+    pub cross_check: bool,
 }
 
 /// The result of an audit.
-#[derive(Debug)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// How many entries hold.
     pub operations: u64,
@@ -36,100 +39,71 @@ pub struct Report {
     pub head: Hash,
     /// What does not hold. The replay ends at the first entry that does not.
     pub findings: Vec<Finding>,
+    /// Every change of who or what signs.
+    pub key_switches: Vec<KeySwitch>,
+    /// The entries whose objects a redaction has removed, so that their facts were taken on trust.
+    pub redacted: Vec<Seq>,
+    /// The entries that record a write around the gate.
+    pub unmediated: Vec<Seq>,
+    /// With `shared_trunk`, the commits of trunk's branch that the log does not explain.
+    pub unaudited: Vec<ObjectId>,
+    /// The roots of the store's other logs.
+    pub other_logs: Vec<Hash>,
+}
+
+/// A change of who or what signs.
+#[derive(Debug, Serialize)]
+pub struct KeySwitch {
+    /// The entry at which it took effect.
+    pub seq: Seq,
+    /// The operation.
+    pub op: String,
+    /// Whose key it is; `None` for the daemon's.
+    pub human: Option<Name>,
+    /// The new key; `None` for a revocation.
+    pub key: Option<Key>,
+}
+
+/// A public key.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Key {
+    /// A human's.
+    Human(HumanKey),
+    /// The daemon's.
+    Daemon(DaemonKey),
 }
 
 /// Audits the store at `path`. An error means that there is no log to audit there.
 pub fn verify(path: &Path, expected: Expectations) -> Result<Report, StoreError> {
-    stacker::grow(THREAD_STACK_BYTES, || {
-        let store = Store::open_read_only(path)?;
-        let (refs, head) = RefCheck::start(&store)?;
-        let mut audit = Audit { store, refs, expected, ledger: Ledger::default() };
-
-        let findings = match audit.replay(path, head) {
-            Ok(()) => {
-                let lost = audit.expected.extends.map(Fault::NotExtended);
-                let faults = audit.refs.faults(&audit.ledger).into_iter().chain(lost);
-                faults.map(|fault| Finding { seq: None, fault }).collect()
-            }
-            Err(fault) => vec![Finding { seq: Some(audit.ledger.state.next_seq()), fault }],
-        };
-        let state = &audit.ledger.state;
-        Ok(Report {
-            operations: state.next_seq().get(),
-            root: state.id(),
-            head: state.head(),
-            findings,
-        })
-    })
+    verify_with_progress(path, expected, &|_, _| ())
 }
 
-struct Audit {
-    store: Store,
-    refs: RefCheck,
-    /// `extends` is cleared when its entry is met.
+/// The same, and tells `on_progress` how many of the log's commits are done, and how many there are.
+pub fn verify_with_progress(
+    path: &Path,
     expected: Expectations,
-    ledger: Ledger,
+    on_progress: &dyn Fn(usize, usize),
+) -> Result<Report, StoreError> {
+    let namespaces = Store::open(path)?.namespaces()?;
+    // Finding a log's root takes a walk along all of it, which one log alone can do without.
+    let is_shared = namespaces.len() > 1;
+    let root = |namespace: &String| {
+        root_of(&Store::open(path).ok().filter(|_| is_shared)?.under(namespace))
+    };
+    let mut logs: Vec<(Option<Hash>, String)> =
+        namespaces.into_iter().map(|it| (root(&it), it)).collect();
+    let chosen =
+        logs.iter().position(|(root, _)| root.is_some() && *root == expected.root).unwrap_or(0);
+    let namespace = if logs.is_empty() { NAMESPACE.to_owned() } else { logs.remove(chosen).1 };
+    let report = stacker::grow(THREAD_STACK_BYTES, || {
+        replay::audit(path, &namespace, expected, on_progress)
+    })?;
+    Ok(Report { other_logs: logs.into_iter().filter_map(|(root, _)| root).collect(), ..report })
 }
 
-impl Audit {
-    fn replay(&mut self, path: &Path, head: ObjectId) -> Result<(), Fault> {
-        let commits = self.store.log_commits(head).collect::<Result<Vec<_>, _>>()?;
-        for (done, commit) in commits.into_iter().rev().enumerate() {
-            if done % COMMITS_PER_OPENING == COMMITS_PER_OPENING - 1 {
-                self.store = Store::open_read_only(path)?;
-            }
-            self.refs.before_commit(commit, &self.ledger);
-            for record in self.store.records(commit)? {
-                let record = record?;
-                self.check(&record)?;
-                self.ledger.advance(&self.store, record.entry())?;
-            }
-        }
-        Ok(())
-    }
-
-    fn check(&mut self, record: &Record) -> Result<(), Fault> {
-        let (state, entry) = (&self.ledger.state, record.entry());
-        state.check_next(record)?;
-        if let Some(root) = self.expected.root.take_if(|root| *root != record.hash()) {
-            return Err(Fault::WrongRoot { expected: root, actual: record.hash() });
-        }
-        self.expected.root = None;
-        self.expected.extends.take_if(|hash| *hash == record.hash());
-
-        self.check_objects(record)?;
-        if let Some(engine) = entry.facts.as_ref().map(Facts::engine).filter(|it| *it != ENGINE) {
-            return Err(Fault::UnknownEngine(engine));
-        }
-        let facts = self.store.facts(state, &entry.actor, &entry.op, entry.time_ms)?;
-        if facts != entry.facts {
-            return Err(Fault::wrong_facts(&entry.facts, &facts));
-        }
-
-        let ctx = entry.ctx(state.policy());
-        let replayed = decide(state, &entry.actor, &entry.op, entry.human.as_ref(), &ctx);
-        if replayed != entry.decision {
-            return Err(Fault::WrongDecision { recorded: entry.decision.clone(), replayed });
-        }
-        Ok(())
-    }
-
-    /// Refs that keep objects are written before their entry, so none of them may lag.
-    fn check_objects(&self, record: &Record) -> Result<(), Fault> {
-        if let Op::RepoInit(genesis) = &record.entry().op
-            && !self.ledger.state.is_initialized()
-        {
-            self.store.tree_of(genesis.trunk)?;
-        }
-        for (name, id) in kept_objects(record.entry()) {
-            let actual = self.store.read_ref(&name)?;
-            if actual != Some(id) {
-                return Err(Fault::WrongRef { name, expected: id, actual });
-            }
-            if !self.store.has(id)? {
-                return Err(Fault::MissingObject(id));
-            }
-        }
-        Ok(())
-    }
+/// The hash of a log's first entry, if that can be read.
+pub fn root_of(store: &Store) -> Option<Hash> {
+    let first = store.log_commits(store.log_head().ok()?).last()?.ok()?;
+    Some(store.records(first).ok()?.into_iter().next()?.ok()?.hash())
 }

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use lonca_audit::{Expectations, Report, verify};
-use lonca_core::{Hash, printable};
+use indicatif::ProgressBar;
+use lonca_audit::{Expectations, Key, KeySwitch, Report, verify_with_progress};
+use lonca_core::{Hash, printable, printable_json};
+use serde_json::json;
 
 /// Replays a Lonca log, with no help from the daemon.
 #[derive(Parser)]
@@ -31,18 +33,51 @@ enum Command {
         /// A head that an earlier audit printed; catches a log that was cut or forked
         #[arg(long, value_name = "HASH")]
         extends: Option<Hash>,
+        /// Others push to trunk's branch too: list their commits as unaudited, and do not fail
+        #[arg(long)]
+        shared_trunk: bool,
+        /// Have a second, independent implementation decide every entry too
+        #[arg(long)]
+        cross_check: bool,
     },
 }
 
 fn main() -> ExitCode {
-    let Arguments { command: Command::Verify { store, root, extends }, json } = Arguments::parse();
-    let report = match verify(&store, Expectations { root, extends }) {
+    let Arguments {
+        command: Command::Verify { store, root, extends, shared_trunk, cross_check },
+        json,
+    } = Arguments::parse();
+    // It would grow with the log, to 256 MiB.
+    git2::opts::enable_caching(false);
+    let bar = ProgressBar::no_length();
+    let audited = verify_with_progress(
+        &store,
+        Expectations { root, extends, shared_trunk, cross_check },
+        &|done, all| {
+            bar.set_length(all as u64);
+            bar.set_position(done as u64);
+        },
+    );
+    bar.finish_and_clear();
+    let report = match audited {
         Ok(report) => report,
         Err(error) => {
             eprintln!("error: cannot audit {}: {}", store.display(), printable(&error.to_string()));
             return ExitCode::from(4);
         }
     };
+    if root.is_none() {
+        eprintln!(
+            "note: without --root, a log made anew would pass too; this one's is {}",
+            report.root
+        );
+    }
+    if extends.is_none() {
+        eprintln!("note: without --extends, a log that was cut or forked would pass too");
+    }
+    for other in &report.other_logs {
+        eprintln!("note: the store has another log, which --root {other} audits");
+    }
     let passed = report.findings.is_empty();
     let text = if json { as_json(&report) } else { as_text(&report) };
     // With nobody left to read the report, the exit status still carries the result.
@@ -51,15 +86,40 @@ fn main() -> ExitCode {
 }
 
 fn as_json(report: &Report) -> String {
-    let Report { operations, root, head, findings } = report;
-    let ok = findings.is_empty();
-    serde_json::json!({ "ok": ok, "operations": operations, "root": root, "head": head, "findings": findings })
-        .to_string()
+    let mut value = json!(report);
+    value
+        .as_object_mut()
+        .map(|fields| fields.insert("ok".to_owned(), json!(report.findings.is_empty())));
+    printable_json(&value)
 }
 
 fn as_text(report: &Report) -> String {
     let mut lines =
         vec![format!("operations: {}", report.operations), format!("head:       {}", report.head)];
+    lines.extend(report.key_switches.iter().map(|KeySwitch { seq, op, human, key }| {
+        let key = match key {
+            Some(Key::Human(key)) => format!(" {key}"),
+            Some(Key::Daemon(key)) => format!(" {key}"),
+            None => String::new(),
+        };
+        format!(
+            "key:        entry {seq}, {op}{}{key}",
+            human.as_ref().map(|it| format!(" {it}")).unwrap_or_default()
+        )
+    }));
+    lines.extend(
+        report
+            .redacted
+            .iter()
+            .map(|seq| format!("redacted:   entry {seq} could not be recomputed")),
+    );
+    lines.extend(
+        report
+            .unmediated
+            .iter()
+            .map(|seq| format!("unmediated: entry {seq} records a write around the gate")),
+    );
+    lines.extend(report.unaudited.iter().map(|commit| format!("unaudited:  {commit}")));
     lines.extend(report.findings.iter().map(|finding| printable(&finding.to_string())));
     lines.push(if report.findings.is_empty() { "ok" } else { "FAILED" }.to_owned());
     lines.join("\n")

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::ObjectId;
-use lonca_store::{Ledger, POLICY_REF, Store, StoreError, object_id};
+use lonca_store::{Ledger, POLICY_REF, Store, StoreError, object_id, oid};
 
 use crate::Fault;
 
@@ -52,4 +52,23 @@ impl RefCheck {
         };
         ledger.refs().into_iter().filter_map(check).collect()
     }
+}
+
+/// Takes trunk's branch out of `faults`, and returns its commits that the log does not explain.
+pub(crate) fn excuse_trunk(
+    store: &Store,
+    ledger: &Ledger,
+    faults: &mut Vec<Fault>,
+) -> Result<Vec<ObjectId>, StoreError> {
+    let mut walk = store.git().revwalk()?;
+    for fault in faults.extract_if(
+        ..,
+        |it| matches!(it, Fault::WrongRef { name, .. } if name.starts_with("refs/heads/")),
+    ) {
+        if let Fault::WrongRef { actual: Some(actual), .. } = fault {
+            walk.push(oid(actual))?;
+        }
+    }
+    walk.hide(oid(ledger.state.trunk()))?;
+    walk.map(|commit| Ok(object_id(commit?))).collect()
 }

@@ -4,13 +4,13 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use lonca_core::{Name, Op, SessionId, Token};
+use lonca_core::{HumanSignature, Name, Op, SessionId, Token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::protocol::{Bytes, CHUNK_BYTES, Credential, GetChallenge, Method, PutObjects, Submit};
-use crate::{Error, ErrorKind, KeyFile, random_bytes};
+use crate::{Error, ErrorKind, HumanSigner, random_bytes};
 
 /// A connection. It carries one call at a time.
 pub struct Client {
@@ -32,7 +32,7 @@ pub enum Identity {
         /// Their name.
         name: Name,
         /// Their key.
-        key: KeyFile,
+        key: Box<dyn HumanSigner>,
     },
 }
 
@@ -56,6 +56,11 @@ impl Client {
             ErrorKind::Unavailable.error(format!("no daemon at {}: {error}", socket.display()))
         })?;
         Ok(Self { stream: BufReader::new(stream), calls: 0 })
+    }
+
+    /// The user that the daemon runs as, where the system tells.
+    pub fn daemon_uid(&self) -> Option<u32> {
+        crate::connection::peer_uid(self.stream.get_ref())
     }
 
     /// The connection itself, for passing on.
@@ -118,7 +123,10 @@ impl Client {
             Identity::Human { name, key } => {
                 let create = matches!(op, Op::RepoInit(_));
                 let challenge = self.call(&GetChallenge { repo: repo.clone(), create })?.challenge;
-                Credential::Human { name: name.clone(), signature: key.sign(name, &op, challenge)? }
+                let sig = key.sign(challenge.message(name, &op).as_bytes())?;
+                let signature =
+                    HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig };
+                Credential::Human { name: name.clone(), signature }
             }
         };
         Ok(Submit {

@@ -2,15 +2,18 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Instant;
 
 use rustix::net::{RecvFlags, recv};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::protocol::{MESSAGE_BYTES_MAX, Method, Stop};
+use crate::limits::{self, MESSAGE_BYTES_MAX, SMALL_MESSAGE_BYTES_MAX};
+use crate::protocol::{Method, Stop};
+use crate::quota::{Held, Permit, Quota};
 use crate::registry::Registry;
 use crate::service::Service;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Peers};
 
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON-RPC 2.0 request")]
@@ -32,6 +35,17 @@ impl Caller<'_> {
     pub(crate) fn send_item(&self, item: impl Serialize) -> Result<(), Error> {
         let params = json!({ "id": self.id, "item": item });
         self.send(&json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
+    }
+
+    /// Whether the client is root, or the daemon's own user.
+    pub(crate) fn is_owner(&self) -> bool {
+        peer_uid(self.stream)
+            .is_none_or(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw())
+    }
+
+    fn is_among(&self, peers: &Peers) -> bool {
+        self.is_owner()
+            || matches!(peers, Peers::Users(uids) if peer_uid(self.stream).is_some_and(|it| uids.contains(&it)))
     }
 
     /// Whether the client has hung up.
@@ -58,21 +72,26 @@ impl Caller<'_> {
 
 /// Answers calls until the client hangs up.
 pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
+    let caller = Caller { stream, id: Value::Null };
+    if !caller.is_among(&registry.options.peers) {
+        let why =
+            "this daemon does not serve your user; root names its users in `lonca daemon install`";
+        return drop(caller.reply(Err(ErrorKind::Forbidden.error(why))));
+    }
+    let _permit = match registry.quota.take(Held::Connection) {
+        Ok(permit) => permit,
+        Err(error) => return drop(caller.reply(Err(error))),
+    };
     let mut service = Service::new(registry);
     let mut reader = BufReader::new(stream);
     loop {
-        let mut line = Vec::new();
-        let limit = MESSAGE_BYTES_MAX as u64 + 1;
-        if reader.by_ref().take(limit).read_until(b'\n', &mut line).unwrap_or(0) == 0 {
-            return;
-        }
         let mut caller = Caller { stream, id: Value::Null };
-        if line.len() > MESSAGE_BYTES_MAX {
+        let (line, _permit) = match read_message(&mut reader, &registry.quota) {
+            Ok((line, _)) if line.is_empty() => return,
+            Ok(message) => message,
             // Where the next message starts is unknown, so the connection ends here either way.
-            let _ =
-                caller.reply(Err(ErrorKind::Invalid.error("a message may have 16 MiB at most")));
-            return;
-        }
+            Err(error) => return drop(caller.reply(Err(error))),
+        };
         let mut is_stop = false;
         let result = parse(&line).and_then(|Call { id, method, params }| {
             caller.id = id;
@@ -89,6 +108,48 @@ pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
             return;
         }
     }
+}
+
+/// The user at the other end. Elsewhere than on Linux, only the socket's mode guards it.
+pub(crate) fn peer_uid(stream: &UnixStream) -> Option<u32> {
+    #[cfg(target_os = "linux")]
+    return Some(
+        rustix::net::sockopt::socket_peercred(stream).map_or(u32::MAX, |it| it.uid.as_raw()),
+    );
+    #[cfg(not(target_os = "linux"))]
+    return Some(stream).and(None);
+}
+
+/// Reads a line, which is empty once the client has hung up. A large one comes with its permit.
+fn read_message(
+    reader: &mut BufReader<&UnixStream>,
+    quota: &Quota,
+) -> Result<(Vec<u8>, Option<Permit>), Error> {
+    let (mut line, mut permit) = (Vec::new(), None);
+    let gone =
+        |error| ErrorKind::Unavailable.error(format!("the message did not come whole: {error}"));
+    reader.take(SMALL_MESSAGE_BYTES_MAX as u64).read_until(b'\n', &mut line).map_err(gone)?;
+    if line.len() == SMALL_MESSAGE_BYTES_MAX && !line.ends_with(b"\n") {
+        permit = Some(quota.take(Held::LargeMessage)?);
+        let deadline = Instant::now() + limits::LARGE_MESSAGE_PATIENCE;
+        while !line.ends_with(b"\n") {
+            // A time-out of zero is an error, which ends this too.
+            let left = deadline.saturating_duration_since(Instant::now());
+            reader.get_ref().set_read_timeout(Some(left)).map_err(gone)?;
+            let come = reader.fill_buf().map_err(gone)?.len();
+            if reader.take(come as u64).read_until(b'\n', &mut line).map_err(gone)? == 0 {
+                break;
+            }
+            limits::require(line.len(), MESSAGE_BYTES_MAX, "bytes in a message")?;
+        }
+        reader.get_ref().set_read_timeout(None).map_err(gone)?;
+    }
+    let values = line.iter().filter(|byte| **byte == b',').count();
+    limits::require(values, limits::MESSAGE_VALUES_MAX, "values in a message")?;
+    if permit.is_none() && values > limits::SMALL_MESSAGE_VALUES_MAX {
+        permit = Some(quota.take(Held::LargeMessage)?);
+    }
+    Ok((line, permit))
 }
 
 fn parse(line: &[u8]) -> Result<Call, Error> {

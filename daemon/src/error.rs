@@ -46,6 +46,8 @@ pub enum ErrorKind {
     Outdated = 5,
     /// The connection has entered a session, and that is not for the session to see or do.
     Forbidden = 6,
+    /// Too much is asked for at once. The same request may pass later.
+    Busy = 7,
 }
 
 impl Error {

@@ -50,6 +50,8 @@ pub enum Happening {
     LeaseDeclined { symbols: BTreeSet<SymbolId>, by: SessionId, message: Line },
     /// A change that landed altered or deleted `changed`, and the leased `symbols` use one of those.
     SignatureChanged { change: Seq, changed: BTreeSet<SymbolId>, symbols: BTreeSet<SymbolId> },
+    /// Somebody else than the daemon moved a ref.
+    Unmediated { name: Line, frozen: bool },
     /// Somebody else ended the session.
     SessionEnded { revoked: bool },
 }

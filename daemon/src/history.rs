@@ -2,11 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use lonca_core::{Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold};
+use lonca_core::{Action, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold};
 use lonca_store::FileDiff;
 
 use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
-use crate::{Error, ErrorKind, Repo};
+use crate::{Error, ErrorKind, Repo, index};
+
+/// The operations that can bear on an earlier proposal.
+const FATEFUL: [Action; 9] = [
+    Action::ChangePropose,
+    Action::ChangeWithdraw,
+    Action::ChangeIntegrate,
+    Action::ChangeHold,
+    Action::ChangePark,
+    Action::Approve,
+    Action::Reject,
+    Action::CapRevoke,
+    Action::HumanRevoke,
+];
 
 /// Waits until the queue is done with the change `seq`, and reports on it meanwhile.
 pub(crate) fn follow(
@@ -16,6 +29,7 @@ pub(crate) fn follow(
     report: impl Fn(&QueueStatus) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let is_done = |state: &State, queue: &QueueStatus| match state.requests().get(&seq) {
+        _ if state.frozen().is_some() => true,
         // Once trunk is green again, the queue takes a held change up.
         Some(request) if request.held_by.is_some() => queue.red_trunk.is_some(),
         request => request.is_none_or(|request| request.stage != Stage::Queued),
@@ -40,7 +54,9 @@ pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     let (proposal, view) = (repo.record(seq)?, repo.view());
     as_proposal(proposal.entry())?;
     let (store, mut history) = (repo.store()?, Vec::new());
-    let mut later = store.records_from(view.log, seq.next())?;
+    let rows = repo.index.rows(seq.next()..view.state.next_seq());
+    let mut later =
+        index::records(&store, rows, |row| row.action.is_some_and(|it| FATEFUL.contains(&it)));
     let mut end = ending(&view.state, proposal.entry(), proposal.entry());
     while end.is_none()
         && let Some(record) = later.next().transpose()?
@@ -60,16 +76,19 @@ pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     let evidence = history.iter().map(|it| &it.entry().evidence).rfind(|runs| !runs.is_empty());
     let mut runs = Vec::new();
     for run in evidence.into_iter().flatten() {
-        runs.push(Run::new(run.clone(), &store.read_blob(run.output)?));
+        runs.push(Run::new(
+            run.clone(),
+            &store.read_blob(run.output).unwrap_or_else(|_| b"$\n[redacted]\n".to_vec()),
+        ));
     }
     Ok(Change { fate, proposal, history, runs })
 }
 
 /// Decides the entry `seq` again, step by step.
 pub(crate) fn explain(repo: &Repo, seq: Seq) -> Result<Explained, Error> {
-    let (record, store, log) = (repo.record(seq)?, repo.store()?, repo.view().log);
+    let (record, store) = (repo.record(seq)?, repo.store()?);
     let mut state = State::default();
-    for earlier in store.records_from(log, Seq::default())?.take(seq.get() as usize) {
+    for earlier in index::records(&store, repo.index.rows(Seq::default()..seq), |_| true) {
         state = fold(state, earlier?.entry());
     }
     let Entry { actor, op, human, .. } = record.entry();
@@ -82,19 +101,20 @@ pub(crate) fn explain(repo: &Repo, seq: Seq) -> Result<Explained, Error> {
 pub(crate) fn diff(repo: &Repo, record: &Record) -> Result<Vec<FileDiff>, Error> {
     let store = repo.store()?;
     let proposal = as_proposal(record.entry())?;
-    if record.entry().decision.reasons.contains(&Reason::UnknownBase) {
+    let is_redacted = !store.has(proposal.tree)?;
+    if is_redacted || record.entry().decision.reasons.contains(&Reason::UnknownBase) {
         return Ok(Vec::new());
     }
     Ok(store.diff(store.tree_of(proposal.base)?, proposal.tree)?)
 }
 
 fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
-    match &entry.op {
-        Op::ChangePropose(proposal) => Ok(proposal),
-        other => Err(ErrorKind::NotFound.error(format!(
+    match entry.op.proposal() {
+        Some(proposal) => Ok(proposal),
+        None => Err(ErrorKind::NotFound.error(format!(
             "entry {} is a {}; a change goes by the number of its change.propose in `lonca log`",
             entry.seq,
-            other.name()
+            entry.op.name()
         ))),
     }
 }
@@ -124,6 +144,9 @@ fn ending(state: &State, proposal: &Entry, entry: &Entry) -> Option<Fate> {
         (Op::CapRevoke { session }, Outcome::Allow) => {
             let own = proposal.actor.session()?;
             (own == *session || state.descends(own, *session)).then_some(Fate::Revoked)
+        }
+        (Op::HumanRevoke { name }, Outcome::Allow) => {
+            (proposal.actor.human() == Some(name)).then_some(Fate::Revoked)
         }
         _ if !names(entry, proposal.seq) => None,
         (Op::ChangeWithdraw { .. }, Outcome::Allow) => Some(Fate::Withdrawn),

@@ -56,9 +56,19 @@ impl Home {
         self.root.join("snapshots").join(format!("{name}.bin"))
     }
 
+    /// The index of a repository's log.
+    pub fn index(&self, name: &Name) -> PathBuf {
+        self.snapshot(name).with_extension("index")
+    }
+
     /// When the daemon last had a repository open.
     pub(crate) fn alive(&self, name: &Name) -> PathBuf {
         self.snapshot(name).with_extension("alive")
+    }
+
+    /// The last commit that the daemon added to a repository's log.
+    pub fn anchor(&self, name: &Name) -> PathBuf {
+        self.snapshot(name).with_extension("head")
     }
 
     /// Where a repository's checks run, and keep their caches.

@@ -148,6 +148,15 @@ fn allowed(state: &State, entry: &Entry) -> Vec<Notice> {
         Op::ChangeWithdraw { change } if own.is_none() => {
             one(change, Happening::Withdrawn { change: *change })
         }
+        Op::RefUnmediated { name, .. } => {
+            vec![(
+                None,
+                Happening::Unmediated {
+                    name: name.clone(),
+                    frozen: entry.decision.reasons.contains(&Reason::Frozen),
+                },
+            )]
+        }
         Op::ChangeHold { change } => one(change, Happening::Held { change: *change }),
         Op::ChangeIntegrate(integration) => {
             let landings =

@@ -9,7 +9,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Works until the repository closes.
 pub(crate) fn run(repo: &Repo, alive: &Path) {
-    while repo.wait_until(INTERVAL, |_, _| false).is_ok() {
+    while repo.sleep(INTERVAL) {
         presence::note_alive(repo, alive);
+        // The writer reports its own failures, and the loop then ends.
+        let _ = repo.inspect();
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use lonca_core::{Challenge, DaemonSigner, HumanKey, HumanSignature, Name, Op};
+use lonca_core::{DaemonSigner, HumanKey, HumanSignature};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{HashAlg, LineEnding, PrivateKey};
 use tempfile::NamedTempFile;
@@ -53,26 +53,6 @@ impl KeyFile {
         })
     }
 
-    /// Its public half, as a human's.
-    pub fn public(&self) -> Result<HumanKey, Error> {
-        self.private().public_key().to_openssh().map_err(failed)?.parse().map_err(failed)
-    }
-
-    /// Signs `op` as the human `name`.
-    pub fn sign(
-        &self,
-        name: &Name,
-        op: &Op,
-        challenge: Challenge,
-    ) -> Result<HumanSignature, Error> {
-        let message = challenge.message(name, op);
-        let sig = (self.private())
-            .sign(HumanSignature::NAMESPACE, HashAlg::Sha512, message.as_bytes())
-            .and_then(|sig| sig.to_pem(LineEnding::LF))
-            .map_err(failed)?;
-        Ok(HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig })
-    }
-
     /// The key as the signer of a log.
     pub fn daemon_signer(&self) -> DaemonSigner {
         DaemonSigner::from_seed(&self.0.private.to_bytes())
@@ -80,6 +60,31 @@ impl KeyFile {
 
     fn private(&self) -> PrivateKey {
         self.0.clone().into()
+    }
+}
+
+/// Something that signs as a human.
+pub trait HumanSigner: Send + Sync {
+    /// Its public half.
+    fn public(&self) -> Result<HumanKey, Error>;
+
+    /// An armoured SSHSIG of `message`, in Lonca's namespace.
+    fn sign(&self, message: &[u8]) -> Result<String, Error>;
+
+    /// Whether signing may ask the human for something, who should then know what for.
+    fn may_ask(&self) -> bool {
+        false
+    }
+}
+
+impl HumanSigner for KeyFile {
+    fn public(&self) -> Result<HumanKey, Error> {
+        self.private().public_key().to_openssh().map_err(failed)?.parse().map_err(failed)
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<String, Error> {
+        let sig = self.private().sign(HumanSignature::NAMESPACE, HashAlg::Sha512, message);
+        sig.and_then(|sig| sig.to_pem(LineEnding::LF)).map_err(failed)
     }
 }
 

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use git2::{Indexer, ObjectType, Odb, Oid, Repository};
-use lonca_core::ObjectId;
+use lonca_core::{ObjectId, Proposal};
 use lonca_store::{Store, oid};
 
 use crate::error::AtPath;
 use crate::protocol::CHUNK_BYTES;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, unpacked};
 
 /// Each loose object costs a sync, and each pack slows every later lookup.
 const LOOSE_OBJECTS_MAX: usize = 64;
@@ -25,13 +25,13 @@ pub(crate) fn import(store: &Path, pack: Option<File>, trunk: ObjectId) -> Resul
     finish(spawn(git(store).args(["rev-list", "--objects", "--quiet", &tip]))?)
 }
 
-/// Copies from a pack what `trees` reach and the store lacks. Whatever else the pack holds stays
+/// Copies from a pack what a proposal reaches and the store lacks. Whatever else the pack holds stays
 /// out, and a tree with a hole in it is refused.
 pub(crate) fn receive(
     store: &Store,
     scratch: &Path,
     pack: Option<File>,
-    trees: impl IntoIterator<Item = ObjectId>,
+    proposal: &Proposal,
 ) -> Result<(), Error> {
     let quarantine = tempfile::tempdir_in(scratch).at(scratch)?;
     let incoming = unpack(quarantine.path(), pack)
@@ -40,8 +40,11 @@ pub(crate) fn receive(
 
     // Children come before their tree, so that a tree in the store always has all of them.
     let (mut missing, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut stack: Vec<_> =
-        trees.into_iter().map(|it| (oid(it), ObjectType::Tree, false)).collect();
+    let trees = [proposal.tree].into_iter().chain(proposal.workspace.map(|it| it.tree));
+    let roots = trees
+        .map(|it| (it, ObjectType::Tree))
+        .chain(proposal.commit.map(|it| (it, ObjectType::Commit)));
+    let mut stack: Vec<_> = roots.map(|(id, kind)| (oid(id), kind, false)).collect();
     while let Some((id, kind, is_expanded)) = stack.pop() {
         if is_expanded {
             missing.push(id);
@@ -58,6 +61,11 @@ pub(crate) fn receive(
         if !is_stored {
             stack.push((id, kind, true));
         }
+        if !is_stored && kind == ObjectType::Commit {
+            let commit = incoming.find_commit(id)?;
+            stack.push((commit.tree_id(), ObjectType::Tree, false));
+            stack.extend(commit.parent_ids().map(|parent| (parent, ObjectType::Commit, false)));
+        }
         if !is_stored && kind == ObjectType::Tree {
             let tree = incoming.find_tree(id)?;
             // A submodule's commit is in another repository.
@@ -71,6 +79,7 @@ pub(crate) fn receive(
 fn unpack(folder: &Path, pack: Option<File>) -> Result<Repository, Error> {
     let objects = Odb::new()?;
     if let Some(mut pack) = pack {
+        unpacked::check(&mut pack)?;
         let packs = folder.join("pack");
         std::fs::create_dir(&packs).at(&packs)?;
         let mut indexer = Indexer::new(None, &packs, 0, false)?;
@@ -102,15 +111,34 @@ pub(crate) fn send(
     store: &Store,
     want: &[ObjectId],
     have: &[ObjectId],
-    mut on_chunk: impl FnMut(Vec<u8>) -> Result<(), Error>,
+    on_chunk: impl FnMut(Vec<u8>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut revisions: String = want.iter().map(|id| format!("{id}\n")).collect();
     for (commit, tree) in have.iter().filter_map(|it| Some((it, store.tree_of(*it).ok()?))) {
         revisions += &format!("^{commit}\n^{tree}\n");
     }
     // Git reuses the deltas that are on the disk, and libgit2 would compute them all again.
-    let path = store.git().path();
     let arguments = ["pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet"];
+    stream(store.git().path(), &arguments, &revisions, on_chunk)
+}
+
+/// What Git prints about a store.
+pub(crate) fn ask(store: &Path, arguments: &[&str], input: &str) -> Result<String, Error> {
+    let mut printed = Vec::new();
+    stream(store, arguments, input, |chunk| {
+        printed.extend(chunk);
+        Ok(())
+    })?;
+    Ok(String::from_utf8_lossy(&printed).into_owned())
+}
+
+/// Runs a Git command that reads all of its input before it prints much.
+pub(crate) fn stream(
+    path: &Path,
+    arguments: &[&str],
+    revisions: &str,
+    mut on_chunk: impl FnMut(Vec<u8>) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut child = spawn(git(path).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()))?;
     let pipes = child.stdin.take().zip(child.stdout.take());
     let sent = pipes.map_or(Ok(()), |(mut input, mut output)| {
@@ -128,10 +156,14 @@ pub(crate) fn send(
 }
 
 /// Git on a store, with none of the user's settings or environment.
-fn git(store: &Path) -> Command {
+pub(crate) fn git(store: &Path) -> Command {
     let mut command = Command::new("git");
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", store).stderr(Stdio::piped());
+    command
+        .args(["-c", "core.fsync=all"])
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .env("GIT_DIR", store)
+        .stderr(Stdio::piped());
     command
 }
 
@@ -139,7 +171,7 @@ fn spawn(command: &mut Command) -> Result<Child, Error> {
     command.spawn().map_err(|error| ErrorKind::Failed.error(format!("cannot run git: {error}")))
 }
 
-fn finish(child: Child) -> Result<(), Error> {
+pub(crate) fn finish(child: Child) -> Result<(), Error> {
     let output = child.wait_with_output().at(Path::new("git"))?;
     let said = String::from_utf8_lossy(&output.stderr);
     let failure = || ErrorKind::Failed.error(format!("git failed: {}", said.trim()));

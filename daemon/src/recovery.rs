@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use lonca_core::{DaemonSigner, ObjectId};
-use lonca_store::{KEPT_PREFIXES, Ledger, Store, oid};
+use lonca_core::{ObjectId, decide};
+use lonca_store::{KEPT_PREFIXES, LOG_REF, Ledger, Store, StoreError, oid};
 use walkdir::WalkDir;
 
 use crate::error::AtPath;
+use crate::index::Index;
 use crate::journal::Journal;
-use crate::{Error, ErrorKind, snapshot};
+use crate::snapshot::Snapshot;
+use crate::{Error, ErrorKind};
 
 /// Removes the locks of a writer that died. Only the holder of the home's lock may call it.
 pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
@@ -21,69 +23,106 @@ pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// A repository as its log has it.
+#[derive(Default)]
+pub(crate) struct Recovered {
+    pub(crate) ledger: Ledger,
+    pub(crate) journal: Journal,
+    /// The last commit of the log that holds. If the log's ref is elsewhere, somebody moved it.
+    pub(crate) log: ObjectId,
+    /// Whether entries that the daemon once wrote are gone for good.
+    pub(crate) is_cut: bool,
+    /// Where the other refs were before that commit, which is where a crash may have left them.
+    refs_before: Vec<(String, ObjectId)>,
+}
+
 /// Replays the log, from the snapshot if that is good, and redoes the effects that are missing.
-/// Returns the ledger, the recent events and the log's head.
+///
+/// `anchor` is the last commit that the daemon remembers writing. A log that does not hold it has
+/// been cut or rewritten, and the daemon goes on from the anchor if the store still has that.
 pub(crate) fn recover(
     store: &Store,
-    snapshot: &Path,
-    signer: &DaemonSigner,
-) -> Result<(Ledger, Journal, ObjectId), Error> {
-    let head = store.log_head()?;
-    let mut snapshot = snapshot::load(snapshot, signer);
-    let (mut ledger, mut journal, mut unread) = (Ledger::default(), Journal::default(), Vec::new());
+    index: &Index,
+    snapshot: Option<Snapshot>,
+    anchor: Option<ObjectId>,
+) -> Result<Recovered, Error> {
+    let found = store.read_ref(LOG_REF).ok().flatten();
+    let extends =
+        |head, anchor| store.log_commits(head).map_while(Result::ok).any(|it| it == anchor);
+    let is_whole = anchor.is_none_or(|anchor| found.is_some_and(|head| extends(head, anchor)));
+    let kept_anchor = anchor.filter(|anchor| store.tree_of(*anchor).is_ok());
+    let head = kept_anchor.filter(|_| !is_whole).or(found).ok_or(StoreError::NoLog)?;
+    let mut recovered = match (replay(store, Some(index), head, snapshot), kept_anchor) {
+        // Somebody added to the log what the daemon did not sign.
+        (Err(_), Some(anchor)) if anchor != head => replay(store, Some(index), anchor, None)?,
+        (replayed, _) => replayed?,
+    };
+    recovered.is_cut = !is_whole && kept_anchor.is_none();
+    if found == Some(recovered.log) && !recovered.is_cut {
+        drop_unlogged_refs(store, &recovered.ledger)?;
+    }
+    for (name, wanted) in recovered.ledger.refs() {
+        let found = store.read_ref(&name).ok().flatten();
+        if found.is_some_and(|found| {
+            found != wanted && recovered.refs_before.contains(&(name.clone(), found))
+        }) {
+            store.git().reference(&name, oid(wanted), true, "")?;
+        }
+    }
+    Ok(recovered)
+}
+
+/// Checks the chain up to `head` and folds it, without deciding the entries again.
+pub(crate) fn replay(
+    store: &Store,
+    index: Option<&Index>,
+    head: ObjectId,
+    mut snapshot: Option<Snapshot>,
+) -> Result<Recovered, Error> {
+    let (mut it, mut unread) = (Recovered { log: head, ..Recovered::default() }, Vec::new());
     for commit in store.log_commits(head) {
         let commit = commit?;
-        if let Some(saved) = snapshot.take_if(|(.., log)| *log == commit) {
-            (ledger, journal, _) = saved;
+        if let Some(saved) = snapshot.take_if(|saved| saved.log == commit) {
+            (it.ledger, it.journal) = (saved.ledger, saved.journal);
             break;
         }
         unread.push(commit);
     }
-    tracing::info!(
-        "{}: {} entries from the snapshot, {} commits to replay",
-        store.git().path().display(),
-        ledger.state.next_seq(),
-        unread.len()
-    );
-
+    let (path, known) = (store.git().path().display(), it.ledger.state.next_seq());
+    tracing::info!("{path}: {known} entries from the snapshot, {} commits to replay", unread.len());
+    index.map(|index| index.truncate(known)).transpose()?;
     for commit in unread.into_iter().rev() {
+        let mut records = Vec::new();
+        it.refs_before = it.ledger.refs().into();
         for record in store.records(commit)? {
-            let seq = ledger.state.next_seq();
-            let damaged = |cause: &dyn std::error::Error| {
-                let advice = "`lonca-audit verify` on the store says more";
-                ErrorKind::Failed.error(format!("entry {seq} of its log: {cause}; {advice}"))
+            let (state, seq) = (&it.ledger.state, it.ledger.state.next_seq());
+            let damaged = |cause: &dyn std::fmt::Display| {
+                ErrorKind::Failed.error(format!(
+                    "entry {seq} of its log: {cause}; `lonca-audit verify` on the store says more"
+                ))
             };
             let record = record.map_err(|error| damaged(&error))?;
-            ledger.state.check_next(&record).map_err(|error| damaged(&error))?;
-            journal.observe(&ledger.state, record.entry());
-            ledger.advance(store, record.entry())?;
-        }
-    }
-    if ledger.state.daemon_key() != signer.public() {
-        let message = "its key file is not the key that signed its log; put the right one back";
-        return Err(ErrorKind::Failed.error(message));
-    }
-    drop_unlogged_refs(store, &ledger)?;
-    catch_up_refs(store, &ledger)?;
-    Ok((ledger, journal, head))
-}
-
-/// Moves trunk and the policy ref forward to where the log says.
-pub(crate) fn catch_up_refs(store: &Store, ledger: &Ledger) -> Result<(), Error> {
-    for (name, wanted) in ledger.refs() {
-        match store.read_ref(&name)? {
-            Some(found) if found == wanted => {}
-            Some(found) if !store.is_in_history(found, wanted)? => {
-                return Err(ErrorKind::Failed.error(format!(
-                    "somebody else moved {name} to {found}, which the log does not explain. Keep \
-                     that commit if you need it, then run `git -C {} update-ref {name} {wanted}`",
-                    store.git().path().display()
-                )));
+            state.check_next(&record).map_err(|error| damaged(&error))?;
+            let entry = record.entry();
+            // Anybody can sign with a key that the entry itself brings. Only a human's word counts then.
+            if state.candidate_key(&entry.op).is_some()
+                && decide(
+                    state,
+                    &entry.actor,
+                    &entry.op,
+                    entry.human.as_ref(),
+                    &entry.ctx(state.policy()),
+                ) != entry.decision
+            {
+                return Err(damaged(&"it changes the daemon's key without a human's word"));
             }
-            _ => drop(store.git().reference(&name, oid(wanted), true, "")?),
+            it.journal.observe(state, entry);
+            it.ledger.advance(store, entry)?;
+            records.push(record);
         }
+        index.map(|index| index.note(commit, &records)).transpose()?;
     }
-    Ok(())
+    Ok(it)
 }
 
 /// Deletes the refs that were written for a commit of the log that never came.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,14 +12,17 @@ use lonca_core::{DaemonSigner, Genesis, Name, Outcome, Record};
 use lonca_store::{Ledger, Store};
 
 use crate::error::AtPath;
+use crate::files::remove;
 use crate::home::sync;
 use crate::protocol::Receipt;
-use crate::writer::{Submission, append, decide_and_sign};
+use crate::quota::Quota;
+use crate::writer::{Submission, append, decide_and_sign, place_refs};
 use crate::{Error, ErrorKind, Home, KeyFile, Options, Repo, objects, recovery};
 
 pub(crate) struct Registry {
     pub(crate) home: Home,
     pub(crate) options: Options,
+    pub(crate) quota: Quota,
     repos: Mutex<BTreeMap<Name, Arc<Repo>>>,
     is_stopped: AtomicBool,
 }
@@ -26,7 +30,13 @@ pub(crate) struct Registry {
 impl Registry {
     /// Recovers every repository. One that is damaged does not stop the others.
     pub(crate) fn open(home: Home, options: Options) -> Result<Self, Error> {
-        let registry = Self { home, options, repos: Mutex::default(), is_stopped: false.into() };
+        let registry = Self {
+            home,
+            options,
+            quota: Quota::default(),
+            repos: Mutex::default(),
+            is_stopped: false.into(),
+        };
         for name in registry.names()? {
             let opened = recovery::clear_ref_locks(&registry.home.store(&name));
             if let Err(error) = opened.and_then(|()| registry.get(&name)) {
@@ -111,15 +121,36 @@ impl Registry {
 
         objects::import(&path, pack, genesis.trunk)?;
         ledger.advance(&store, record.entry())?;
-        append(&store, None, &[record])?;
-        recovery::catch_up_refs(&store, &ledger)?;
-        for file in walkdir::WalkDir::new(&path).into_iter().flatten() {
+        append(&store, None, None, &[record])?;
+        place_refs(&store, &ledger)?;
+        // What was remembered of an earlier repository of this name is not about this one.
+        remove(&self.home.anchor(name)).at(&self.home.anchor(name))?;
+        self.install(name, &path).map(|()| receipt)
+    }
+
+    /// Makes a store that was built elsewhere durable, and renames it into place.
+    pub(crate) fn install(&self, name: &Name, built: &Path) -> Result<(), Error> {
+        for file in walkdir::WalkDir::new(built).into_iter().flatten() {
             sync(file.path())?;
         }
         let target = self.home.store(name);
-        fs::rename(&path, &target).at(&target)?;
-        sync(&self.home.stores())?;
-        Ok(receipt)
+        fs::rename(built, &target).at(&target)?;
+        sync(&self.home.stores())
+    }
+
+    /// Does `work` while nothing else touches the repository. Its clients try again afterwards.
+    pub(crate) fn while_closed<T>(
+        &self,
+        name: &Name,
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut repos = self.repos()?;
+        let closed = repos.remove(name);
+        let _no_intake = closed.as_ref().map(|repo| {
+            repo.close();
+            repo.intake.write().unwrap_or_else(PoisonError::into_inner)
+        });
+        work()
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

@@ -2,31 +2,41 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use lonca_core::{DaemonSigner, Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold};
+use lonca_core::{Actor, Name, ObjectId, Op, Record, Seq, State, THREAD_STACK_BYTES, fold};
 use lonca_store::Store;
 
 use crate::clock::Timeline;
 use crate::error::AtPath;
 use crate::home::create_private_folder;
+use crate::index::{self, Index};
 use crate::journal::Journal;
+use crate::keyring::Keyring;
 use crate::protocol::{QueueStatus, Receipt};
 use crate::queue::Queue;
+use crate::recovery::Recovered;
 use crate::writer::{Message, Submission, Writer};
-use crate::{Error, ErrorKind, Home, KeyFile, Options, keeper, presence, queue, recovery};
+use crate::{
+    Error, ErrorKind, Home, Options, keeper, packing, presence, queue, recovery, snapshot,
+};
 
 /// An open repository.
 pub struct Repo {
     store: PathBuf,
     alive: PathBuf,
-    pub(crate) signer: DaemonSigner,
+    pub(crate) keyring: Keyring,
+    pub(crate) index: Index,
+    /// Read-locked while objects come in, so that none does during a purge.
+    pub(crate) intake: RwLock<()>,
     pub(crate) timeline: Timeline,
     inbox: Sender<Message>,
     published: Mutex<Published>,
     changed: Condvar,
+    /// For those who need not wake at every entry.
+    closed: Condvar,
     /// Locked while checks run. The writer never asks for it.
     queue: Mutex<Queue>,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -51,16 +61,23 @@ impl Repo {
     pub(crate) fn open(home: &Home, name: &Name, options: &Options) -> Result<Arc<Self>, Error> {
         let path = home.store(name);
         let store = Store::open(&path)?;
-        let signer = KeyFile::read(&home.key(name))?.daemon_signer();
-        let (ledger, journal, log) = recovery::recover(&store, &home.snapshot(name), &signer)?;
-
+        let keyring = Keyring::open(home, name);
         home.alive(name).parent().map(create_private_folder).transpose()?;
+        let anchor = std::fs::read_to_string(home.anchor(name)).ok().and_then(|it| it.parse().ok());
+        let index = Index::open(home.index(name))?;
+        let saved = snapshot::load(&home.snapshot(name), &keyring.any()?)
+            .filter(|saved| index.holds(saved.ledger.state.next_seq(), saved.log));
+        let Recovered { ledger, journal, log, is_cut, .. } =
+            recovery::recover(&store, &index, saved, anchor)?;
+        keyring.follow(&ledger.state)?;
         let (inbox, outbox) = mpsc::channel();
         let view = Arc::new(View { state: ledger.state.clone(), log });
         let repo = Arc::new(Self {
             store: path,
             alive: home.alive(name),
-            signer,
+            keyring,
+            index,
+            intake: RwLock::default(),
             timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
             inbox,
             published: Mutex::new(Published {
@@ -70,15 +87,30 @@ impl Repo {
                 is_open: true,
             }),
             changed: Condvar::new(),
+            closed: Condvar::new(),
             queue: Mutex::new(Queue::new(home, name, options.program.clone())),
             threads: Mutex::default(),
         });
-        let writer = Writer::new(Arc::clone(&repo), store, ledger, log, home.snapshot(name));
+        let writer = Writer::new(
+            Arc::clone(&repo),
+            store,
+            ledger,
+            log,
+            is_cut,
+            (home.snapshot(name), home.anchor(name)),
+        );
         repo.spawn(move || writer.run(&outbox))?;
-        presence::make_up_for_absence(&repo, &repo.alive).inspect_err(|_| repo.close())?;
+        // Without its key a repository still opens, so that the key can be replaced.
+        if repo.keyring.find(repo.view().state.daemon_key()).is_some() {
+            let started =
+                presence::make_up_for_absence(&repo, &repo.alive).and_then(|()| repo.inspect());
+            started.inspect_err(|_| repo.close())?;
+        }
         if options.runs_queue {
             let kept = Arc::clone(&repo);
             repo.spawn(move || keeper::run(&kept, &kept.alive))?;
+            let packed = Arc::clone(&repo);
+            repo.spawn(move || packing::run(&packed))?;
             let queued = Arc::clone(&repo);
             repo.spawn(move || queue::run(&queued))?;
         }
@@ -98,6 +130,15 @@ impl Repo {
         let (reply, answer) = mpsc::channel();
         self.inbox.send(Message::Submit(Box::new(submission), reply)).map_err(|_| closed())?;
         answer.recv().map_err(|_| closed())?
+    }
+
+    /// Has the writer look whether somebody else has moved a ref, as it does before each write.
+    pub fn inspect(&self) -> Result<(), Error> {
+        let nothing = Submission::new(Actor::Daemon, Op::LeaseRenew {});
+        match self.submit(Submission { is_current: Box::new(|_| false), ..nothing }) {
+            Err(error) if error.kind != ErrorKind::Outdated => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Runs the queue until it makes an entry, or has nothing to do.
@@ -141,10 +182,11 @@ impl Repo {
 
     /// One record of the durable log.
     pub(crate) fn record(&self, seq: Seq) -> Result<Record, Error> {
-        let view = self.view();
-        let record = self.store()?.records_from(view.log, seq)?.next().transpose()?;
+        let (end, store) = (self.view().state.next_seq(), self.store()?);
+        let rows = self.index.rows(seq..seq.next().min(end));
+        let record = index::records(&store, rows, |_| true).next().transpose()?;
         record.ok_or_else(|| {
-            let last = view.state.next_seq().get().saturating_sub(1);
+            let last = end.get().saturating_sub(1);
             ErrorKind::NotFound.error(format!("there is no entry {seq}; the last one is {last}"))
         })
     }
@@ -159,6 +201,12 @@ impl Repo {
         let (published, _) = (self.changed.wait_timeout_while(self.published(), patience, waits))
             .unwrap_or_else(PoisonError::into_inner);
         published.is_open.then(|| Arc::clone(&published.view)).ok_or_else(closed)
+    }
+
+    /// Waits for `time`, and returns false as soon as the repository closes.
+    pub(crate) fn sleep(&self, time: Duration) -> bool {
+        let slept = self.closed.wait_timeout_while(self.published(), time, |it| it.is_open);
+        slept.unwrap_or_else(PoisonError::into_inner).0.is_open
     }
 
     /// Shows readers what has become durable. The state is copied only if one still holds it.
@@ -202,6 +250,7 @@ impl Repo {
 
     pub(crate) fn mark_closed(&self) {
         self.published().is_open = false;
+        self.closed.notify_all();
         self.changed.notify_all();
     }
 

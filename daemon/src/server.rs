@@ -24,11 +24,27 @@ pub struct Options {
     pub runs_queue: bool,
     /// The `lonca` program. Without it, no sandbox can be given a network.
     pub program: Option<PathBuf>,
+    /// Who may connect.
+    pub peers: Peers,
+}
+
+/// The users whose connections a daemon takes, beside its own and root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Peers {
+    /// No other: the daemon runs as the user.
+    Owner,
+    /// These: the daemon runs as a user of its own.
+    Users(Vec<u32>),
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { clock: Arc::new(SystemClock::default()), runs_queue: true, program: None }
+        Self {
+            clock: Arc::new(SystemClock::default()),
+            runs_queue: true,
+            program: None,
+            peers: Peers::Owner,
+        }
     }
 }
 
@@ -44,6 +60,8 @@ impl Daemon {
     /// Takes the home's lock, recovers its repositories and starts to listen.
     pub fn start(home: Home, options: Options) -> Result<Self, Error> {
         make_libgit2_sync();
+        // It would grow with the log, to 256 MiB.
+        git2::opts::enable_caching(false);
         home.create()?;
         let lock = lock(&home)?;
         if home.scratch().exists() {
@@ -53,7 +71,7 @@ impl Daemon {
         create_private_folder(&home.stores())?;
 
         // Clients that connect now wait in the backlog until recovery is done.
-        let listener = bind(&home)?;
+        let listener = bind(&home, &options.peers)?;
         let registry = Arc::new(Registry::open(home, options)?);
         let listening = thread::spawn({
             let registry = Arc::clone(&registry);
@@ -113,7 +131,7 @@ fn lock(home: &Home) -> Result<File, Error> {
     }
 }
 
-fn bind(home: &Home) -> Result<UnixListener, Error> {
+fn bind(home: &Home, peers: &Peers) -> Result<UnixListener, Error> {
     let path = home.socket();
     if fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket()) {
         // The lock is ours, so a socket that answers is another home's.
@@ -126,7 +144,9 @@ fn bind(home: &Home) -> Result<UnixListener, Error> {
         fs::remove_file(path).at(path)?;
     }
     let listener = UnixListener::bind(path).at(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o600)).at(path)?;
+    // With other users, it is their credentials that are checked.
+    let mode = if *peers == Peers::Owner { 0o600 } else { 0o666 };
+    fs::set_permissions(path, Permissions::from_mode(mode)).at(path)?;
     Ok(listener)
 }
 

@@ -13,7 +13,14 @@ use crate::journal::Journal;
 use crate::{Error, ErrorKind};
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
+
+/// The sum of a log up to the commit `log`.
+pub(crate) struct Snapshot {
+    pub(crate) ledger: Ledger,
+    pub(crate) journal: Journal,
+    pub(crate) log: ObjectId,
+}
 
 pub(crate) fn save(
     path: &Path,
@@ -32,8 +39,8 @@ pub(crate) fn save(
     fs::write(path, [&signature(&body, signer)[..], &body].concat()).at(path)
 }
 
-/// The saved ledger and the log's commit that it is the sum of, if this very daemon saved them.
-pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<(Ledger, Journal, ObjectId)> {
+/// The snapshot, if this very daemon saved it.
+pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<Snapshot> {
     let bytes = fs::read(path).ok()?;
     let (signed, body) = bytes.split_first_chunk()?;
     if *signed != signature(body, signer) {
@@ -41,7 +48,11 @@ pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<(Ledger, Journa
     }
     let ((log, policy_commit, state, journal), _): ((ObjectId, ObjectId, State, String), _) =
         bincode::decode_from_slice(body, standard()).ok()?;
-    Some((Ledger { state, policy_commit }, serde_json::from_str(&journal).ok()?, log))
+    Some(Snapshot {
+        ledger: Ledger { state, policy_commit },
+        journal: serde_json::from_str(&journal).ok()?,
+        log,
+    })
 }
 
 fn signature(body: &[u8], signer: &DaemonSigner) -> [u8; 64] {

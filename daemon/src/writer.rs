@@ -1,11 +1,13 @@
 //! The one writer of a repository: decide, sign, append, apply.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
 use lonca_core::{
-    Actor, Ctx, DaemonSigner, Entry, Evidence, Format, HumanSignature, Millis, ObjectId, Op,
+    Actor, Ctx, DaemonSigner, Entry, Evidence, Format, HumanSignature, Line, Millis, ObjectId, Op,
     Record, Seq, State, Token, decide,
 };
 use lonca_store::{LOG_REF, Ledger, Prepared, Store, kept_objects, oid};
@@ -14,7 +16,7 @@ use crate::protocol::Receipt;
 use crate::{Error, ErrorKind, Repo, snapshot};
 
 const RECORDS_PER_COMMIT_MAX: usize = 256;
-const ENTRIES_PER_SNAPSHOT: u64 = 1000;
+const ENTRIES_PER_SNAPSHOT: u64 = 5000;
 
 /// A request on its way to the writer.
 pub struct Submission {
@@ -62,8 +64,11 @@ pub(crate) struct Writer {
     /// Runs ahead of the disk by the records that the next commit will hold.
     ledger: Ledger,
     log: ObjectId,
+    /// Whether the log has lost entries, and that has yet to be recorded.
+    is_cut: bool,
     snapshot: PathBuf,
     snapshot_seq: Seq,
+    anchor: PathBuf,
 }
 
 impl Writer {
@@ -72,9 +77,10 @@ impl Writer {
         store: Store,
         ledger: Ledger,
         log: ObjectId,
-        snapshot: PathBuf,
+        is_cut: bool,
+        (snapshot, anchor): (PathBuf, PathBuf),
     ) -> Self {
-        Self { repo, store, ledger, log, snapshot, snapshot_seq: Seq::default() }
+        Self { repo, store, ledger, log, is_cut, snapshot, snapshot_seq: Seq::default(), anchor }
     }
 
     /// Serves until it is stopped or a write fails. After a failure its ledger may be ahead of the
@@ -113,18 +119,26 @@ impl Writer {
     }
 
     fn write(&mut self, submissions: Vec<Submission>) -> Result<Vec<Answer>, Error> {
-        let refs_before = self.ledger.refs();
+        let found_log = self.store.read_ref(LOG_REF).ok().flatten();
         let (mut records, mut answers) = (Vec::new(), Vec::new());
+        for op in self.strays(found_log) {
+            // Without the key nothing can be recorded, and then nothing is put back either.
+            if let Ok(record) = self.sign(Submission::new(Actor::Daemon, op)) {
+                self.ledger.advance(&self.store, record.entry())?;
+                records.push(record);
+                self.is_cut = false;
+            }
+        }
         for submission in submissions {
-            let state = &self.ledger.state;
-            if let Some(seq) = submission.request.as_ref().and_then(|id| state.answered(id)) {
+            if let Some(seq) =
+                submission.request.as_ref().and_then(|id| self.ledger.state.answered(id))
+            {
                 let unwritten = records.iter().find(|it: &&Record| it.entry().seq == seq).cloned();
                 let earlier = unwritten.map_or_else(|| self.repo.record(seq), Ok);
                 answers.push(earlier.and_then(|earlier| answer_again(&earlier, &submission)));
                 continue;
             }
-            let time_ms = self.repo.timeline.now();
-            match decide_and_sign(&self.store, state, submission, time_ms, &self.repo.signer) {
+            match self.sign(submission) {
                 Ok(record) => {
                     self.ledger.advance(&self.store, record.entry())?;
                     answers.push(Ok(Receipt::from(&record)));
@@ -136,27 +150,64 @@ impl Writer {
         if records.is_empty() {
             return Ok(answers);
         }
-
         // Append before moving trunk: recovery can redo a missing effect, but cannot explain one
         // that has no record.
-        self.log = append(&self.store, Some(self.log), &records)?;
-        for ((name, old), (_, new)) in refs_before.into_iter().zip(self.ledger.refs()) {
-            if old != new {
-                self.store.git().reference_matching(&name, oid(new), true, oid(old), "")?;
-            }
-        }
+        self.log = append(&self.store, Some(self.log), found_log, &records)?;
+        // Without it, only a log that is cut while no daemon runs goes unnoticed.
+        let _ = File::options()
+            .create(true)
+            .write(true)
+            .truncate(false)
+            .open(&self.anchor)
+            .and_then(|mut it| write!(it, "{}", self.log));
+        self.repo.index.note(self.log, &records)?;
+        self.repo.keyring.follow(&self.ledger.state)?;
+        place_refs(&self.store, &self.ledger)?;
         self.repo.publish(&records, self.log);
         Ok(answers)
+    }
+
+    fn sign(&self, submission: Submission) -> Result<Record, Error> {
+        let state = &self.ledger.state;
+        if !(submission.is_current)(state) {
+            return Err(ErrorKind::Outdated.error("the repository has moved on"));
+        }
+        let signer = self.repo.keyring.signer(state, &submission.op)?;
+        decide_and_sign(&self.store, state, submission, self.repo.timeline.now(), &signer)
+    }
+
+    /// An operation for each ref that somebody else has moved, unless it is on the record there.
+    fn strays(&self, found_log: Option<ObjectId>) -> Vec<Op> {
+        let log = (self.is_cut || found_log != Some(self.log))
+            .then(|| (Line::flatten(LOG_REF), found_log));
+        let others = self.ledger.refs().into_iter().filter_map(|(name, wanted)| {
+            let found = self.store.read_ref(&name).ok().flatten();
+            (found != Some(wanted)).then(|| (Line::flatten(&name), found))
+        });
+        let existing =
+            |found: Option<ObjectId>| found.filter(|id| self.store.has(*id).unwrap_or(false));
+        let others = others.filter(|(name, found)| {
+            self.ledger.state.strays().get(name) != Some(&existing(*found))
+        });
+        log.into_iter()
+            .chain(others)
+            .map(|(name, found)| Op::RefUnmediated { name, found: existing(found) })
+            .collect()
     }
 
     fn snapshot_if_due(&mut self, is_stopping: bool) {
         let next_seq = self.ledger.state.next_seq();
         if is_stopping || next_seq.get() >= self.snapshot_seq.get() + ENTRIES_PER_SNAPSHOT {
             self.snapshot_seq = next_seq;
+            // An old handle keeps the packs open that packing has replaced.
+            if let Ok(store) = self.repo.store() {
+                self.store = store;
+            }
             let journal = self.repo.with_journal(|journal, _| journal.clone());
-            if let Err(error) =
-                snapshot::save(&self.snapshot, &self.ledger, self.log, &journal, &self.repo.signer)
-            {
+            let save =
+                |signer| snapshot::save(&self.snapshot, &self.ledger, self.log, &journal, &signer);
+            // A snapshot vouches for the index up to its own entry.
+            if let Err(error) = self.repo.index.sync().and(self.repo.keyring.any()).and_then(save) {
                 tracing::warn!("no snapshot, so the next start replays more: {error}");
             }
         }
@@ -189,10 +240,7 @@ pub(crate) fn decide_and_sign(
     time_ms: Millis,
     signer: &DaemonSigner,
 ) -> Result<Record, Error> {
-    let Submission { request, actor, op, human, prepared, evidence, is_current } = submission;
-    if !is_current(state) {
-        return Err(ErrorKind::Outdated.error("the repository has moved on"));
-    }
+    let Submission { request, actor, op, human, prepared, evidence, .. } = submission;
     let facts = store.finish(prepared, state, &actor, &op, time_ms)?;
     let format = Format::LATEST;
     let ctx =
@@ -207,22 +255,34 @@ pub(crate) fn decide_and_sign(
     Ok(Record::sign(entry, signer))
 }
 
-/// Makes records durable: first the refs that keep what they name, then the log's own.
+/// Makes records durable, after the commit `head`: first the refs that keep what they name, then the
+/// log's own, which must still be where it was `found`.
 pub(crate) fn append(
     store: &Store,
     head: Option<ObjectId>,
+    found: Option<ObjectId>,
     records: &[Record],
 ) -> Result<ObjectId, Error> {
     for (name, id) in records.iter().flat_map(|record| kept_objects(record.entry())) {
         store.git().reference(&name, oid(id), true, "")?;
     }
     let commit = store.write_log_commit(head, records)?;
-    store.git().reference_matching(
-        LOG_REF,
-        oid(commit),
-        true,
-        oid(head.unwrap_or_default()),
-        "",
-    )?;
+    match found {
+        Some(found) => {
+            store.git().reference_matching(LOG_REF, oid(commit), true, oid(found), "")?
+        }
+        None => store.git().reference(LOG_REF, oid(commit), true, "")?,
+    };
     Ok(commit)
+}
+
+/// Puts trunk and the policy ref where the log says, but for one that is left for a human to see.
+pub(crate) fn place_refs(store: &Store, ledger: &Ledger) -> Result<(), Error> {
+    for (name, wanted) in ledger.refs() {
+        let is_left = ledger.state.strays().contains_key(&Line::flatten(&name));
+        if !is_left && store.read_ref(&name).ok().flatten() != Some(wanted) {
+            store.git().reference(&name, oid(wanted), true, "")?;
+        }
+    }
+    Ok(())
 }

@@ -210,8 +210,14 @@ fn a_ref_may_lag_the_last_commit_but_may_not_be_ahead_or_elsewhere() {
 fn a_known_root_and_head_catch_another_log_and_a_cut_one() {
     let it = Fixture::new();
     let (root, extends) = (Some(it.records[0].hash()), Some(it.records[4].hash()));
-    assert_eq!(it.findings(Expectations { root, extends }), "");
-    assert!(it.findings(Expectations { root: extends, extends }).contains("this is another log"));
+    assert_eq!(it.findings(Expectations { root, extends, ..Expectations::default() }), "");
+    assert!(
+        it.findings(Expectations { root: extends, extends, ..Expectations::default() })
+            .contains("this is another log")
+    );
     it.replace_log(&it.records[..3]);
-    assert!(it.findings(Expectations { root, extends }).contains("cut or forked"));
+    assert!(
+        it.findings(Expectations { root, extends, ..Expectations::default() })
+            .contains("cut or forked")
+    );
 }

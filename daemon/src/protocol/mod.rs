@@ -1,12 +1,13 @@
 //! The socket's protocol: JSON-RPC 2.0, one message a line. `docs/protocol.md` describes it.
 
+mod filter;
 mod replies;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq, SessionId, SymbolId,
-    Token,
+    DaemonKey, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq, SessionId,
+    SymbolId, Token,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;
@@ -14,10 +15,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::event::Event;
+pub use filter::Filter;
+pub(crate) use filter::leased;
 pub use replies::*;
 
-/// The longest line that the daemon reads.
-pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 /// How much of a pack goes in one message.
 pub const CHUNK_BYTES: usize = 512 << 10;
 
@@ -53,7 +54,11 @@ macro_rules! methods {
 
 methods! {
     /// Asks who is there.
-    "daemon.hello" Hello {} -> (), Greeting;
+    "daemon.hello" Hello {
+        /// Whether it should also try out its sandbox.
+        #[serde(default)]
+        probe: bool,
+    } -> (), Greeting;
 
     /// Stops the daemon, once the requests that it has taken are answered.
     "daemon.stop" Stop {} -> (), ();
@@ -175,6 +180,33 @@ methods! {
         /// The entry.
         seq: Seq,
     } -> (), Explained;
+    /// Asks for the key that a `daemon.rotate` or `daemon.recover` would name.
+    "daemon.next_key" GetNextKey {
+        /// The repository.
+        repo: Name,
+    } -> (), DaemonKey;
+    /// Asks for every ref of the store, as of one commit of the log.
+    "refs" GetRefs {
+        /// The repository.
+        repo: Name,
+    } -> (), BTreeMap<String, ObjectId>;
+    /// Asks for the store as a Git bundle, which comes as items.
+    "backup" GetBackup {
+        /// The repository.
+        repo: Name,
+    } -> Bytes, ();
+    /// Makes a repository of the bundle that `objects.put` has sent. The reply is its number of entries.
+    "restore" Restore {
+        /// The repository.
+        repo: Name,
+    } -> (), Seq;
+    /// Asks where else the store has the files of a proposal.
+    "change.copies" GetCopies {
+        /// The repository.
+        repo: Name,
+        /// The proposal's entry.
+        change: Seq,
+    } -> (), BTreeMap<RepoPath, Copies>;
     /// Asks for all that is live.
     "status" GetStatus {
         /// The repository.
@@ -183,6 +215,16 @@ methods! {
         #[serde(default)]
         all: bool,
     } -> (), Status;
+
+    /// Answers once the log is longer, or the queue does something else.
+    "watch" Watch {
+        /// The repository.
+        repo: Name,
+        /// How many entries the client knows of.
+        entries: u64,
+        /// The longest to wait.
+        wait_ms: Millis,
+    } -> (), ();
 
     /// Asks for the policy in force.
     "policy" GetPolicy {
@@ -200,6 +242,12 @@ methods! {
         /// The last; the log's last if left out.
         #[serde(default)]
         last: Option<Seq>,
+        /// Which of those.
+        #[serde(default)]
+        filter: Filter,
+        /// Only the last so many of them.
+        #[serde(default)]
+        tail: Option<usize>,
     } -> Record, ();
 
     /// Asks what became of a proposal.
@@ -234,7 +282,9 @@ methods! {
 fn known_or_unknown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Op, D::Error> {
     let op = Value::deserialize(deserializer)?;
     match op.get("op").and_then(Value::as_str) {
-        Some(name) if !Op::NAMES.contains(&name) => Ok(Op::Unknown { name: Line::flatten(name) }),
+        Some(name) if !Op::names().any(|known| known == name) => {
+            Ok(Op::Unknown { name: Line::flatten(name) })
+        }
         _ => Op::deserialize(op).map_err(serde::de::Error::custom),
     }
 }
@@ -276,4 +326,11 @@ pub enum Credential {
         /// Their signature on the operation.
         signature: HumanSignature,
     },
+}
+
+impl GetLog {
+    /// Asks for every entry that matches.
+    pub fn matching(repo: Name, filter: Filter) -> Self {
+        Self { repo, first: Seq::default(), last: None, filter, tail: None }
+    }
 }

@@ -1,6 +1,7 @@
 //! What the methods answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
@@ -19,6 +20,12 @@ pub struct Greeting {
     pub pid: u32,
     /// The repositories in its home.
     pub repos: Vec<Name>,
+    /// That home.
+    pub home: PathBuf,
+    /// Whether it runs as a user of its own.
+    pub is_hardened: bool,
+    /// Why its checks have no sandbox, if they have none. Only `probe` asks for this.
+    pub no_sandbox: Option<String>,
 }
 
 /// The answer to `challenge`.
@@ -66,6 +73,12 @@ pub struct Status {
     pub checks: Vec<String>,
     /// The enrolled humans.
     pub humans: BTreeMap<Name, HumanKey>,
+    /// The recovery keys of those who have one.
+    pub recovery_keys: BTreeMap<Name, HumanKey>,
+    /// Why work is stopped, if it is.
+    pub frozen: Option<Line>,
+    /// Whether the daemon has the key that signs the log.
+    pub has_key: bool,
     /// The sessions that run, and those that ended lately.
     pub sessions: BTreeMap<SessionId, Session>,
     /// The leases that have not expired.
@@ -131,6 +144,15 @@ impl PolicyInForce {
     pub(crate) fn of(state: &State) -> Self {
         Self { seq: state.policy_seq(), files: state.policy().files().clone() }
     }
+}
+
+/// Where else the store has one file of a proposal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Copies {
+    /// Whether trunk's history holds it.
+    pub on_trunk: bool,
+    /// The other proposals that have it at the same path.
+    pub proposals: BTreeSet<Seq>,
 }
 
 /// The answer to `explain`.

@@ -13,6 +13,8 @@ pub(super) struct Batch {
     integration: Integration,
     facts: IntegrationFacts,
     policy_seq: Seq,
+    /// How many approvers each change has. A revocation takes one away.
+    approvers: Vec<usize>,
 }
 
 /// What the rules make of some changes, before any check has run.
@@ -35,7 +37,11 @@ impl Lineup {
         loop {
             let (integration, facts) =
                 store.integrate(state, state.trunk(), changes.iter().copied())?;
-            let batch = Batch { integration, facts, policy_seq: state.policy_seq() };
+            let approvers = changes
+                .iter()
+                .map(|it| state.requests().get(it).map_or(0, |it| it.approvers.len()))
+                .collect();
+            let batch = Batch { integration, facts, policy_seq: state.policy_seq(), approvers };
             match (0..batch.len())
                 .find(|last| !batch.first(last + 1).lacks_only_evidence(state, time_ms))
             {
@@ -80,11 +86,17 @@ impl Batch {
     pub(super) fn is_current(&self) -> impl Fn(&State) -> bool + Send + use<> {
         let (trunk, policy_seq, changes) =
             (self.integration.parent, self.policy_seq, self.changes());
+        let approvers = self.approvers.clone();
         move |state| {
-            let is_queued =
-                |seq| state.requests().get(seq).is_some_and(|it| it.stage == Stage::Queued);
+            let is_queued = |(seq, approvers): (&Seq, &usize)| {
+                state
+                    .requests()
+                    .get(seq)
+                    .is_some_and(|it| it.stage == Stage::Queued && it.approvers.len() == *approvers)
+            };
             (state.trunk(), state.policy_seq()) == (trunk, policy_seq)
-                && changes.iter().all(is_queued)
+                && state.frozen().is_none()
+                && changes.iter().zip(&approvers).all(is_queued)
         }
     }
 

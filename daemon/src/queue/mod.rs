@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use lonca_core::{Actor, Line, Millis, Name, ObjectId, Op, Outcome, Seq, Stage, State};
+use lonca_core::{Actor, Line, Millis, Name, ObjectId, Op, Outcome, Request, Seq, Stage, State};
 use lonca_store::Store;
 
 use crate::protocol::{Activity, QueueStatus, Receipt, Run};
@@ -67,10 +67,10 @@ pub(crate) fn run(repo: &Repo) {
     }
 }
 
-/// The queued changes, longest waiting first, and whether each is held.
+/// The queued changes, longest waiting first, and whether each is held. A freeze leaves none.
 fn queued(state: &State) -> impl Iterator<Item = (Seq, bool)> {
-    let mut queued: Vec<_> =
-        state.requests().iter().filter(|(_, it)| it.stage == Stage::Queued).collect();
+    let is_due = |request: &Request| request.stage == Stage::Queued && state.frozen().is_none();
+    let mut queued: Vec<_> = state.requests().iter().filter(|(_, it)| is_due(it)).collect();
     queued.sort_by_key(|(_, request)| request.since_ms);
     queued.into_iter().map(|(seq, request)| (*seq, request.held_by.is_some()))
 }
@@ -251,7 +251,9 @@ impl Queue {
         let config = state.policy().config();
         let checker = Checker {
             config,
-            toolchains: Toolchains::load(&self.home, &self.name).under(&config.sandbox),
+            toolchains: Toolchains::load(&self.home, &self.name)
+                .or_own_values(&config.sandbox)
+                .under(&config.sandbox),
             program: self.program.as_deref(),
             on_start: &|check, attempt| {
                 let (changes, since_ms) = (changes.clone(), repo.timeline.now());

@@ -143,6 +143,18 @@ impl Toolchains {
         self
     }
 
+    /// The same, with this process's values of `[sandbox] env` where none was saved. A hardened
+    /// daemon has no others.
+    #[must_use]
+    pub(crate) fn or_own_values(mut self, settings: &Sandboxes) -> Self {
+        for (name, value) in
+            settings.env.iter().filter_map(|it| Some((it, env::var(it.as_str()).ok()?)))
+        {
+            self.passed.entry(name.to_string()).or_insert(value);
+        }
+        self
+    }
+
     /// Saves them for the daemon, readable by their owner alone.
     pub fn save(mut self, home: &Home, repo: &Name, settings: &Sandboxes) -> Result<Self, Error> {
         self = self.with_values(home, repo, settings);

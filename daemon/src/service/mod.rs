@@ -1,5 +1,6 @@
 //! What each method of the protocol does. All of it runs on the client's own thread.
 
+mod keeping;
 mod reads;
 mod sessions;
 mod submit;
@@ -13,23 +14,26 @@ use serde_json::{Value, json};
 use crate::audience::{Audience, forbidden};
 use crate::connection::Caller;
 use crate::protocol::{
-    Attend, CheckTrunk, Enter, Explain, GetChallenge, GetChange, GetChanged, GetDiff, GetEvents,
-    GetLog, GetObjects, GetPolicy, GetStatus, Greeting, Hello, Method, Observe, PolicyInForce,
-    PutObjects, Stop, Submit, Taint,
+    Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
+    GetDiff, GetEvents, GetLog, GetNextKey, GetObjects, GetPolicy, GetRefs, GetStatus, Greeting,
+    Hello, Method, Observe, PolicyInForce, PutObjects, Restore, Stop, Submit, Taint, Watch,
 };
+use crate::quota::Permit;
 use crate::registry::Registry;
-use crate::{Error, ErrorKind, Repo};
+use crate::{Error, ErrorKind, Peers, Repo, sandbox};
 
 pub(crate) struct Service<'a> {
     registry: &'a Registry,
     audience: Audience,
     /// What `objects.put` has sent since the last `submit`.
     upload: Option<File>,
+    /// Its place among the connections of the session that it has entered.
+    permit: Option<Permit>,
 }
 
 impl<'a> Service<'a> {
     pub(crate) fn new(registry: &'a Registry) -> Self {
-        Self { registry, audience: Audience::default(), upload: None }
+        Self { registry, audience: Audience::default(), upload: None, permit: None }
     }
 
     pub(crate) fn answer(
@@ -39,16 +43,24 @@ impl<'a> Service<'a> {
         caller: &Caller,
     ) -> Result<Value, Error> {
         match method {
-            Hello::NAME => run(params, |Hello {}| self.hello()),
-            Stop::NAME => run(params, |Stop {}| {
-                self.audience.require_outsider().map(|()| self.registry.close())
-            }),
+            Hello::NAME => run(params, |Hello { probe }| self.hello(probe)),
+            Stop::NAME => run(params, |Stop {}| self.stop(caller)),
             GetChallenge::NAME => run(params, |call| self.challenge(call)),
             PutObjects::NAME => run(params, |call| self.put_objects(call)),
             Submit::NAME => {
                 let pack = self.upload.take();
                 run(params, |call| self.submit(call, pack))
             }
+            Restore::NAME => {
+                let bundle = self.upload.take();
+                run(params, |call| self.restore(call, bundle))
+            }
+            GetBackup::NAME => run(params, |call| self.backup(call, caller)),
+            GetRefs::NAME => run(params, |call| self.refs(call)),
+            GetCopies::NAME => run(params, |call| self.copies(call)),
+            GetNextKey::NAME => run(params, |GetNextKey { repo }| {
+                Ok(self.repo_for_human(&repo)?.keyring.next()?.public())
+            }),
             Enter::NAME => run(params, |call| self.enter(call)),
             Attend::NAME => run(params, |call| self.attend(call, caller)),
             Taint::NAME => run(params, |call| self.taint(call)),
@@ -59,14 +71,14 @@ impl<'a> Service<'a> {
             GetPolicy::NAME => run(params, |GetPolicy { repo }| {
                 Ok(PolicyInForce::of(&self.repo(&repo)?.view().state))
             }),
+            Watch::NAME => run(params, |call| self.watch(call)),
             GetLog::NAME => run(params, |call| self.log(call, caller)),
             GetChange::NAME => run(params, |call| self.change(call, caller)),
             GetDiff::NAME => run(params, |call| self.diff(call, caller)),
             GetChanged::NAME => run(params, |call| self.changed(call)),
             Explain::NAME => run(params, |call| self.explain(call)),
             CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {
-                self.audience.require_outsider()?;
-                let repo = self.repo(&repo)?;
+                let repo = self.repo_for_human(&repo)?;
                 repo.queue().check_trunk(&repo)
             }),
             _ => Err(ErrorKind::UnknownMethod.error(format!(
@@ -76,14 +88,30 @@ impl<'a> Service<'a> {
         }
     }
 
-    fn hello(&self) -> Result<Greeting, Error> {
+    fn hello(&self, probe: bool) -> Result<Greeting, Error> {
         let mut repos = self.registry.names()?;
         repos.retain(|name| self.audience.sees_repo(name));
         Ok(Greeting {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
             repos,
+            home: self.registry.home.root().to_owned(),
+            is_hardened: self.registry.options.peers != Peers::Owner,
+            no_sandbox: probe.then(sandbox::probe).and_then(Result::err).map(|it| it.to_string()),
         })
+    }
+
+    fn stop(&self, caller: &Caller) -> Result<(), Error> {
+        self.audience.require_outsider()?;
+        if !caller.is_owner() {
+            return Err(forbidden("a hardened daemon is stopped by root: `systemctl stop lonca`"));
+        }
+        self.registry.close();
+        Ok(())
+    }
+
+    fn repo_for_human(&self, name: &Name) -> Result<Arc<Repo>, Error> {
+        self.audience.require_outsider().and_then(|()| self.repo(name))
     }
 
     fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {

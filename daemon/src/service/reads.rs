@@ -3,18 +3,22 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lonca_core::{Millis, Op, Session, SymbolId};
+use lonca_core::{Millis, Op, Record, Session, State, SymbolId};
 
 use super::Service;
 use crate::connection::Caller;
+use crate::index::{self, Row};
 use crate::protocol::{
     Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLog, GetObjects,
-    GetStatus, Status,
+    GetStatus, QueueStatus, Status, Watch,
 };
 use crate::{Error, ErrorKind, history, objects};
 
 /// How long `status` goes on showing a session that is over.
 const ENDED_SESSION_SHOWN: Millis = Millis::minutes(24 * 60);
+
+/// A client that has hung up is noticed only after this.
+const WATCH_MAX: Millis = Millis::minutes(1);
 
 impl Service<'_> {
     pub(super) fn status(&self, GetStatus { repo, all }: GetStatus) -> Result<Status, Error> {
@@ -33,6 +37,9 @@ impl Service<'_> {
             trunk: state.trunk(),
             checks: checks.map(|(_, command)| command.to_owned()).collect(),
             humans: state.humans().clone(),
+            recovery_keys: state.recovery_keys().clone(),
+            frozen: state.frozen().cloned(),
+            has_key: repo.keyring.find(state.daemon_key()).is_some(),
             sessions: state
                 .sessions()
                 .iter()
@@ -49,6 +56,15 @@ impl Service<'_> {
         };
         self.audience.censor(state, &mut status);
         Ok(status)
+    }
+
+    pub(super) fn watch(&self, Watch { repo, entries, wait_ms }: Watch) -> Result<(), Error> {
+        let repo = self.repo(&repo)?;
+        let activity = repo.queue_status().activity;
+        let is_news = |state: &State, queue: &QueueStatus| {
+            state.next_seq().get() != entries || queue.activity != activity
+        };
+        repo.wait_until(wait_ms.min(WATCH_MAX).into(), is_news).map(drop)
     }
 
     /// A session gets trunk's history, and what its own workspace has landed.
@@ -74,28 +90,27 @@ impl Service<'_> {
         objects::send(&store, &want, &have, |chunk| caller.send_item(Bytes(chunk)))
     }
 
-    pub(super) fn log(
-        &self,
-        GetLog { repo, first, last }: GetLog,
-        caller: &Caller,
-    ) -> Result<(), Error> {
+    pub(super) fn log(&self, call: GetLog, caller: &Caller) -> Result<(), Error> {
+        let GetLog { repo, mut first, last, filter, tail } = call;
         let repo = self.repo(&repo)?;
-        let (store, head) = (repo.store()?, repo.view().log);
-        for record in store.records_from(head, first)? {
-            let record = record?;
-            let entry = record.entry();
-            if last.is_some_and(|last| last < entry.seq) {
-                break;
-            }
+        let (store, end) = (repo.store()?, repo.view().state.next_seq());
+        let end = last.map_or(end, |last| last.next().min(end));
+        let may_match = |row: &Row| filter.may_match(row);
+        let is_sent = |record: &Result<Record, Error>| {
+            let Ok(entry) = record.as_ref().map(Record::entry) else { return true };
             let author = match entry.op {
                 Op::SessionTaint { session, .. } => Some(session),
                 _ => entry.actor.session(),
             };
-            if !self.audience.is_shielded_from(&repo.view().state, author) {
-                caller.send_item(&record)?;
-            }
+            filter.matches(entry) && !self.audience.is_shielded_from(&repo.view().state, author)
+        };
+        if let Some(count) = tail {
+            let latest = index::records(&store, repo.index.rows(first..end).rev(), may_match);
+            let oldest = latest.filter(is_sent).take(count).last().transpose()?;
+            first = oldest.map_or(end, |record| record.entry().seq);
         }
-        Ok(())
+        let records = index::records(&store, repo.index.rows(first..end), may_match);
+        records.filter(is_sent).try_for_each(|record| caller.send_item(record?))
     }
 
     pub(super) fn change(&self, call: GetChange, caller: &Caller) -> Result<Change, Error> {

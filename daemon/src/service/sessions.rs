@@ -9,7 +9,8 @@ use crate::audience::{Audience, forbidden};
 use crate::connection::Caller;
 use crate::event::{Event, Happening};
 use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
-use crate::{Error, ErrorKind, Repo, Submission, presence};
+use crate::quota::Held;
+use crate::{Error, ErrorKind, Repo, Submission, limits, presence};
 
 /// How much of a failing check's output an event carries.
 const OUTPUT_BYTES_MAX: usize = 8 << 10;
@@ -39,6 +40,9 @@ impl Service<'_> {
         let repo = self.repo(&name)?;
         if !self.audience.may_act_as(&repo.view().state, session) {
             return Err(forbidden("this connection belongs to another session"));
+        }
+        if self.permit.is_none() {
+            self.permit = Some(self.registry.quota.take(Held::ConnectionOf(session))?);
         }
         self.audience = Audience::of(name, session);
         match token.and_then(|token| self.agent(&repo, session, &token).ok()) {
@@ -84,8 +88,10 @@ impl Service<'_> {
         if !is_news {
             return Ok(None);
         }
-        repo.submit(Submission::new(Actor::Daemon, Op::SessionObserve { session, seen, unseen }))
-            .map(Some)
+        let op = Op::SessionObserve { session, seen, unseen };
+        limits::check_names(&op)?;
+        self.registry.quota.count_request(session, repo.timeline.now())?;
+        repo.submit(Submission::new(Actor::Daemon, op)).map(Some)
     }
 
     pub(super) fn events(&self, call: GetEvents, caller: &Caller) -> Result<u64, Error> {

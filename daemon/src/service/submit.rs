@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::sync::PoisonError;
+use std::time::Duration;
 
-use lonca_core::{Actor, Ctx, Format, Hash, Millis, Op, Reason, State, decide};
+use lonca_core::{Actor, Ctx, Format, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
 
 use super::Service;
 use crate::error::AtPath;
 use crate::protocol::{Challenged, Credential, GetChallenge, PutObjects, Receipt, Submit};
 use crate::writer::answer_again;
-use crate::{Error, Submission, challenge, objects};
+use crate::{Error, Repo, Submission, challenge, limits, objects, purge};
 
 impl Service<'_> {
     pub(super) fn challenge(
@@ -21,7 +23,7 @@ impl Service<'_> {
             (self.registry.new_signer(&repo)?, Hash::default(), self.registry.options.clock.wall())
         } else {
             let repo = self.registry.get(&repo)?;
-            (repo.signer.clone(), repo.view().state.id(), repo.timeline.now())
+            (repo.keyring.any()?, repo.view().state.id(), repo.timeline.now())
         };
         Ok(Challenged {
             challenge: challenge::issue(&signer, id, time_ms)?,
@@ -34,6 +36,14 @@ impl Service<'_> {
         let mut file =
             self.upload.take().map_or_else(|| tempfile::tempfile_in(&scratch), Ok).at(&scratch)?;
         file.write_all(&data.0).at(&scratch)?;
+        // A human may import or restore a history of any size.
+        if self.audience.session().is_some() {
+            limits::require(
+                file.stream_position().at(&scratch)?,
+                limits::PACK_BYTES_MAX,
+                "bytes in a change",
+            )?;
+        }
         self.upload = Some(file);
         Ok(())
     }
@@ -43,6 +53,7 @@ impl Service<'_> {
         if let Credential::Human { .. } = credential {
             self.audience.require_outsider()?;
         }
+        limits::check_names(&op)?;
         let home = &self.registry.home;
         pack.as_mut().map(File::rewind).transpose().at(&home.scratch())?;
         let submission = |actor, human| Submission {
@@ -67,28 +78,54 @@ impl Service<'_> {
         let repo = self.repo(&name)?;
         let mut submission = match credential {
             Credential::Agent { session, token } => {
-                submission(self.agent(&repo, session, &token)?, None)
+                let agent = self.agent(&repo, session, &token)?;
+                self.registry.quota.count_request(session, repo.timeline.now())?;
+                submission(agent, None)
             }
             Credential::Human { name, signature }
-                if challenge::was_issued(&repo.signer, &signature) =>
+                if challenge::was_issued(&repo.keyring.any()?, &signature) =>
             {
                 submission(Actor::Human { name }, Some(signature))
             }
             Credential::Human { .. } => return Err(Error::no_credential(&[Reason::BadSignature])),
         };
-        if let Op::ChangePropose(proposal) = &op {
+        if let Some(proposal) = op.proposal() {
             let (view, time_ms) = (repo.view(), repo.timeline.now());
             if let Some(seq) = view.state.answered(&request) {
                 return answer_again(&repo.record(seq)?, &submission);
             }
             check_credential(&view.state, &submission, time_ms)?;
             let store = repo.store()?;
-            let trees = [proposal.tree].into_iter().chain(proposal.workspace.map(|it| it.tree));
-            objects::receive(&store, &home.scratch(), pack, trees)?;
+            let _intake = repo.intake.read().unwrap_or_else(PoisonError::into_inner);
+            repo.wait_until(Duration::ZERO, |_, _| true)?;
+            objects::receive(&store, &home.scratch(), pack, proposal)?;
+            if let Ok(base) = store.tree_of(proposal.base) {
+                let files = store.file_edits(base, proposal.tree)?.len();
+                limits::require(files, limits::CHANGE_FILES_MAX, "files in a change")?;
+            }
             submission.prepared = store.prepare(&view.state, &submission.actor, &op, time_ms)?;
         }
-        repo.submit(submission)
+        let receipt = repo.submit(submission)?;
+        // Also on a retry, in case the daemon died before it was done.
+        if let Some(entry) = redacted_by(&repo, &op, &receipt)? {
+            self.registry.while_closed(&name, || purge::purge(home, &name, entry))?;
+        }
+        Ok(receipt)
     }
+}
+
+/// The entry whose redaction `op` has let go ahead, if it has.
+fn redacted_by(repo: &Repo, op: &Op, receipt: &Receipt) -> Result<Option<Seq>, Error> {
+    let released = match op {
+        Op::Approve { request, .. } if receipt.decision.reasons.contains(&Reason::Released) => {
+            Some(repo.record(*request)?)
+        }
+        _ => None,
+    };
+    Ok(match released.as_ref().map_or(op, |record| &record.entry().op) {
+        Op::Redact { entry, .. } if receipt.decision.outcome == Outcome::Allow => Some(*entry),
+        _ => None,
+    })
 }
 
 /// The writer checks this too, but by then a stranger's objects would be in the store.

@@ -4,9 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Barrier;
 
-use lonca_core::{Challenge, Claim, Line, ObjectId, Op, Outcome, Proposal, Token};
+use lonca_core::{Challenge, Claim, HumanSignature, Line, ObjectId, Op, Outcome, Proposal, Token};
 use lonca_daemon::client::Identity;
-use lonca_daemon::protocol::{Credential, Hello, MESSAGE_BYTES_MAX, Submit};
+use lonca_daemon::limits::MESSAGE_BYTES_MAX;
+use lonca_daemon::protocol::{Credential, Hello, Submit};
 use lonca_daemon::{Daemon, ErrorKind, Home, Options};
 use serde_json::{Value, json};
 
@@ -107,6 +108,7 @@ fn a_proposal_whose_objects_did_not_arrive_gets_no_entry() {
             claim: Claim::default(),
             intent: Line::flatten(""),
             workspace: None,
+            commit: None,
         };
         let request =
             Submit { op: Op::ChangePropose(proposal), ..lease_request(&world, "a", "a#b") };
@@ -123,8 +125,9 @@ fn a_human_cannot_sign_a_challenge_of_their_own_making() {
     let (state, op) = (world.state().unwrap(), Op::Unknown { name: Line::flatten("x") });
     let challenge =
         Challenge { repo: state.id(), nonce: Token::from_bytes([0; 16]), time_ms: state.time_ms() };
-    let credential =
-        Credential::Human { signature: key.sign(&name, &op, challenge).unwrap(), name };
+    let sig = key.sign(challenge.message(&name, &op).as_bytes()).unwrap();
+    let signature = HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig };
+    let credential = Credential::Human { name, signature };
     let request =
         Submit { repo: world.name().clone(), request: Token::from_bytes([1; 16]), credential, op };
     assert_eq!(connect(&world).call(&request).unwrap_err().kind, ErrorKind::NoCredential);
@@ -138,5 +141,8 @@ fn a_home_has_one_daemon_and_a_socket_one_home() {
     for home in [world.home().clone(), same_socket] {
         assert_eq!(Daemon::start(home, Options::default()).err().unwrap().kind, ErrorKind::Taken);
     }
-    assert_eq!(connect(&world).call(&Hello {}).unwrap().repos, [world.name().clone()]);
+    assert_eq!(
+        connect(&world).call(&Hello { probe: false }).unwrap().repos,
+        [world.name().clone()]
+    );
 }

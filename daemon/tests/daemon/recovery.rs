@@ -42,7 +42,7 @@ fn a_crash_between_append_and_apply_is_made_good() {
     let (before, path) = (refs(), world.store_path());
     let crash = |home: &lonca_daemon::Home| {
         set(&store, TRUNK, parent(&store, TRUNK));
-        set(&store, POLICY_REF, parent(&store, POLICY_REF));
+        fs::remove_file(home.snapshot(&"scenario".parse().unwrap())).unwrap();
         set(&store, "refs/lonca/proposals/5", parent(&store, LOG_REF));
         for lock in [TRUNK, LOG_REF, "packed-refs"] {
             fs::write(path.join(format!("{lock}.lock")), "").unwrap();
@@ -101,15 +101,64 @@ fn a_snapshot_that_is_old_damaged_or_gone_changes_nothing() {
     }
 }
 
-#[test]
-fn a_trunk_that_somebody_else_moved_is_named_and_left_alone() {
-    let (mut world, store) = after_a_landing();
-    let (trunk, foreign) = (world.state().unwrap().trunk(), parent(&store, LOG_REF));
-    world.restart_after(|_| set(&store, TRUNK, foreign)).unwrap();
-    let message = world.state().unwrap_err().to_string();
-    assert!(message.contains(&format!("update-ref {TRUNK} {trunk}")), "{message}");
-    assert_eq!(store.read_ref(TRUNK).unwrap(), Some(foreign));
+fn last_entry(world: &World) -> (String, Vec<String>) {
+    let store = Store::open(&world.store_path()).unwrap();
+    let last = store.records(store.log_head().unwrap()).unwrap().remove(0).unwrap();
+    (last.entry().op.name(), last.entry().decision.spelled_reasons())
+}
 
-    set(&store, TRUNK, trunk);
-    assert_eq!(world.state().unwrap().trunk(), trunk);
+#[test]
+fn a_trunk_that_was_moved_while_no_daemon_ran_is_recorded_kept_and_restored() {
+    for is_rewound in [false, true] {
+        let (mut world, store) = after_a_landing();
+        let (trunk, foreign) = (
+            world.state().unwrap().trunk(),
+            parent(&store, if is_rewound { TRUNK } else { LOG_REF }),
+        );
+        world.restart_after(|_| set(&store, TRUNK, foreign)).unwrap();
+        assert_eq!(last_entry(&world), ("ref.unmediated".to_owned(), vec!["restored".to_owned()]));
+        assert_eq!(
+            [TRUNK, "refs/lonca/foreign/5"].map(|it| store.read_ref(it).unwrap()),
+            [Some(trunk), Some(foreign)]
+        );
+        world.audit().unwrap();
+    }
+}
+
+#[test]
+fn a_log_that_was_cut_removed_or_added_to_freezes_and_loses_nothing() {
+    let meddlings: [fn(&Store); 3] = [
+        |store| set(store, LOG_REF, parent(store, LOG_REF)),
+        |store| store.git().find_reference(LOG_REF).unwrap().delete().unwrap(),
+        |store| {
+            let (head, junk) = (
+                store.log_head().unwrap(),
+                store.write_texts([("op.json".to_owned(), "{}\n")]).unwrap(),
+            );
+            set(
+                store,
+                LOG_REF,
+                store.write_commit(junk, Some(head), "x", Default::default(), "x").unwrap(),
+            );
+        },
+    ];
+    for meddle in meddlings {
+        let (mut world, store) = after_a_landing();
+        world.restart_after(|_| meddle(&store)).unwrap();
+        assert_eq!(last_entry(&world), ("ref.unmediated".to_owned(), vec!["frozen".to_owned()]));
+        assert_eq!(world.state().unwrap().next_seq().get(), 6);
+        world.audit().unwrap();
+    }
+}
+
+#[test]
+fn a_damaged_repository_does_not_stop_the_others() {
+    let (mut world, _) = after_a_landing();
+    world
+        .restart_after(|home| fs::create_dir(home.store(&"broken".parse().unwrap())).unwrap())
+        .unwrap();
+    assert_eq!(
+        connect(&world).call(&lease_request(&world, "a", "a#b")).unwrap().decision.outcome,
+        Outcome::Allow
+    );
 }
