@@ -29,7 +29,7 @@ impl Adviser<'_> {
         text
     }
 
-    fn advice(&self, reason: &Reason) -> String {
+    pub fn advice(&self, reason: &Reason) -> String {
         let seq = self.seq;
         let request = match self.op {
             Op::Approve { request, .. } => *request,
@@ -158,8 +158,23 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::HumanExists(_) | Reason::KeyInUse(_) => {
             "each human has one name and one key; `lonca human keygen NAME` makes a new one"
         }
+        Reason::PresenceRequired => "sign with a FIDO security key, and touch it",
+        Reason::Frozen => "`lonca status` says why; a human runs `lonca unfreeze`",
+        Reason::CaseCollision(_) => {
+            "rename it, since macOS and Windows could not check both names out"
+        }
+        Reason::NoSuchHuman(_) => "`lonca status` lists the humans",
+        Reason::LastHuman => "enrol another first, with `lonca human enroll`",
+        Reason::NotFrozen => "there is nothing to do",
+        Reason::NotRedactable(_) => {
+            "name a proposal, or an entry with checks; an entry's own text stays"
+        }
+        Reason::StillWaiting(_) => "`lonca reject` or `lonca withdraw` it first",
+        Reason::OnTrunk(_) => {
+            "Lonca never rewrites trunk: revoke the secret, and `lonca undo` the change"
+        }
         Reason::TaintedSession => {
-            "content from outside entered the session; `lonca session list` names the source"
+            "content from outside entered the session; `lonca pending` names the source, and how to trust it"
         }
         Reason::UnobservedSession => {
             "nothing watches this session; to trust such sessions, turn `unobserved_sessions` off with `lonca policy edit`"

@@ -6,22 +6,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lonca_core::policy::Config;
-use lonca_core::{Name, Op, Outcome, Record, Seq, State, fold};
+use lonca_core::{Entry, Name, ObjectId, Op, Outcome, Record, Seq, State, fold};
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{
-    Enter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status,
+    Enter, Filter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status,
 };
 use lonca_daemon::{ErrorKind, Home};
+use lonca_store::Store;
 use serde_json::{Value, json};
 
 use crate::advice::Adviser;
 use crate::args::Global;
 use crate::cache::Cache;
-use crate::checkout;
+use crate::checkout::{self, Checkout};
+use crate::commands::describe;
 use crate::failure::{AtPath, Exit, Failure, Result};
+use crate::hardened::{self, Installation};
 use crate::humans::Humans;
 use crate::link::Link;
-use crate::output::{Output, listed};
+use crate::output::{Output, joined, listed};
 use crate::presence;
 use crate::workspace::Workspace;
 
@@ -48,13 +51,24 @@ impl App {
                 .because(format!("this is a workspace of `{}`, not of `{named}`", marker.repo))
                 .hint("leave out `--repo`, or run the command outside the workspace"));
         }
-        let socket = path_from("LONCA_SOCKET")?;
+        let (root, mut socket) = (path_from("LONCA_HOME")?, path_from("LONCA_SOCKET")?);
+        let is_inside = marker.is_some_and(|marker| marker.is_inside);
+        let installation = if is_inside { None } else { Installation::find()? };
+        if root.is_none()
+            && marker.is_none()
+            && installation.as_ref().is_some_and(Installation::serves_me)
+        {
+            socket.get_or_insert(hardened::SOCKET.into());
+        }
+        // A workspace that is told its own home also keeps its own daemon.
+        if let Some(marker) = marker.filter(|it| root.as_ref().is_none_or(|root| *root == it.home))
+        {
+            socket.get_or_insert(marker.socket.clone());
+        }
         // An agent's environment may be bare, so its workspace remembers the way to the daemon.
-        let home = match (path_from("LONCA_HOME")?, marker) {
+        let home = match (root, marker) {
             (Some(root), _) => Home::new(root, socket),
-            (None, Some(marker)) => {
-                Home::new(marker.home.clone(), socket.or(Some(marker.socket.clone())))
-            }
+            (None, Some(marker)) => Home::new(marker.home.clone(), socket),
             (None, None) => {
                 let user =
                     env::home_dir().ok_or(Exit::Trouble.because("set HOME or LONCA_HOME"))?;
@@ -68,7 +82,15 @@ impl App {
             session: it.session,
             token: Some(it.token.clone()),
         });
-        link.may_start_daemon = marker.is_none_or(|marker| !marker.is_inside);
+        link.daemon_uid = match installation {
+            // There the socket is a door, and whoever keeps it has checked the daemon.
+            _ if is_inside => None,
+            Some(installation) if link.home.socket() == hardened::SOCKET => {
+                Some(installation.daemon)
+            }
+            _ => link.daemon_uid,
+        };
+        link.may_start_daemon = !is_inside && link.home.socket() != hardened::SOCKET;
         Ok(Self { output, link, workspace, global, patience: None, repo })
     }
 
@@ -76,7 +98,7 @@ impl App {
     pub fn repo(&mut self) -> Result<Name> {
         let name = match self.repo.take().or_else(|| checkout::imported_as(".".as_ref())) {
             Some(name) => name,
-            None => match self.link.call(&Hello {})?.repos.as_slice() {
+            None => match self.link.call(&Hello { probe: false })?.repos.as_slice() {
                 [only] => only.clone(),
                 [] => {
                     return Err(Exit::Trouble
@@ -96,6 +118,18 @@ impl App {
         Ok(self.repo.insert(name).clone())
     }
 
+    /// The same surroundings, with a connection of their own.
+    pub fn another(&self) -> Self {
+        Self {
+            output: self.output.clone(),
+            link: self.link.another(),
+            workspace: self.workspace.clone(),
+            global: self.global.clone(),
+            patience: self.patience,
+            repo: self.repo.clone(),
+        }
+    }
+
     pub fn use_repo(&mut self, name: Name) {
         self.repo = Some(name);
     }
@@ -106,6 +140,21 @@ impl App {
             Some(workspace) if workspace.marker.is_inside => Cache::within(workspace),
             _ => Cache::open(&self.link.home, repo),
         }
+    }
+
+    /// The cache, with trunk in it. It is not locked, and what is written to it stays in memory.
+    pub fn trunk_objects(&mut self, trunk: ObjectId) -> Result<Store> {
+        let cache = self.cache()?;
+        cache.fetch(&mut self.link, trunk, &[])?;
+        Ok(Store::open_read_only(&cache.path)?)
+    }
+
+    /// The user's checkout of the repository: the one around here, or the one that was imported.
+    pub fn checkout(&mut self) -> Result<Option<Checkout>> {
+        if checkout::imported_as(".".as_ref()) == Some(self.repo()?) {
+            return Checkout::find(".".as_ref()).map(Some);
+        }
+        Ok(self.cache()?.checkout().filter(|root| root.exists()).map(|root| Checkout { root }))
     }
 
     pub fn policy_in_force(&mut self) -> Result<PolicyInForce> {
@@ -128,7 +177,9 @@ impl App {
     /// The human who signs. Refusing inside a workspace stops mistakes, and not malice.
     pub fn human(&self) -> Result<Identity> {
         self.refuse_in_workspace()?;
-        let (name, key) = Humans::find()?.key(self.global.signer.as_ref())?;
+        let humans = Humans::find()?;
+        let name = humans.choose(self.global.signer.as_ref())?;
+        let key = humans.key(&name, || self.another().status().ok()?.humans.remove(&name))?;
         Ok(Identity::Human { name, key })
     }
 
@@ -183,6 +234,24 @@ impl App {
             Op::RepoInit(genesis) => genesis.name.clone(),
             _ => self.repo()?,
         };
+        if let Identity::Human { name, key } = who
+            && key.may_ask()
+        {
+            let about = match op {
+                Op::Approve { request, .. } | Op::Reject { request, .. } => {
+                    let status = self.status()?;
+                    status.requests.get_key_value(request).map(|it| describe::request(it, &status))
+                }
+                _ => None,
+            };
+            let text = format!(
+                "{} in {repo}, as {name}: {}\n{}",
+                op.name(),
+                describe::op(op),
+                about.unwrap_or_default()
+            );
+            self.output.aside("signing", text);
+        }
         let mut request = None;
         self.link.retrying(|client| {
             pack.seek(SeekFrom::Start(0)).map_err(|error| ErrorKind::Failed.error(error))?;
@@ -200,10 +269,7 @@ impl App {
     }
 
     /// Prints a decision: `done` if it was allowed, and its reasons with what to do about each.
-    pub fn report(&self, op: &Op, receipt: &Receipt, mut more: Value, done: &str) -> Result {
-        if let (Some(more), Value::Object(fields)) = (more.as_object_mut(), json!(receipt)) {
-            more.extend(fields);
-        }
+    pub fn report(&self, op: &Op, receipt: &Receipt, more: Value, done: &str) -> Result {
         let Receipt { seq, decision, .. } = receipt;
         let adviser = self.adviser(*seq, op);
         let text = match decision.outcome {
@@ -219,7 +285,7 @@ impl App {
                 format!("#{seq} {} was denied\n{}", op.name(), adviser.explain(&decision.reasons))
             }
         };
-        self.output.result(more, text)?;
+        self.output.result(joined(more, receipt), text)?;
         Ok(decision.outcome.into())
     }
 
@@ -237,7 +303,28 @@ impl App {
         visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
         let repo = self.repo()?;
-        self.link.client()?.stream::<_, Failure>(&GetLog { repo, first, last }, visit)
+        let call = GetLog { first, last, ..GetLog::matching(repo, Filter::default()) };
+        self.link.client()?.stream::<_, Failure>(&call, visit)
+    }
+
+    /// The entries that match, or the last `tail` of them.
+    pub fn entries(&mut self, filter: Filter, tail: Option<usize>) -> Result<Vec<Entry>> {
+        let (call, mut entries) =
+            (GetLog { tail, ..GetLog::matching(self.repo()?, filter) }, Vec::new());
+        self.link.client()?.stream::<_, Failure>(&call, |record| {
+            entries.push(record.entry().clone());
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
+    pub fn record(&mut self, seq: Seq) -> Result<Record> {
+        let mut found = None;
+        self.read_log(seq, Some(seq), |record| {
+            found = Some(record);
+            Ok(())
+        })?;
+        found.ok_or_else(|| no_entry(seq))
     }
 
     /// Folds the log up to `last`, and shows `visit` each record with the state before it.
@@ -253,12 +340,14 @@ impl App {
             Ok(())
         })?;
         match last {
-            Some(last) if state.next_seq() <= last => Err(Exit::Trouble
-                .because(format!("there is no entry {last}"))
-                .hint("`lonca log` lists them")),
+            Some(last) if state.next_seq() <= last => Err(no_entry(last)),
             _ => Ok(state),
         }
     }
+}
+
+fn no_entry(seq: Seq) -> Failure {
+    Exit::Trouble.because(format!("there is no entry {seq}")).hint("`lonca log` lists them")
 }
 
 fn path_from(variable: &str) -> Result<Option<PathBuf>> {

@@ -10,8 +10,8 @@ use lonca_daemon::protocol::GetObjects;
 use lonca_daemon::{ErrorKind, Home};
 use lonca_store::{Store, oid};
 
-use crate::checkout::git;
 use crate::failure::{AtPath, Result};
+use crate::git::git;
 use crate::link::Link;
 use crate::workspace::Workspace;
 
@@ -63,15 +63,7 @@ impl Cache {
             return Ok(());
         }
         let have = self.store.read_ref(TRUNK_REF)?.into_iter().collect();
-        let call = GetObjects { repo: self.repo.clone(), want, have };
-        link.retrying(|client| {
-            let objects = self.store.git().odb()?;
-            let mut pack = objects.packwriter()?;
-            client.stream(&call, |chunk| {
-                pack.write_all(&chunk.0).map_err(|it| ErrorKind::Failed.error(it))
-            })?;
-            Ok(pack.commit()?)
-        })?;
+        download(link, &self.store, &GetObjects { repo: self.repo.clone(), want, have })?;
         self.store.git().reference(TRUNK_REF, oid(trunk), true, "")?;
 
         let files = fs::read_dir(self.path.join("objects/pack")).map_or(0, Iterator::count);
@@ -90,4 +82,16 @@ impl Cache {
     pub fn remember_checkout(&self, root: &Path) -> Result<()> {
         Ok(self.store.git().config()?.set_str(CHECKOUT_SETTING, &root.to_string_lossy())?)
     }
+}
+
+/// Writes the pack that the daemon sends into `store`.
+pub fn download(link: &mut Link, store: &Store, call: &GetObjects) -> Result<()> {
+    link.retrying(|client| {
+        let objects = store.git().odb()?;
+        let mut pack = objects.packwriter()?;
+        client.stream(call, |chunk| {
+            pack.write_all(&chunk.0).map_err(|it| ErrorKind::Failed.error(it))
+        })?;
+        Ok(pack.commit().map(drop)?)
+    })
 }

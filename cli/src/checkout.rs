@@ -1,16 +1,18 @@
-//! The user's own checkout. Lonca asks the user's `git` about it, and never changes its files.
+//! The user's own checkout. Only the user's `git` touches it.
 
 use std::fs::File;
-use std::io::Write;
+
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use lonca_core::{Line, Name, ObjectId};
 
 use crate::failure::{AtPath, Exit, Result};
 
+use crate::git::{self, git};
+
 const REPO_SETTING: &str = "lonca.repo";
+const REMOTE_SETTING: &str = "remote.lonca.url";
 
 pub struct Checkout {
     pub root: PathBuf,
@@ -50,71 +52,89 @@ impl Checkout {
         let Ok(head) = self.ask(&["symbolic-ref", "HEAD"]) else {
             return refuse("is on no branch", "`git switch` to the one that should be trunk");
         };
-        let commit = self.ask(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok();
+        if self
+            .ask(&[
+                "grep",
+                "-q",
+                "-E",
+                "^[^#]*filter=lfs",
+                "HEAD",
+                "--",
+                ":(glob)**/.gitattributes",
+            ])
+            .is_ok()
+        {
+            return refuse(
+                "uses Git LFS, whose files are outside Git's history and so past the gate",
+                "Lonca takes no such repository; `git lfs migrate export` makes an ordinary one of a copy",
+            );
+        }
         let branch = head.strip_prefix("refs/heads/").unwrap_or(&head).parse()?;
-        Ok((branch, commit.map(|id| id.parse()).transpose()?))
+        Ok((branch, self.commit("HEAD")))
     }
 
     pub fn has_uncommitted_work(&self) -> bool {
         self.ask(&["--no-optional-locks", "status", "--porcelain"]).is_ok_and(|it| !it.is_empty())
     }
 
-    pub fn remember_repo(&self, name: &Name) -> Result<()> {
-        self.ask(&["config", "--local", REPO_SETTING, name.as_str()]).map(drop)
+    /// Names the repository in the checkout's settings, and adds the remote `lonca`.
+    pub fn attach(&self, name: &Name) -> Result<()> {
+        self.ask(&["config", "--local", REPO_SETTING, name.as_str()])?;
+        let url = self.ask(&["config", REMOTE_SETTING]).ok();
+        if url.is_some_and(|url| !url.starts_with("lonca::")) {
+            return Err(
+                Exit::Trouble.because("it has a remote `lonca` of its own, which is left alone")
+            );
+        }
+        // With no refspec beside it, `git pull lonca` takes the remote's HEAD and needs no upstream.
+        self.ask(&["config", "--local", REMOTE_SETTING, &format!("lonca::{name}")]).map(drop)
     }
 
-    /// A pack of a commit's whole history.
-    pub fn pack(&self, commit: ObjectId) -> Result<File> {
+    pub fn detach(&self) {
+        // Either may have been removed by hand.
+        let _ = self.ask(&["config", "--local", "--unset", REPO_SETTING]);
+        let _ = self.ask(&["config", "--local", "--unset", REMOTE_SETTING, "^lonca::"]);
+    }
+
+    pub fn has(&self, object: ObjectId) -> bool {
+        self.ask(&["cat-file", "-e", &object.to_string()]).is_ok()
+    }
+
+    pub fn commit(&self, revision: &str) -> Option<ObjectId> {
+        let revision = format!("{revision}^{{commit}}");
+        self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision])
+            .ok()?
+            .parse()
+            .ok()
+    }
+
+    /// A pack of a commit's history, less that of `known`.
+    pub fn pack(&self, commit: ObjectId, known: Option<ObjectId>) -> Result<File> {
         let pack = tempfile::tempfile().at(&std::env::temp_dir())?;
-        let mut packing = command(&self.root)
-            .args([
-                "--no-replace-objects",
-                "pack-objects",
-                "--revs",
-                "--stdout",
-                "--quiet",
-                "--delta-base-offset",
-            ])
-            .stdin(Stdio::piped())
-            .stdout(pack.try_clone().at(&self.root)?)
-            .stderr(Stdio::piped())
-            .spawn()
-            .at("git".as_ref())?;
-        packing
-            .stdin
-            .take()
-            .map(|mut it| writeln!(it, "{commit}"))
-            .transpose()
-            .at("git".as_ref())?;
-        succeeded(packing.wait_with_output())?;
-        Ok(pack)
+        let known = known.map(|known| format!("^{known}\n")).unwrap_or_default();
+        let mut command = git::command(&self.root);
+        command.args(["--no-replace-objects", "pack-objects", "--revs", "--stdout", "--quiet"]);
+        command.arg("--delta-base-offset").stdin(git::input(&format!("{commit}\n{known}"))?);
+        git::printed(command.stdout(pack.try_clone().at(&self.root)?)).map(|_| pack)
     }
 
-    fn ask(&self, arguments: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&git(&self.root, arguments)?).into_owned())
+    /// Copies a commit from the cache, and moves no branch unless `refspec` says so.
+    pub fn fetch(&self, cache: &Path, refspec: &str) -> Result<()> {
+        let quiet = [
+            "-c",
+            "protocol.version=2",
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-recurse-submodules",
+        ];
+        self.ask(
+            &[&quiet[..], &["--no-write-fetch-head", &cache.to_string_lossy(), refspec]].concat(),
+        )
+        .map(drop)
     }
-}
 
-/// What `git` prints in `folder`, without the last newline.
-pub fn git(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
-    let mut printed = succeeded(command(folder).args(arguments).output())?;
-    printed.pop_if(|byte| *byte == b'\n');
-    Ok(printed)
-}
-
-fn command(folder: &Path) -> Command {
-    let mut command = Command::new("git");
-    // Inside a Git hook these are set, and would win over the folder.
-    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    command.arg("-C").arg(folder);
-    command
-}
-
-fn succeeded(output: std::io::Result<std::process::Output>) -> Result<Vec<u8>> {
-    let output = output.at("git".as_ref())?;
-    if output.status.success() {
-        return Ok(output.stdout);
+    pub fn ask(&self, arguments: &[&str]) -> Result<String> {
+        git::ask(&self.root, arguments)
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(Exit::Trouble.because(format!("git says: {}", said.trim().trim_start_matches("fatal: "))))
 }

@@ -95,21 +95,22 @@ impl Enclosure {
         Ok(jail)
     }
 
-    /// Runs `[workspace] setup`, which may reach the policy's hosts and services.
-    pub fn set_up(
+    /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and services.
+    pub fn run_script(
         &self,
         app: &mut App,
         workspace: &mut Workspace,
         config: &Config,
+        script: &str,
     ) -> Result<ExitStatus> {
-        let words = ["/bin/sh", "-c", &config.workspace.setup].map(OsString::from);
+        let words = ["/bin/sh", "-c", script].map(OsString::from);
         let run = |mut command: Command| {
             command
                 .env("CI", "true")
                 .stdin(Stdio::null())
                 .stdout(io::stderr())
                 .status()
-                .at("the set-up".as_ref())
+                .at("sh".as_ref())
         };
         let cause =
             if workspace.marker.is_inside { Some(None) } else { sandbox::probe().err().map(Some) };

@@ -6,10 +6,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use lonca_daemon::client::Client;
-use lonca_daemon::protocol::{Enter, Method};
+use lonca_daemon::protocol::{Enter, Hello, Method};
 use lonca_daemon::{ErrorKind, Home};
 
-use crate::failure::{AtPath, Exit, Result};
+use crate::failure::{AtPath, Exit, Failure, Result};
+use crate::hardened::own_uid;
 
 const ATTEMPTS: u32 = 4;
 const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,12 +22,20 @@ pub struct Link {
     pub session: Option<Enter>,
     /// False in a sandbox, whose socket is a door to the daemon outside.
     pub may_start_daemon: bool,
+    /// The user that the daemon must run as, if that is known.
+    pub daemon_uid: Option<u32>,
     client: Option<Client>,
 }
 
 impl Link {
     pub fn new(home: Home) -> Self {
-        Self { home, session: None, may_start_daemon: true, client: None }
+        Self {
+            home,
+            session: None,
+            may_start_daemon: true,
+            daemon_uid: Some(own_uid()),
+            client: None,
+        }
     }
 
     /// The same way, for a connection of its own.
@@ -40,31 +49,72 @@ impl Link {
         loop {
             let mut client = match Client::connect(self.home.socket()) {
                 Err(_) if self.may_start_daemon => self.start_daemon()?,
+                Err(error) if self.is_hardened() => {
+                    return Err(Failure::from(error)
+                        .hint("root starts the hardened daemon: `systemctl start lonca`"));
+                }
                 client => client?,
             };
+            self.require_genuine(&client)?;
             attempt += 1;
-            match self.session.as_ref().map(|session| client.call(session)) {
-                Some(Err(error)) if error.kind == ErrorKind::Unavailable && attempt < ATTEMPTS => {
+            let greeted = match &self.session {
+                Some(session) => client.call(session),
+                // Agents go on with an older daemon, so that an upgrade stops no work.
+                None => client
+                    .call(&Hello { probe: false })
+                    .and_then(|it| self.require_recent(&it.version)),
+            };
+            match greeted {
+                Err(error) if error.kind == ErrorKind::Unavailable && attempt < ATTEMPTS => {
                     std::thread::sleep(20 * attempt * POLL_INTERVAL);
                 }
-                Some(Err(error)) => return Err(error.into()),
-                _ => return Ok(client),
+                greeted => return Ok(greeted.map(|()| client)?),
             }
         }
+    }
+
+    /// Whether the daemon runs as another user.
+    pub fn is_hardened(&self) -> bool {
+        self.daemon_uid.is_some_and(|uid| uid != own_uid())
+    }
+
+    /// Whoever else listens at the socket must not be sent a token or a signature.
+    fn require_genuine(&self, client: &Client) -> Result<()> {
+        match self.daemon_uid.zip(client.daemon_uid()) {
+            Some((wanted, found)) if wanted != found => Err(Exit::Trouble
+                .because(format!(
+                    "user {found} listens at {}, and the daemon is user {wanted}",
+                    self.home.socket().display()
+                ))
+                .hint("nothing was sent; find out whose program that is")),
+            _ => Ok(()),
+        }
+    }
+
+    fn require_recent(&self, version: &str) -> Result<(), lonca_daemon::Error> {
+        let numbers =
+            |text: &str| -> Vec<u64> { text.split('.').map_while(|it| it.parse().ok()).collect() };
+        let own = env!("CARGO_PKG_VERSION");
+        if numbers(version) >= numbers(own) {
+            return Ok(());
+        }
+        let remedy =
+            if self.is_hardened() { "sudo lonca daemon install" } else { "lonca daemon stop" };
+        Err(ErrorKind::Outdated.error(format!("the daemon is version {version}, older than this program's {own}; run `{remedy}`, and then this command again")))
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
         self.retrying(|client| client.call(params))
     }
 
-    /// Runs `talk`, and again on a new connection if the daemon goes away meanwhile.
+    /// Runs `talk`, and again on a new connection if the daemon goes away or is busy.
     pub fn retrying<T>(
         &mut self,
         mut talk: impl FnMut(&mut Client) -> Result<T, lonca_daemon::Error>,
     ) -> Result<T> {
         for attempt in 1..ATTEMPTS {
             match talk(self.client()?) {
-                Err(error) if error.kind == ErrorKind::Unavailable => {
+                Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Busy) => {
                     self.client = None;
                     std::thread::sleep(20 * attempt * POLL_INTERVAL);
                 }

@@ -5,14 +5,15 @@ use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 use std::time::Duration;
 
+use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use lonca_core::{Millis, printable};
+use lonca_core::{Millis, printable, printable_json};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::{AtPath, Exit, Failure, Result};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Output {
     pub json: bool,
     /// Where everything goes instead of the terminal, for a command that runs as a tool.
@@ -35,12 +36,37 @@ impl Output {
             captured.borrow_mut().value = json!(value);
         }
         if self.json {
-            self.bytes(format!("{}\n", json!(value)).as_bytes())
+            self.bytes((printable_json(&json!(value)) + "\n").as_bytes())
         } else if text.is_empty() {
             Ok(Exit::Done)
         } else {
             self.bytes((printable(&text.replace("\r\n", "\n")) + "\n").as_bytes())
         }
+    }
+
+    /// The same, with a diff's lines in colour if this is a terminal and `NO_COLOR` is not set.
+    pub fn result_with_diff(&self, value: impl Serialize, text: &str) -> Result {
+        if self.json || self.captured.is_some() || !console::colors_enabled() {
+            return self.result(value, text);
+        }
+        let paint = |line: &str| {
+            match line.chars().next() {
+                Some('+') => style(line).green(),
+                Some('-') => style(line).red(),
+                Some('@') => style(line).cyan(),
+                Some('#' | '=') => style(line).bold(),
+                _ => style(line),
+            }
+            .to_string()
+                + "\n"
+        };
+        self.bytes(
+            printable(&text.replace("\r\n", "\n"))
+                .lines()
+                .map(paint)
+                .collect::<String>()
+                .as_bytes(),
+        )
     }
 
     /// Prints exactly these bytes. A reader that has left, such as `head`, is no error.
@@ -70,27 +96,40 @@ impl Output {
 
     /// Shows that long work goes on, until the result is dropped.
     pub fn progress(&self) -> Progress {
-        let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
-        let style = style.ok().filter(|_| io::stderr().is_terminal());
+        let look = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
+        let look = look.ok().filter(|_| io::stderr().is_terminal());
         Progress {
             output: self.clone(),
-            spinner: style.map(|style| ProgressBar::new_spinner().with_style(style)),
+            spinner: look.map(|look| ProgressBar::new_spinner().with_style(look)),
         }
     }
 
     /// Asks a question on stderr. An empty answer is `default`, and no answer is a no.
     pub fn confirm(&self, question: &str, default: bool) -> Result<bool> {
+        let answer =
+            self.prompt(&format!("{question} {}", if default { "[Y/n]" } else { "[y/N]" }))?;
+        Ok(answer.is_some_and(|it| {
+            matches!(it.to_lowercase().as_str(), "y" | "yes") || (default && it.is_empty())
+        }))
+    }
+
+    /// Asks on stderr for a line; `None` if the input has ended.
+    pub fn prompt(&self, question: &str) -> Result<Option<String>> {
         let mut answer = String::new();
-        write!(
-            io::stderr(),
-            "{} {} ",
-            printable(question),
-            if default { "[Y/n]" } else { "[y/N]" }
-        )
-        .and_then(|()| io::stdin().read_line(&mut answer))
-        .at("the terminal".as_ref())?;
-        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
-            || (default && answer == "\n"))
+        let count = write!(io::stderr(), "{} ", printable(question))
+            .and_then(|()| io::stdin().read_line(&mut answer))
+            .at("the terminal".as_ref())?;
+        Ok((count > 0).then(|| answer.trim().to_owned()))
+    }
+
+    /// Fails unless the user has said yes, now or by `--yes`.
+    pub fn require_consent(&self, is_given: bool) -> Result<()> {
+        if is_given || self.confirm("Go ahead?", false)? {
+            return Ok(());
+        }
+        Err(Exit::Denied
+            .because("not confirmed, so nothing was done")
+            .hint("--yes goes ahead without asking"))
     }
 
     pub fn failure(&self, Failure { exit, cause, hint }: &Failure) {
@@ -113,9 +152,18 @@ impl Progress {
         if self.output.captured.is_some() {
             return;
         }
-        let Some(spinner) = &self.spinner else { return self.output.aside("progress", step) };
-        spinner.enable_steady_tick(Duration::from_millis(120));
-        spinner.set_message(printable(step));
+        if self.spinner.is_none() {
+            self.output.aside("progress", step);
+        }
+        self.spin(step);
+    }
+
+    /// The same for a step that is worth showing only on a terminal.
+    pub fn spin(&self, step: &str) {
+        if let Some(spinner) = self.spinner.as_ref().filter(|it| it.message() != step) {
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            spinner.set_message(printable(step));
+        }
     }
 }
 
@@ -155,4 +203,13 @@ pub fn words<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 /// Each line of `text`, moved to the right.
 pub fn indented(text: &str, columns: usize) -> String {
     text.lines().map(|line| format!("{:columns$}{line}\n", "")).collect()
+}
+
+/// One JSON object with the fields of both.
+pub fn joined(mut first: serde_json::Value, second: impl Serialize) -> serde_json::Value {
+    if let (Some(fields), serde_json::Value::Object(more)) = (first.as_object_mut(), json!(second))
+    {
+        fields.extend(more);
+    }
+    first
 }

@@ -6,14 +6,32 @@ use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use git2::ObjectType;
-use lonca_core::Work;
+use git2::{ObjectType, PackBuilder};
+use lonca_core::{ObjectId, Work};
 use lonca_store::{Mode, Store, oid};
 
 use crate::failure::Result;
 
 /// A pack of the objects by which each tree differs from its base.
 pub fn pack(store: &Store, works: impl IntoIterator<Item = Work>) -> Result<Cursor<Vec<u8>>> {
+    finish(start(store, works)?)
+}
+
+/// The same, with the history of `commit` that the base lacks.
+pub fn pack_with_history(store: &Store, work: Work, commit: ObjectId) -> Result<Cursor<Vec<u8>>> {
+    let (mut builder, mut walk) = (start(store, [work])?, store.git().revwalk()?);
+    walk.push(oid(commit)).and_then(|()| walk.hide(oid(work.base)))?;
+    builder.insert_walk(&mut walk)?;
+    finish(builder)
+}
+
+fn finish(mut builder: PackBuilder) -> Result<Cursor<Vec<u8>>> {
+    let mut bytes = git2::Buf::new();
+    builder.write_buf(&mut bytes)?;
+    Ok(Cursor::new(bytes.to_vec()))
+}
+
+fn start(store: &Store, works: impl IntoIterator<Item = Work>) -> Result<PackBuilder<'_>> {
     let git = store.git();
     let mut objects = BTreeSet::new();
     for Work { base, tree } in works {
@@ -28,8 +46,7 @@ pub fn pack(store: &Store, works: impl IntoIterator<Item = Work>) -> Result<Curs
                 .extend(entries.filter(|it| it.kind() == Some(ObjectType::Tree)).map(|it| it.id()));
         }
     }
-    let (mut builder, mut bytes) = (git.packbuilder()?, git2::Buf::new());
+    let mut builder = git.packbuilder()?;
     objects.into_iter().try_for_each(|id| builder.insert_object(id, None))?;
-    builder.write_buf(&mut bytes)?;
-    Ok(Cursor::new(bytes.to_vec()))
+    Ok(builder)
 }

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use lonca_daemon::ErrorKind;
-use lonca_daemon::client::Client;
-use lonca_daemon::protocol::Attend;
+
+use lonca_daemon::protocol::{Attend, Enter};
 
 use crate::link::Link;
 use crate::workspace::Marker;
@@ -14,7 +14,9 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// With `ends`, the session also ends with this process, however that ends.
 pub fn attend(link: &Link, marker: &Marker, ends: bool) {
-    let socket = link.home.socket().to_owned();
+    let mut link = link.another();
+    (link.may_start_daemon, link.session) =
+        (false, Some(Enter { repo: marker.repo.clone(), session: marker.session, token: None }));
     let call = Attend {
         repo: marker.repo.clone(),
         session: marker.session,
@@ -24,9 +26,8 @@ pub fn attend(link: &Link, marker: &Marker, ends: bool) {
     // It starts no daemon, or `lonca daemon stop` could never stop one. The next one gives the
     // leases back the time that they lost.
     thread::spawn(move || {
-        while let Err(error) = Client::connect(&socket).and_then(|mut client| client.call(&call))
-            && error.kind == ErrorKind::Unavailable
-        {
+        let is_cut = |error: lonca_daemon::Error| error.kind == ErrorKind::Unavailable;
+        while link.connect().map_or(true, |mut client| client.call(&call).is_err_and(is_cut)) {
             thread::sleep(RETRY_INTERVAL);
         }
     });

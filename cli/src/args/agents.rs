@@ -13,6 +13,8 @@ pub enum Session {
     Start(Box<StartSession>),
     /// List the sessions that run, and those that ended in the last day
     List,
+    /// Show what a session was allowed to do, what it tried, and what landed
+    Show { session: SessionId },
     /// End a session and its children, and free their leases; workspaces and waiting changes stay
     End {
         /// The session; in a workspace, its own if left out
@@ -99,7 +101,7 @@ pub struct Terms {
     pub workspace: Option<PathBuf>,
 }
 
-fn action(name: &str) -> Result<Action, &'static str> {
+pub(super) fn action(name: &str) -> Result<Action, &'static str> {
     name.trim().parse().map_err(|_| "it is no operation; `lonca policy schema` lists them")
 }
 

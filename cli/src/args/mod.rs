@@ -1,6 +1,8 @@
 //! The command line. Its comments are the help text.
 
 mod agents;
+mod history;
+mod keys;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,6 +12,8 @@ use lonca_core::policy::Profile;
 use lonca_core::{Name, Seq, SessionId};
 
 pub use agents::*;
+pub use history::*;
+pub use keys::*;
 
 /// A deterministic gatekeeper for AI coding agents.
 #[derive(Parser)]
@@ -44,7 +48,19 @@ pub enum Command {
     Init(Init),
     /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
     Run(Box<Run>),
-    /// Show trunk, the sessions, their leases, and what waits
+    /// Go through the requests that wait for you: approve, reject or skip each
+    Review,
+    /// Bring teammates' commits into trunk, and trunk into your checkout
+    Pull(Pull),
+    /// Send trunk and the log to a remote, or some changes to a branch of it
+    Push(Push),
+    /// Serve a page to review and watch in, on loopback
+    Ui {
+        /// The port [default: a free one]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
+    /// Show what needs you, and then trunk, the sessions and their leases
     Status,
     /// Start, list and end agents' sessions
     #[command(subcommand)]
@@ -111,6 +127,20 @@ pub enum Command {
     },
     /// List the requests that wait for a human
     Pending,
+    /// Check a waiting change out, merged onto trunk, to run it before you approve
+    Try {
+        seq: Seq,
+        /// Where [default: under LONCA_HOME]
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+        /// A shell command to run there, in a sandbox
+        #[arg(long, value_name = "COMMAND")]
+        run: Option<String>,
+    },
+    /// Have the model that you configured summarise a change; no decision reads it
+    Advise { seq: Seq },
+    /// Run your `notify` command as things happen; a cooperative daemon does this by itself
+    Notify,
     /// Approve pending requests
     Approve {
         #[arg(required = true)]
@@ -139,19 +169,50 @@ pub enum Command {
     /// Run the checks on trunk now, with this shell's toolchains
     Check,
     /// Print the log
-    Log {
-        /// Only the last so many entries
-        #[arg(short = 'n', long, value_name = "N")]
-        last: Option<u64>,
-    },
+    Log(Log),
+    /// Show one entry, whole
+    Show { seq: Seq },
+    /// Show who last changed each symbol of a file, for what task, and who vouched for it
+    Blame { file: PathBuf },
     /// Show why an entry was decided as it was
     Explain { seq: Seq },
     /// Read, try and change the rules
     #[command(subcommand)]
     Policy(Policy),
-    /// Make and enrol humans' keys
+    /// Make, enrol, replace and revoke humans' keys
     #[command(subcommand)]
     Human(Human),
+    /// Stop all work in the repository, but for what it takes to answer an incident
+    Freeze {
+        /// Why
+        #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        message: String,
+    },
+    /// Let work go on, and put every ref where the log says
+    Unfreeze,
+    /// Remove from the store a proposal that never landed, or the output of an entry's checks
+    Redact {
+        seq: Seq,
+        /// Why; this stays in the log, so leave the secret out
+        #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        message: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Write the repository, without its key, to a Git bundle
+    Backup { file: PathBuf },
+    /// Audit a backup, and make it a repository; it never replaces a longer log
+    Restore { file: PathBuf },
+    /// Check the daemon, the sandbox, your key and each log, and say how to mend what fails
+    Doctor,
+    /// Put trunk, the waiting changes and the log into your checkout, and take Lonca out of it
+    Leave,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// What `git-remote-lonca` runs
+    #[command(hide = true)]
+    RemoteHelper { remote: String, name: Name },
     /// Merge three versions of a file by their symbols, and print the result
     MergeFile(MergeFile),
     /// The first program in a sandbox that has a network
@@ -235,6 +296,11 @@ pub enum Policy {
         #[arg(short, long)]
         yes: bool,
     },
+    /// Add a source to `[taint] trusted`, so that it taints no session from now on
+    Trust {
+        /// As a tainted session names it, such as web:docs.rs
+        source: String,
+    },
     /// Run scenarios in a throw-away daemon
     ///
     /// Each policy file comes from its flag, or else from the scenario itself, or else from the
@@ -259,19 +325,6 @@ pub struct PolicyPaths {
     pub policy: Option<PathBuf>,
 }
 
-#[derive(Subcommand)]
-pub enum Human {
-    /// Make a key to sign with
-    Keygen { name: Name },
-    /// Let another human approve and change the policy
-    Enroll {
-        name: Name,
-        /// Their OpenSSH Ed25519 public key
-        #[arg(long, value_name = "FILE.pub")]
-        key: PathBuf,
-    },
-}
-
 #[derive(Args)]
 pub struct MergeFile {
     pub base: PathBuf,
@@ -283,10 +336,4 @@ pub struct MergeFile {
     /// Write the result to OURS, as a Git merge driver must
     #[arg(long)]
     pub in_place: bool,
-}
-
-#[derive(Subcommand)]
-pub enum Daemon {
-    /// Stop the daemon, once it has answered what it has taken
-    Stop,
 }

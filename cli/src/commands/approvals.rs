@@ -10,11 +10,11 @@ use crate::failure::{Exit, Result};
 pub fn pending(app: &mut App) -> Result {
     let status = app.status()?;
     let pending = || status.requests.iter().filter(|(_, request)| request.stage == Stage::Pending);
-    let mut text: String = pending().map(|it| describe::request(it, status.time_ms)).collect();
+    let mut text: String = pending().map(|it| describe::request(it, &status)).collect();
     text += if text.is_empty() {
         "nothing waits for a human"
     } else {
-        "next: lonca change SEQ, then lonca approve SEQ or lonca reject SEQ -m WHY"
+        "next: lonca review, or lonca approve SEQ and lonca reject SEQ -m WHY"
     };
     app.output.result(pending().map(describe::request_json).collect::<Vec<_>>(), text)
 }

@@ -2,6 +2,7 @@
 
 use lonca_core::{Facts, Op, Outcome, Reason, Seq};
 use lonca_daemon::protocol::{Change, Fate, GetChange, GetDiff, Receipt, Run};
+use lonca_store::FileDiff;
 use serde_json::json;
 
 use super::{check, describe, log};
@@ -10,14 +11,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::output::indented;
 
 pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
-    let repo = app.repo()?;
-    let change = fetch(app, id, wait)?;
-    let mut diff = Vec::new();
-    app.link.client()?.stream::<_, Failure>(&GetDiff { repo, change: id }, |file| {
-        diff.push(file);
-        Ok(())
-    })?;
-
+    let (change, diff) = (fetch(app, id, wait)?, diff(app, id)?);
     let entry = change.proposal.entry();
     let facts = entry.facts.as_ref().and_then(Facts::proposal);
     let entries = || [entry].into_iter().chain(change.history.iter().map(|it| it.entry()));
@@ -40,10 +34,18 @@ pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
         "entries": entries().map(|entry| entry.seq).collect::<Vec<_>>(),
         "evidence": entries().flat_map(|entry| &entry.evidence).collect::<Vec<_>>(),
         "runs": change.runs,
-        "diff": diff,
-    });
-    app.output.result(value, text)?;
+        "diff": diff, });
+    app.output.result_with_diff(value, &text)?;
     Ok(if wait { exit(&change.fate) } else { Exit::Done })
+}
+
+pub fn diff(app: &mut App, change: Seq) -> Result<Vec<FileDiff>> {
+    let (call, mut diff) = (GetDiff { repo: app.repo()?, change }, Vec::new());
+    app.link.client()?.stream::<_, Failure>(&call, |file| {
+        diff.push(file);
+        Ok(())
+    })?;
+    Ok(diff)
 }
 
 /// A change's fate and what failed, without its diff.
@@ -112,7 +114,7 @@ pub fn failed_runs(change: &Change) -> &[Run] {
     last.map(std::slice::from_ref).unwrap_or_default()
 }
 
-fn exit(fate: &Fate) -> Exit {
+pub fn exit(fate: &Fate) -> Exit {
     match fate {
         Fate::Pending { .. } | Fate::Queued | Fate::Held | Fate::Landed { .. } => Exit::Done,
         Fate::Denied { .. }

@@ -65,19 +65,10 @@ pub fn save_toolchains(app: &mut App, config: &Config) -> Result<Toolchains> {
 pub fn describe(runs: &[Run], lines: usize) -> String {
     let mut text = String::new();
     for Run { evidence, text: output } in runs {
-        let Evidence { check, command, exit, duration_ms, sandbox, tree, .. } = evidence;
-        let result = match exit {
-            Some(0) => "passed".to_owned(),
-            Some(exit) => format!("failed with exit {exit}"),
-            None => "was killed at the time limit".to_owned(),
-        };
-        let sandbox =
-            if *sandbox == Sandbox::None { "no sandbox".to_owned() } else { sandbox.to_string() };
-        let seconds = duration_ms.get() as f64 / 1000.0;
-        text += &format!("{check} {result} on tree {tree} ({seconds:.1}s, {sandbox}): {command}\n");
+        text += &line(evidence);
         if !evidence.passed() {
             // The output starts with the command.
-            let all: Vec<&str> = output.lines().skip(command.lines().count()).collect();
+            let all: Vec<&str> = output.lines().skip(evidence.command.lines().count()).collect();
             let (hidden, shown) = all.split_at(all.len().saturating_sub(lines));
             if !hidden.is_empty() {
                 text += &format!("    [{} lines before these]\n", hidden.len());
@@ -86,4 +77,18 @@ pub fn describe(runs: &[Run], lines: usize) -> String {
         }
     }
     text
+}
+
+pub fn line(
+    Evidence { check, command, exit, duration_ms, sandbox, tree, .. }: &Evidence,
+) -> String {
+    let result = match exit {
+        Some(0) => "passed".to_owned(),
+        Some(exit) => format!("failed with exit {exit}"),
+        None => "was killed at the time limit".to_owned(),
+    };
+    let sandbox =
+        if *sandbox == Sandbox::None { "no sandbox".to_owned() } else { sandbox.to_string() };
+    let seconds = duration_ms.get() as f64 / 1000.0;
+    format!("{check} {result} on tree {tree} ({seconds:.1}s, {sandbox}): {command}\n")
 }

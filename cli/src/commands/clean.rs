@@ -45,7 +45,11 @@ pub fn run(app: &mut App, is_dry_run: bool) -> Result {
     app.output.result(values, text)
 }
 
-fn why_kept(app: &mut App, workspace: &mut Workspace, status: &Status) -> Result<Option<String>> {
+pub fn why_kept(
+    app: &mut App,
+    workspace: &mut Workspace,
+    status: &Status,
+) -> Result<Option<String>> {
     let session = workspace.marker.session;
     let is_starting = status.requests.values().any(|it| matches!(&it.op, Op::SessionStart(grant) | Op::CapAttenuate(grant) if grant.session == session));
     if is_starting || status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{
-    Delta, Interest, Lease, Limits, Millis, Op, Request, Seq, Session, SessionId, Stage, SymbolId,
+    Delta, Interest, Lease, Limits, Millis, Op, Reason, Request, Seq, Session, SessionId, Stage,
+    SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
 use serde_json::{Map, Value, json};
 
-use crate::output::{counted, listed, span, words};
+use crate::output::{counted, listed, quoted, span, words};
 
 /// What an operation asks for, in a few words.
 pub fn op(op: &Op) -> String {
@@ -28,12 +29,31 @@ pub fn op(op: &Op) -> String {
         Op::ChangeWithdraw { change } => format!("withdraw change {change}"),
         Op::HumanEnroll { name, key } => format!("enrol {name} with {key}"),
         Op::PolicyUpdate(update) => format!("replace the policy of entry {}", update.replaces),
+        Op::HumanRevoke { name } => format!("revoke {name}"),
+        Op::HumanRotate { key } | Op::HumanRecover { key } => {
+            format!("sign with {key} from now on")
+        }
+        Op::HumanRecoveryKey { key } => format!("let {key} replace their key"),
+        Op::DaemonRotate { key } | Op::DaemonRecover { key } => format!("have {key} sign the log"),
+        Op::ImportExternal { proposal, .. } => proposal.intent.to_string(),
+        Op::ChangeIntegrate(it) => {
+            format!("land change {}", listed(it.changes.iter().map(|it| it.change)))
+        }
+        Op::Approve { request, entry } => format!("approve #{request}, as of the entry {entry}"),
+        Op::Reject { request, message, .. } => format!("reject #{request}: {message}"),
+        Op::SessionTaint { session, source } => format!("{source} entered {session}"),
+        Op::Redact { entry, .. } => format!("redact entry {entry}"),
+        Op::BridgePush { remote, branch: None } => format!("push the log to {remote}"),
+        Op::BridgePush { remote, branch: Some(it) } => {
+            format!("push change {} to {} of {remote}", listed(&it.changes), it.name)
+        }
+        Op::RepoInit(genesis) => format!("create {} at {}", genesis.name, genesis.trunk),
         _ => op.name(),
     }
 }
 
-pub fn request((seq, request): (&Seq, &Request), now: Millis) -> String {
-    let waited = span(now.since(request.since_ms));
+pub fn request((seq, request): (&Seq, &Request), status: &Status) -> String {
+    let waited = span(status.time_ms.since(request.since_ms));
     let mut text = format!("#{seq} {}: {} (for {waited})\n", request.actor, op(&request.op));
     if let Some((_, facts)) = request.change() {
         text += &format!("    {}\n", size(&facts.delta));
@@ -44,6 +64,7 @@ pub fn request((seq, request): (&Seq, &Request), now: Millis) -> String {
     if request.stage == Stage::Pending {
         text += &format!("    {}\n", listed(&request.reasons));
     }
+    text.extend(taint(request, status).map(|line| format!("    {line}\n")));
     if request.held_by.is_some() {
         text += "    held until trunk is green\n";
     }
@@ -51,6 +72,19 @@ pub fn request((seq, request): (&Seq, &Request), now: Millis) -> String {
         text += &format!("    approved by {}\n", listed(&request.approvers));
     }
     text
+}
+
+/// What tainted the session of a request that waits for that reason, and how to trust it.
+pub fn taint(request: &Request, status: &Status) -> Option<String> {
+    let session = status.sessions.get(&request.actor.session()?)?;
+    let source = session
+        .tainted_by
+        .as_ref()
+        .filter(|_| request.reasons.contains(&Reason::TaintedSession))?;
+    Some(format!(
+        "tainted by {source}; `lonca policy trust {}` trusts that from now on",
+        quoted(source)
+    ))
 }
 
 /// What the merge queue is doing, a line for each thing.
@@ -75,7 +109,7 @@ pub fn request_json((seq, request): (&Seq, &Request)) -> Value {
         "seq": seq,
         "hash": request.entry,
         "actor": request.actor,
-        "op": request.op,
+        "op": request.op, "title": op(&request.op),
         "since_ms": request.since_ms,
         "reasons": request.reasons,
         "approvals_needed": request.approvals_needed(),

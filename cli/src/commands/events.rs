@@ -125,6 +125,10 @@ pub fn describe(event: &Event) -> String {
             listed(changed),
             listed(symbols)
         ),
+        Happening::Unmediated { name, frozen } => format!(
+            "somebody else moved {name}, and {}",
+            if *frozen { "the repository is frozen" } else { "it was put back" }
+        ),
         Happening::SessionEnded { revoked: true } => "the session was revoked".to_owned(),
         Happening::SessionEnded { revoked: false } => "the session was ended".to_owned(),
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use lonca_core::SymbolId;
+use lonca_core::{RepoPath, SymbolId};
 use lonca_symbols::Merged;
 use serde_json::json;
 
@@ -12,11 +12,16 @@ use crate::failure::{AtPath, Exit, Result};
 use crate::output::{Output, listed};
 use crate::workspace::{path_within, plain_path};
 
-pub fn symbols(output: &Output, file: &Path) -> Result {
-    let bytes = fs::read(file).at(file)?;
+/// A typed path, from the root of the checkout around here if the file is in that.
+pub fn path_in_repository(file: &Path) -> Result<RepoPath> {
     let here = std::env::current_dir().at(file)?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists());
-    let path = root.and_then(|root| path_within(root, file)).unwrap_or_else(|| plain_path(file));
+    Ok(root.and_then(|root| path_within(root, file)).unwrap_or_else(|| plain_path(file)))
+}
+
+pub fn symbols(output: &Output, file: &Path) -> Result {
+    let bytes = fs::read(file).at(file)?;
+    let path = path_in_repository(file)?;
 
     let (mut values, mut text) = (Vec::new(), String::new());
     for symbol in lonca_symbols::symbols(&path.unescaped(), &bytes) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use lonca_core::policy::Profile;
 use lonca_core::{Genesis, Name, Op, Policy};
-use lonca_daemon::KeyFile;
+use lonca_daemon::HumanSigner;
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Challenged, GetChallenge, Hello};
 use serde_json::json;
@@ -14,8 +14,10 @@ use super::check;
 use crate::app::App;
 use crate::args::Init;
 use crate::cache::Cache;
-use crate::checkout::{Checkout, git, imported_as};
+use crate::checkout::{Checkout, imported_as};
 use crate::failure::{Exit, Result};
+use crate::git::git;
+use crate::hardened;
 use crate::humans::Humans;
 use crate::project::Checks;
 
@@ -44,12 +46,12 @@ pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: I
         app.link.call(&GetChallenge { repo: name.clone(), create: true })?;
     let cache = Cache::open(&app.link.home, name.clone())?;
     let (trunk, mut pack) = match checkout.as_ref().zip(commit) {
-        Some((checkout, commit)) => (commit, checkout.pack(commit)?),
+        Some((checkout, commit)) => (commit, checkout.pack(commit, None)?),
         None => {
             let empty = cache.store.write_texts([])?;
             let commit =
                 cache.store.write_commit(empty, None, "lonca", challenge.time_ms, "Start")?;
-            (commit, Checkout { root: cache.path.clone() }.pack(commit)?)
+            (commit, Checkout { root: cache.path.clone() }.pack(commit, None)?)
         }
     };
     let files = checks.written_into(profile.files(), root)?;
@@ -57,15 +59,19 @@ pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: I
     let genesis =
         Genesis { name: name.clone(), branch: branch.clone(), trunk, daemon_key, human_key, files };
     let op = Op::RepoInit(genesis);
+    let progress = app.output.progress();
+    // A spinner would draw over the question for a passphrase.
+    if !key.may_ask() {
+        progress.spin("importing");
+    }
     let receipt = app.submit_with_pack(&Identity::Human { name: human, key }, &op, &mut pack)?;
 
+    drop(progress);
     if let Some(checkout) = &checkout {
         cache.remember_checkout(&checkout.root)?;
-        if let Err(failure) = checkout.remember_repo(&name) {
-            app.output.aside(
-                "note",
-                format!("commands in the checkout may need --repo: {}", failure.cause),
-            );
+        if let Err(failure) = checkout.attach(&name) {
+            app.output
+                .aside("note", format!("the checkout is not fully set up: {}", failure.cause));
         }
         if checkout.has_uncommitted_work() {
             app.output.aside(
@@ -82,14 +88,15 @@ pub fn run(app: &mut App, Init { name, import, profile, checks, build, test }: I
         app.output.aside("note", format!("each workspace gets your ignored {copied}, which agents can read and are never proposed; see `[workspace] copy`"));
     }
     let (is_green, checks) = try_checks(app, &checks);
-    let store = app.link.home.store(&name).display().to_string();
+    let greeting = app.link.call(&Hello { probe: false })?;
+    let store = greeting.home.join(format!("repos/{name}.git")).display().to_string();
+    let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let id = receipt.hash;
     let done = format!(
         "created {name}\n  trunk:  {branch} at {trunk}\n  store:  {store}\n  id:     {id}\n  \
          policy: {profile}: {}\n  checks: {checks}\n  \
-         mode:   {}\nnext: lonca run --task TEXT claude, or any other agent",
-        gist(profile),
-        super::status::MODE
+         mode:   {mode}: {meaning}\nnext: lonca run --task TEXT claude, or any other agent",
+        gist(profile)
     );
     let more = json!({ "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store, "green": is_green });
     app.report(&op, &receipt, more, &done)
@@ -163,7 +170,7 @@ fn gist(profile: Profile) -> &'static str {
 }
 
 fn choose_name(app: &mut App, named: Option<Name>, checkout: Option<&Path>) -> Result<Name> {
-    let taken = app.link.call(&Hello {})?.repos;
+    let taken = app.link.call(&Hello { probe: false })?.repos;
     let earlier = checkout.and_then(imported_as).filter(|name| taken.contains(name));
     let folder = checkout.and_then(Path::file_name).map(|name| name.to_string_lossy());
     let name =
@@ -186,7 +193,7 @@ fn choose_name(app: &mut App, named: Option<Name>, checkout: Option<&Path>) -> R
 }
 
 /// The first human. One who has no key yet gets one, named after them.
-fn founder(app: &App, checkout: Option<&Path>) -> Result<(Name, KeyFile)> {
+fn founder(app: &App, checkout: Option<&Path>) -> Result<(Name, Box<dyn HumanSigner>)> {
     let humans = Humans::find()?;
     let known = humans.names();
     let new = match &app.global.signer {
@@ -201,13 +208,11 @@ fn founder(app: &App, checkout: Option<&Path>) -> Result<(Name, KeyFile)> {
         None => None,
     };
     if let Some(name) = new {
-        humans.create(&name)?;
-        app.output.aside(
-            "note",
-            format!("made a key for {name}: {}", humans.private_key(&name).display()),
-        );
+        let pair = humans.add(&name, None)?;
+        app.output.aside("note", format!("made a key for {name}: {}", pair.private.display()));
     }
-    humans.key(app.global.signer.as_ref())
+    let name = humans.choose(app.global.signer.as_ref())?;
+    humans.key(&name, || None).map(|key| (name, key))
 }
 
 /// Any text as a name, with a dash for each run of what a name may not hold.

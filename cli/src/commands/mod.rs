@@ -1,35 +1,46 @@
 //! One function for each command.
 
+mod advise;
 mod approvals;
+pub mod backup;
+mod blame;
 pub mod change;
-mod check;
-mod clean;
+pub mod check;
+pub mod clean;
 mod daemon;
 pub mod describe;
+mod doctor;
 pub mod events;
 mod explain;
 mod files;
 mod human;
+mod incident;
 mod init;
+mod install;
 pub mod lease;
-mod log;
+pub mod log;
 mod negotiate;
 mod opening;
-mod policy;
+pub mod policy;
 mod policy_check;
 mod policy_test;
 pub mod propose;
+mod review;
 mod run;
 mod session;
-mod status;
+mod session_show;
+pub mod status;
+mod try_out;
 mod undo;
 
+use clap::CommandFactory;
 use lonca_daemon::sandbox::Forward;
 
 use crate::app::App;
-use crate::args::{Cap, Command, Daemon, Global, Human, Lease, Policy, Session};
+use crate::args::{Arguments, Cap, Command, Global, Lease, Policy, Session};
 use crate::failure::{AtPath, Result};
 use crate::output::Output;
+use crate::{bridge, notify, ui};
 
 pub fn run(command: Command, global: Global, output: &Output) -> Result {
     if let Some(folder) = &global.folder {
@@ -45,6 +56,11 @@ pub fn run(command: Command, global: Global, output: &Output) -> Result {
         }
         Command::Inside { port, publish, command } => {
             run::inside(&Forward { ports: port, published: publish }, &command)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lonca", &mut script);
+            output.bytes(&script)
         }
         Command::Hook { harness } => crate::hook::run(&harness, global, output),
         command => run_in(&mut App::new(global, output.clone())?, command),
@@ -69,6 +85,7 @@ fn dispatch(app: &mut App, command: Command) -> Result {
         Command::Status => status::run(app),
         Command::Session(Session::Start(arguments)) => session::start(app, *arguments),
         Command::Session(Session::List) => session::list(app),
+        Command::Session(Session::Show { session }) => session_show::run(app, session),
         Command::Session(Session::End { session }) => session::end(app, session),
         Command::Cap(Cap::Attenuate(terms)) => session::attenuate(app, *terms),
         Command::Cap(Cap::Revoke { session }) => session::revoke(app, session),
@@ -92,17 +109,37 @@ fn dispatch(app: &mut App, command: Command) -> Result {
         Command::Undo { seq, wait } => undo::run(app, seq, wait),
         Command::Revert(arguments) => undo::revert(app, &arguments),
         Command::Check => check::run(app),
-        Command::Log { last } => log::run(app, last),
+        Command::Log(arguments) => log::run(app, arguments),
+        Command::Show { seq } => log::show(app, seq),
+        Command::Blame { file } => blame::run(app, &file),
         Command::Explain { seq } => explain::run(app, seq),
         Command::Policy(Policy::Show) => policy::show(app),
         Command::Policy(Policy::Check(paths)) => policy::check(app, &paths),
         Command::Policy(Policy::Set { paths, force }) => policy::set(app, &paths, force),
         Command::Policy(Policy::Edit { yes }) => policy::edit(app, yes),
-        Command::Human(Human::Keygen { name }) => human::keygen(app, &name),
-        Command::Human(Human::Enroll { name, key }) => human::enroll(app, name, &key),
-        Command::Daemon { command: None } => daemon::run(app),
-        Command::Daemon { command: Some(Daemon::Stop) } => daemon::stop(app),
-        Command::Symbols { .. }
+        Command::Policy(Policy::Trust { source }) => policy::trust(app, &source),
+        Command::Human(command) => human::run(app, command),
+        Command::Daemon { command } => daemon::run(app, command),
+        Command::Review => review::run(app),
+        Command::Ui { port } => ui::serve(app, port),
+        Command::Try { seq, into, run } => try_out::run(app, seq, into, run),
+        Command::Advise { seq } => advise::run(app, seq),
+        Command::Notify => notify::run(app),
+        Command::Pull(arguments) => bridge::pull::run(app, arguments),
+        Command::Push(arguments) => match &arguments.branch {
+            Some(branch) => bridge::branch::run(app, &arguments, branch),
+            None => bridge::push::run(app, &arguments),
+        },
+        Command::RemoteHelper { name, .. } => bridge::helper::run(app, name),
+        Command::Leave => bridge::leave::run(app),
+        Command::Freeze { message } => incident::freeze(app, &message),
+        Command::Unfreeze => incident::unfreeze(app),
+        Command::Redact { seq, message, yes } => incident::redact(app, seq, &message, yes),
+        Command::Backup { file } => backup::backup(app, &file),
+        Command::Restore { file } => backup::restore(app, &file),
+        Command::Doctor => doctor::run(app),
+        Command::Completions { .. }
+        | Command::Symbols { .. }
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })
         | Command::Hook { .. }

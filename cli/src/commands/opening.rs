@@ -125,19 +125,8 @@ impl Opening {
             workspace
         } else {
             let is_inside = origin.workspace().is_some_and(|parent| parent.marker.is_inside);
-            let marker = Marker {
-                repo,
-                session,
-                first_session: session,
-                withheld: [].into(),
-                token,
-                home,
-                socket,
-                base: status.trunk,
-                checkout,
-                unsettled: [].into(),
-                is_inside,
-            };
+            let marker = Marker::new(&app.link.home, repo, session, status.trunk, checkout);
+            let marker = Marker { token, is_inside, ..marker };
             let mut workspace =
                 Workspace::create(root, marker, &status.branch, &grant.agent, &objects)?;
             register.add(&workspace)?;
@@ -160,7 +149,8 @@ fn make_ready(app: &mut App, workspace: &mut Workspace) -> Result<()> {
     let setup = config.workspace.setup.trim();
     if !setup.is_empty() {
         app.output.aside("setup", setup);
-        let status = Enclosure::of(&app.link.home, workspace)?.set_up(app, workspace, &config)?;
+        let status =
+            Enclosure::of(&app.link.home, workspace)?.run_script(app, workspace, &config, setup)?;
         if !status.success() {
             app.output.aside("warning", format!("`[workspace] setup` ended with {status}"));
         }
@@ -202,11 +192,11 @@ fn grant(
     })
 }
 
-fn free_folder(path: &Path) -> Result<PathBuf> {
+pub fn free_folder(path: &Path) -> Result<PathBuf> {
     if path.exists() && !path.read_dir().is_ok_and(|mut files| files.next().is_none()) {
-        return Err(Exit::Usage
-            .because(format!("{} is in use", path.display()))
-            .hint("give --workspace a folder that is empty or does not exist; --resume takes a workspace over"));
+        return Err(Exit::Usage.because(format!("{} is in use", path.display())).hint(
+            "give a folder that is empty or does not exist; --resume takes a workspace over",
+        ));
     }
     let path = std::path::absolute(path).at(path)?;
     let parent = path.parent().and_then(|parent| parent.canonicalize().ok());

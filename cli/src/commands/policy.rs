@@ -1,13 +1,15 @@
-//! `lonca policy show`, `check`, `set`, `edit` and `schema`.
+//! `lonca policy show`, `check`, `set`, `edit`, `trust` and `schema`.
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lonca_core::policy::PolicyFiles;
-use lonca_core::{Op, Policy, PolicyUpdate, Seq};
+use lonca_core::{FileChange, Line, Op, Policy, PolicyUpdate, RepoPath, Seq};
 use lonca_daemon::protocol::PolicyInForce;
+use lonca_store::FileDiff;
 use serde_json::json;
+use toml_edit::DocumentMut;
 
 use super::policy_check::Trial;
 use crate::app::App;
@@ -45,6 +47,28 @@ pub fn set(app: &mut App, paths: &PolicyPaths, force: bool) -> Result {
         app.output.aside("warning", problem.to_string());
     }
     update(app, PolicyUpdate { files: policy.files().clone(), replaces, force })
+}
+
+pub fn trust(app: &mut App, source: &str) -> Result {
+    app.refuse_in_workspace()?;
+    let (PolicyInForce { seq, files }, source) = (app.policy_in_force()?, Line::flatten(source));
+    let mut trusted = files.config()?.taint.trusted;
+    if trusted.contains(&source) {
+        return app
+            .output
+            .result(json!({ "changed": false }), format!("{source} is trusted already"));
+    }
+    trusted.push(source);
+    let mut config: DocumentMut =
+        files.config.parse().map_err(|error| Exit::BadInput.because(error))?;
+    if let Some(section) = config.entry("taint").or_insert(toml_edit::table()).as_table_like_mut() {
+        let list = toml_edit::value(trusted.iter().map(Line::as_str).collect::<toml_edit::Array>());
+        *section.entry("trusted").or_insert(toml_edit::Item::None) = list;
+    }
+    app.output
+        .aside("note", "a session that is tainted already stays so, and its changes still wait");
+    let files = PolicyFiles { config: config.to_string(), ..files };
+    update(app, PolicyUpdate { files, replaces: seq, force: false })
 }
 
 pub fn update(app: &mut App, update: PolicyUpdate) -> Result {
@@ -132,12 +156,18 @@ fn run_editor(files: &[PathBuf]) -> Result<()> {
 
 /// The lines in which two policies differ.
 pub fn diff(old: &PolicyFiles, new: &PolicyFiles) -> String {
+    file_diffs(old, new).iter().map(|file| format!("=== {}\n{}", file.path, file.hunks)).collect()
+}
+
+pub fn file_diffs(old: &PolicyFiles, new: &PolicyFiles) -> Vec<FileDiff> {
     [("lonca.toml", &old.config, &new.config), ("policy.cedar", &old.policy, &new.policy)]
         .into_iter()
         .filter(|(_, old, new)| old != new)
-        .map(|(name, old, new)| {
-            let hunks = lonca_symbols::unified_diff(old.as_bytes(), new.as_bytes());
-            format!("=== {name}\n{}", hunks.unwrap_or_else(|| new.clone()))
+        .map(|(name, old, new)| FileDiff {
+            path: RepoPath::from_bytes(name.as_bytes()),
+            change: FileChange::Modify,
+            hunks: lonca_symbols::unified_diff(old.as_bytes(), new.as_bytes())
+                .unwrap_or_else(|| new.clone()),
         })
         .collect()
 }

@@ -37,7 +37,7 @@ pub fn diff(app: &mut App, patch: bool) -> Result {
         text += &describe::patch(&diff);
         value.insert("diff".into(), json!(diff));
     }
-    app.output.result(value, text)
+    app.output.result_with_diff(value, &text)
 }
 
 pub fn run(app: &mut App, arguments: &Propose) -> Result {
@@ -74,8 +74,7 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
 
     let workspace_work = (work != local.work).then_some(local.work);
     let mut pack = pack(&local.store, [work].into_iter().chain(workspace_work))?;
-    let proposal =
-        Proposal { base: work.base, tree: work.tree, claim, intent, workspace: workspace_work };
+    let proposal = Proposal { workspace: workspace_work, ..Proposal::new(work, claim, intent) };
     let op = Op::ChangePropose(proposal);
     let receipt = app.submit_with_pack(&workspace.identity(), &op, &mut pack)?;
     change::report_queued(app, &op, &receipt, receipt.seq, arguments.wait)

@@ -23,9 +23,9 @@ use crate::args::Run;
 use crate::enclosure::{self, Enclosure};
 use crate::failure::{AtPath, Exit, Result};
 use crate::harness::{self, Harness, Launch};
-use crate::humans::config_folder;
 use crate::link::Link;
 use crate::output::{listed, quoted};
+use crate::preferences::config_folder;
 use crate::workspace::{Local, Workspace};
 use crate::{presence, terminal};
 

@@ -1,22 +1,30 @@
 //! `lonca status`.
 
-use lonca_core::Stage;
-use lonca_daemon::protocol::Status;
+use std::fmt;
+
+use lonca_core::{Grant, Name, Observation, Seq, SessionId, Stage};
+use lonca_daemon::protocol::{Fate, Hello, Status};
 use lonca_daemon::sandbox;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{change, describe};
 use crate::app::App;
 use crate::failure::Result;
+use crate::hardened;
 use crate::output::{indented, listed};
-use crate::workspace::Marker;
-
-/// The protection that is in force.
-pub const MODE: &str =
-    "cooperative: an audit detects a write around the gate, and nothing prevents one";
+use crate::workspace::{Marker, Register};
 
 pub fn run(app: &mut App) -> Result {
-    let (repo, status) = (app.repo()?, app.status()?);
+    let (text, value) = survey(app)?;
+    app.output.result(value, text)
+}
+
+/// How things stand, as text and as JSON.
+pub fn survey(app: &mut App) -> Result<(String, Value)> {
+    let (repo, status) = (app.repo()?, app.status_of_all()?);
+    let (mode, meaning) = hardened::mode(app.link.call(&Hello { probe: false })?.is_hardened);
+    let setbacks = setbacks(app, &status)?;
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
     let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));
     let requests =
@@ -31,24 +39,32 @@ pub fn run(app: &mut App) -> Result {
     };
     let mut text = format!(
         "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
-         humans: {}\n  mode:   {MODE}\n",
+         humans: {}\n  mode:   {mode}: {meaning}\n",
         entries.saturating_sub(1),
         listed(humans.keys())
     );
+    text.extend(
+        status.frozen.iter().map(|why| format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n")),
+    );
+    if !status.has_key {
+        text +=
+            "  NO KEY: nothing can be logged until it is back, or `lonca daemon recover` is run\n";
+    }
     let own = app.workspace.as_ref().map(|workspace| workspace.marker.clone());
-    let sections: [(&str, String); 5] = [
+    let sections: [(&str, String); 6] = [
         (
             "this workspace",
             own.as_ref().map(|it| workspace(app, it, &status)).transpose()?.unwrap_or_default(),
         ),
         (
             "waiting for a human",
-            requests(Stage::Pending).map(|it| describe::request(it, *time_ms)).collect(),
+            requests(Stage::Pending).map(|it| describe::request(it, &status)).collect(),
         ),
+        ("did not land", setbacks.iter().map(Setback::to_string).collect()),
         (
             "in the queue",
             requests(Stage::Queued).fold(describe::queue(&status.queue), |text, it| {
-                text + &describe::request(it, *time_ms)
+                text + &describe::request(it, &status)
             }),
         ),
         ("sessions", sessions().map(|it| describe::session(it, *time_ms) + "\n").collect()),
@@ -66,7 +82,8 @@ pub fn run(app: &mut App) -> Result {
         "trunk": trunk,
         "checks": checks,
         "queue": status.queue,
-        "mode": "cooperative",
+        "mode": mode, "time_ms": time_ms, "frozen": status.frozen, "has_key": status.has_key,
+    "setbacks": setbacks,
         "humans": humans.keys().collect::<Vec<_>>(),
         "workspace": own.map(|it| json!({ "session": it.session, "base": it.base })),
         "pending": requests(Stage::Pending).map(describe::request_json).collect::<Vec<_>>(),
@@ -74,7 +91,70 @@ pub fn run(app: &mut App) -> Result {
         "sessions": sessions().map(|it| describe::session_json(it, *time_ms)).collect::<Vec<_>>(),
         "leases": describe::leases_json(&status),
     });
-    app.output.result(value, text)
+    Ok((text, value))
+}
+
+/// A workspace's last change, which failed, conflicted or was rejected.
+#[derive(Serialize)]
+struct Setback {
+    change: Seq,
+    agent: Name,
+    session: SessionId,
+    intent: String,
+    cause: String,
+    /// The command that goes on with it; `None` while its agent still runs.
+    resume: Option<String>,
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { change, agent, session, intent, cause, resume } = self;
+        let next = resume.as_deref().unwrap_or("its session still runs, and has been told");
+        writeln!(f, "#{change} {agent}/{session}: {intent}\n    {cause}\n    {next}")
+    }
+}
+
+fn setbacks(app: &mut App, status: &Status) -> Result<Vec<Setback>> {
+    if app.workspace.is_some() {
+        return Ok(Vec::new());
+    }
+    let (repo, mut setbacks) = (app.repo()?, Vec::new());
+    let register = Register::of(&app.link.home, &repo);
+    for (&id, session) in &status.sessions {
+        let is_open = |seq: &Seq| {
+            session.landed.is_none_or(|it| it.change != *seq) && !status.requests.contains_key(seq)
+        };
+        let Some(change) = session.proposed.filter(is_open) else { continue };
+        // A workspace that was removed, or taken over, is not this session's to go on in.
+        if !register.find(id).is_ok_and(|workspace| workspace.marker.session == id) {
+            continue;
+        }
+        let found = change::fetch(app, change, false)?;
+        let cause = match found.fate {
+            Fate::Denied { reasons } => listed(&reasons),
+            Fate::Rejected { message } => format!("rejected: {message}"),
+            _ => continue,
+        };
+        let Grant { agent, harness, .. } = &session.grant;
+        let resume = match (session.observation, harness) {
+            (Observation::Isolated, _) => Some(format!(
+                "lonca run --resume {change} {}",
+                harness.as_ref().map_or("COMMAND", Name::as_str)
+            ))
+            .filter(|_| !session.is_live(status.time_ms)),
+            _ => Some(format!("lonca session start --resume {change}")),
+        };
+        setbacks.push(Setback {
+            change,
+            agent: agent.clone(),
+            session: id,
+            intent: describe::op(&found.proposal.entry().op),
+            cause,
+            resume,
+        });
+    }
+    setbacks.sort_by_key(|it| it.change);
+    Ok(setbacks)
 }
 
 fn workspace(app: &mut App, marker: &Marker, status: &Status) -> Result<String> {

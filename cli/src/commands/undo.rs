@@ -1,10 +1,6 @@
 //! `lonca undo` and `lonca revert`. Nothing is erased: taking back is a request like any other.
 
-use std::collections::BTreeMap;
-
-use lonca_core::{
-    Actor, Delta, Entry, Line, ObjectId, Op, Outcome, PolicyUpdate, Proposal, Seq, Work,
-};
+use lonca_core::{Actor, Delta, Line, Op, Outcome, PolicyUpdate, Proposal, Seq, Work};
 use lonca_daemon::client::Identity;
 use lonca_store::Store;
 use serde_json::json;
@@ -13,17 +9,9 @@ use super::{change, describe, policy};
 use crate::app::App;
 use crate::args::Revert;
 use crate::failure::{Exit, Result};
+use crate::landings::{Landed, landings};
 use crate::output::{counted, indented, listed};
 use crate::pack::pack;
-
-/// A change on trunk.
-struct Landed {
-    change: Seq,
-    integration: Seq,
-    commit: ObjectId,
-    actor: Actor,
-    intent: Line,
-}
 
 /// Trunk without some of its changes.
 struct Reversal {
@@ -35,23 +23,13 @@ struct Reversal {
 
 pub fn run(app: &mut App, seq: Seq, wait: bool) -> Result {
     let human = app.human()?;
-    let mut entry = None;
-    app.read_log(seq, Some(seq), |record| {
-        entry = Some(record.entry().clone());
-        Ok(())
-    })?;
-    match entry.map(|entry| entry.op) {
-        Some(Op::PolicyUpdate(_)) => return undo_policy(app, seq),
-        Some(Op::ChangePropose(_) | Op::ChangeIntegrate(_)) => {}
-        Some(other) => {
+    match &app.record(seq)?.entry().op {
+        Op::PolicyUpdate(_) => return undo_policy(app, seq),
+        Op::ChangePropose(_) | Op::ImportExternal { .. } | Op::ChangeIntegrate(_) => {}
+        other => {
             return Err(Exit::Usage
                 .because(format!("entry {seq} is a {}, which cannot be undone", other.name()))
                 .hint("give the number of a change or of a policy update"));
-        }
-        None => {
-            return Err(Exit::Trouble
-                .because(format!("there is no entry {seq}"))
-                .hint("`lonca log` lists them"));
         }
     }
     let landed = landed(app, |it| it.change == seq || it.integration == seq)?;
@@ -91,11 +69,7 @@ pub fn revert(app: &mut App, Revert { session, agent, yes, wait }: &Revert) -> R
     preview.extend(waiting.iter().map(|seq| format!("withdraw change {seq}, which waits\n")));
     preview += &describe::delta(&reversal.delta()?);
     app.output.aside("preview", format!("\n{}", indented(&preview, 2)));
-    if !yes && !app.output.confirm("Go ahead?", false)? {
-        return Err(Exit::Denied
-            .because("not confirmed, so nothing was done")
-            .hint("--yes goes ahead without asking"));
-    }
+    app.output.require_consent(*yes)?;
     for &change in &waiting {
         let op = Op::ChangeWithdraw { change };
         let receipt = app.submit(&human, &op)?;
@@ -116,41 +90,16 @@ pub fn revert(app: &mut App, Revert { session, agent, yes, wait }: &Revert) -> R
 
 /// The landed changes that are `wanted`, in the order in which they landed.
 fn landed(app: &mut App, wanted: impl Fn(&Landed) -> bool) -> Result<Vec<Landed>> {
-    let (mut proposals, mut landed) = (BTreeMap::new(), Vec::new());
-    app.read_log(Seq::default(), None, |record| {
-        let Entry { seq, actor, op, decision, .. } = record.entry();
-        match (op, decision.outcome) {
-            (Op::ChangePropose(proposal), Outcome::Allow | Outcome::Escalate) => {
-                proposals.insert(*seq, (actor.clone(), proposal.intent.clone()));
-            }
-            (Op::ChangeIntegrate(integration), Outcome::Allow) => {
-                let changes = integration.changes.iter().filter_map(|landing| {
-                    let (actor, intent) = proposals.remove(&landing.change)?;
-                    Some(Landed {
-                        change: landing.change,
-                        integration: *seq,
-                        commit: landing.commit?,
-                        actor,
-                        intent,
-                    })
-                });
-                landed.extend(changes.filter(&wanted));
-            }
-            _ => {}
-        }
-        Ok(())
-    })?;
-    Ok(landed)
+    Ok(landings(app)?.into_iter().filter(wanted).collect())
 }
 
 impl Reversal {
     fn of(app: &mut App, landed: Vec<Landed>) -> Result<Self> {
-        let (base, cache) = (app.status()?.trunk, app.cache()?);
-        cache.fetch(&mut app.link, base, &[])?;
-        let store = Store::open_read_only(&cache.path)?;
+        let base = app.status()?.trunk;
+        let store = app.trunk_objects(base)?;
         let (mut tree, mut undone) = (store.tree_of(base)?, Vec::new());
         for landed in landed.into_iter().rev() {
-            let merged = store.revert(landed.commit, tree)?;
+            let merged = store.replay(landed.commit, landed.parent, tree)?;
             if !merged.conflicts.is_empty() {
                 return Err(Exit::Denied
                     .because(format!("later work builds on change {}, in {}", landed.change, listed(&merged.conflicts)))
@@ -170,9 +119,8 @@ impl Reversal {
     }
 
     fn propose(&self, app: &mut App, human: &Identity, intent: &str, wait: bool) -> Result {
-        let Work { base, tree } = self.work;
         let (claim, intent) = (self.delta()?.claim(), Line::flatten(intent));
-        let op = Op::ChangePropose(Proposal { base, tree, claim, intent, workspace: None });
+        let op = Op::ChangePropose(Proposal::new(self.work, claim, intent));
         let receipt = app.submit_with_pack(human, &op, &mut pack(&self.store, [self.work])?)?;
         change::report_queued(app, &op, &receipt, receipt.seq, wait)
     }

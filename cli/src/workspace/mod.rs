@@ -6,6 +6,7 @@
 mod furnish;
 mod local;
 mod register;
+mod scratch;
 mod sync;
 mod typed;
 
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use git2::build::CheckoutBuilder;
 use git2::{Repository, RepositoryInitOptions};
 use lonca_core::{Name, ObjectId, RepoPath, SessionId};
+use lonca_daemon::Home;
 use lonca_daemon::client::Identity;
 use lonca_store::oid;
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,7 @@ use crate::failure::{AtPath, Exit, Result};
 pub use furnish::ignored_paths;
 pub use local::{Local, working_tree};
 pub use register::Register;
+pub use scratch::Scratch;
 pub use typed::{path_within, plain_path, typed_symbol};
 
 pub const MARKER_FILE: &str = "lonca.json";
@@ -65,6 +68,29 @@ pub struct Marker {
 }
 
 impl Marker {
+    /// That of a new workspace, as yet without a token.
+    pub fn new(
+        home: &Home,
+        repo: Name,
+        session: SessionId,
+        base: ObjectId,
+        checkout: Option<PathBuf>,
+    ) -> Self {
+        Self {
+            repo,
+            session,
+            first_session: session,
+            token: String::new(),
+            home: home.root().to_owned(),
+            socket: home.socket().to_owned(),
+            base,
+            checkout,
+            unsettled: [].into(),
+            withheld: [].into(),
+            is_inside: false,
+        }
+    }
+
     /// Replaces the marker whole, readable by its owner alone: it holds the token.
     pub fn save(&self, git: &Path) -> Result<()> {
         let path = git.join(MARKER_FILE);

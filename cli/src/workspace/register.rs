@@ -22,6 +22,11 @@ impl Register {
         self.0.join(format!("{agent}-{session}"))
     }
 
+    /// Where a checkout for the human goes.
+    pub fn scratch_checkout(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
     /// What belongs to a workspace and is not in it: its sandbox's home, and its harness's settings.
     pub fn scratch(&self, workspace: &Workspace) -> PathBuf {
         self.0.join(".scratch").join(workspace.marker.first_session.to_string())

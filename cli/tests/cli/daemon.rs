@@ -32,7 +32,7 @@ fn kill_9_loses_no_answered_request_and_does_none_twice() {
             answered.insert(receipt["seq"].as_u64().unwrap(), receipt["hash"].clone());
             if answered.len() % 20 == 10
                 && let Ok(mut client) = Client::connect(&shell.path("../.lonca/lonca.sock"))
-                && let Ok(greeting) = client.call(&Hello {})
+                && let Ok(greeting) = client.call(&Hello { probe: false })
             {
                 shell.quietly(&format!("kill -9 {}", greeting.pid));
             }

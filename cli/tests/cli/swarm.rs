@@ -71,7 +71,7 @@ fn two_hundred_changes_all_land() {
                     );
                     if done.fetch_add(1, Ordering::SeqCst) % 60 == 30
                         && let Ok(greeting) = Client::connect(&shell.path("../.lonca/lonca.sock"))
-                            .and_then(|mut it| it.call(&Hello {}))
+                            .and_then(|mut it| it.call(&Hello { probe: false }))
                     {
                         shell.try_run(&format!("kill -9 {}", greeting.pid));
                     }

@@ -1,0 +1,77 @@
+//! The commands on humans' keys and on the daemon.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use lonca_core::Name;
+
+#[derive(Subcommand)]
+pub enum Human {
+    /// Make a key to sign with
+    Keygen { name: Name },
+    /// Sign with an SSH key that you have: in a file, in ssh-agent, or on a security key
+    Link {
+        name: Name,
+        /// Either of its files; only the .pub if it is in ssh-agent
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// Let another human approve and change the policy
+    Enroll {
+        name: Name,
+        /// Their OpenSSH public key
+        #[arg(long, value_name = "FILE.pub")]
+        key: PathBuf,
+    },
+    /// Remove a human
+    Revoke { name: Name },
+    /// Replace your key in this repository
+    Rotate {
+        /// An SSH key to change to [default: a new key]
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
+    /// Set the key with which you can replace a lost or stolen one
+    RecoveryKey {
+        /// Its public half; with --create, where to write the private one
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// Make a new key
+        #[arg(long)]
+        create: bool,
+    },
+    /// Replace a lost or stolen key, by the signature of your recovery key
+    Recover {
+        /// The recovery key
+        #[arg(long, value_name = "FILE")]
+        with: PathBuf,
+        /// An SSH key to change to [default: a new key]
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Daemon {
+    /// Stop the daemon, once it has answered what it has taken
+    Stop,
+    /// Have the repository's log signed by a new key from now on
+    Rotate,
+    /// The same where the old key is lost, as after a restore on another machine
+    Recover,
+    /// As root, set up hardened mode: a system user, its folders and a systemd unit
+    Install {
+        /// A user whom the daemon serves; repeat for more [default: the one who ran sudo]
+        #[arg(long = "user", value_name = "NAME")]
+        users: Vec<String>,
+        /// Only print the commands
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+    },
+    /// As root, undo `install`, and keep the repositories
+    Uninstall {
+        /// Only print the commands
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+    },
+}

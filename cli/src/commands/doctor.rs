@@ -1,0 +1,146 @@
+//! `lonca doctor`.
+
+use lonca_core::Name;
+use lonca_daemon::protocol::{Greeting, Hello};
+use lonca_daemon::sandbox;
+use serde::Serialize;
+use serde_json::json;
+
+use super::backup;
+use crate::app::App;
+use crate::failure::{AtPath, Exit, Result};
+use crate::hardened;
+use crate::humans::Humans;
+use crate::output::listed;
+use crate::preferences::Preferences;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    /// It works, with less protection than it could have.
+    Warning,
+    Failure,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    topic: String,
+    level: Level,
+    text: String,
+    remedy: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, topic: &str, level: Level, text: impl ToString, remedy: &str) {
+        let remedy = (level != Level::Ok).then(|| remedy.to_owned());
+        self.0.push(Finding { topic: topic.to_owned(), level, text: text.to_string(), remedy });
+    }
+}
+
+pub fn run(app: &mut App) -> Result {
+    app.refuse_in_workspace()?;
+    let mut found = Findings::default();
+    match app.link.call(&Hello { probe: true }) {
+        Ok(greeting) => {
+            daemon(&greeting, &mut found);
+            for repo in &greeting.repos {
+                if let Err(failure) = repository(app, repo, &mut found) {
+                    let remedy = "`lonca restore FILE` brings a backup in";
+                    found.add(repo.as_str(), Level::Failure, failure.cause, remedy);
+                }
+            }
+        }
+        Err(failure) => {
+            let remedy = failure.hint.unwrap_or("`lonca daemon` runs it in view".to_owned());
+            found.add("daemon", Level::Failure, failure.cause, &remedy);
+        }
+    }
+    if let Err(failure) = Preferences::load() {
+        found.add("settings", Level::Failure, failure.cause, "mend that file");
+    }
+
+    let mut text = String::new();
+    for Finding { topic, level, text: what, remedy } in &found.0 {
+        text += &format!("{:<8} {topic}: {what}\n", json!(level).as_str().unwrap_or_default());
+        text.extend(remedy.iter().map(|remedy| format!("         to mend it: {remedy}\n")));
+    }
+    let has_failed = found.0.iter().any(|it| it.level == Level::Failure);
+    app.output.result(json!({ "ok": !has_failed, "findings": found.0 }), text)?;
+    Ok(if has_failed { Exit::Denied } else { Exit::Done })
+}
+
+fn daemon(Greeting { version, pid, is_hardened, no_sandbox, .. }: &Greeting, found: &mut Findings) {
+    found.add("daemon", Level::Ok, format!("version {version}, process {pid}"), "");
+    let (name, meaning) = hardened::mode(*is_hardened);
+    let level = if *is_hardened { Level::Ok } else { Level::Warning };
+    let remedy = "start agents with `lonca run`, or harden it with `sudo lonca daemon install`";
+    found.add("mode", level, format!("{name}: {meaning}"), remedy);
+    let for_agents = sandbox::probe().err().map(|cause| cause.to_string());
+    for (whose, cause) in [("checks", no_sandbox), ("agents", &for_agents)] {
+        match cause {
+            None => found.add("sandbox", Level::Ok, format!("bubblewrap works for {whose}"), ""),
+            Some(cause) => {
+                found.add("sandbox", Level::Failure, format!("{whose} have none"), cause)
+            }
+        }
+    }
+}
+
+fn repository(app: &mut App, repo: &Name, found: &mut Findings) -> Result<()> {
+    app.use_repo(repo.clone());
+    let (topic, status, humans) = (repo.as_str(), app.status()?, Humans::find()?);
+    if let Some(why) = &status.frozen {
+        let remedy =
+            format!("see `lonca log --repo {repo} -n 5`, then `lonca unfreeze --repo {repo}`");
+        found.add(topic, Level::Failure, format!("frozen: {why}"), &remedy);
+    }
+    if !status.has_key {
+        let remedy = format!("put the key back, or run `lonca daemon recover --repo {repo}`");
+        found.add(topic, Level::Failure, "the daemon lacks the key that signs the log", &remedy);
+    }
+
+    let mut can_sign = false;
+    for (name, enrolled) in &status.humans {
+        let key = humans.key(name, || Some(enrolled.clone())).ok();
+        let Some(key) = key.filter(|key| key.public().as_ref() == Ok(enrolled)) else { continue };
+        can_sign = true;
+        let remedy =
+            "`lonca human rotate --key FILE` changes to a FIDO key; then set `require_presence`";
+        let (level, how) = match enrolled.is_on_security_key() {
+            true if app.config()?.approvals.require_presence => (Level::Ok, "no agent could sign"),
+            true => (
+                Level::Warning,
+                "if its security key needs no touch, an agent outside `lonca run` could sign",
+            ),
+            false if key.may_ask() => (
+                Level::Warning,
+                "while the key is in ssh-agent or has no passphrase, an agent outside `lonca run` could sign",
+            ),
+            false => (Level::Warning, "an agent outside `lonca run` could sign"),
+        };
+        found.add(topic, level, format!("{how} as {name}"), remedy);
+    }
+    if !can_sign {
+        let remedy = "`lonca human recover`, or have a human run `lonca human enroll`";
+        found.add(topic, Level::Failure, "no key of yours is enrolled", remedy);
+    }
+
+    let report = if app.link.is_hardened() {
+        let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
+        backup::write(app, &folder.path().join("bundle"))?;
+        backup::audit(&app.output, backup::unbundle(&folder.path().join("bundle"))?.path())?
+    } else {
+        backup::audit(&app.output, &app.link.home.store(repo))?
+    };
+    if report.findings.is_empty() {
+        found.add(topic, Level::Ok, format!("its log of {} entries audits", report.operations), "");
+    } else {
+        let remedy = "`lonca unfreeze` puts refs back; for anything else, `lonca restore` a backup";
+        found.add(topic, Level::Failure, listed(&report.findings), remedy);
+    }
+    Ok(())
+}

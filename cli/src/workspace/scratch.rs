@@ -1,0 +1,62 @@
+//! A checkout for a human: made and furnished as a workspace is, and with no session.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use git2::build::CheckoutBuilder;
+use lonca_core::{ObjectId, SessionId, Work};
+use lonca_daemon::files::remove;
+use lonca_daemon::random_bytes;
+use lonca_store::{Store, oid};
+
+use super::{MARKER, Marker, Register, Workspace};
+use crate::app::App;
+use crate::failure::{AtPath, Result};
+use crate::pack::pack;
+
+/// It is a workspace until this is dropped, and then an ordinary checkout.
+pub struct Scratch {
+    pub workspace: Workspace,
+    sandbox_folder: PathBuf,
+}
+
+impl Scratch {
+    /// Checks `trunk` out in `root`.
+    pub fn create(app: &mut App, root: PathBuf, trunk: ObjectId) -> Result<Self> {
+        let (repo, branch, cache) = (app.repo()?, app.status()?.branch, app.cache()?);
+        cache.fetch(&mut app.link, trunk, &[])?;
+        let register = Register::of(&app.link.home, &repo);
+        let marker =
+            Marker::new(&app.link.home, repo, SessionId(random_bytes()?), trunk, cache.checkout());
+        let workspace = Workspace::create(root, marker, &branch, &"lonca".parse()?, &cache.path)?;
+        Ok(Self { sandbox_folder: register.scratch(&workspace), workspace })
+    }
+
+    /// Copies a tree's new objects from another store.
+    pub fn receive(&self, from: &Store, work: Work) -> Result<()> {
+        let store = Store::open(&self.workspace.root)?;
+        let objects = store.git().odb()?;
+        let mut writer = objects.packwriter()?;
+        writer.write_all(pack(from, [work])?.get_ref()).at(&self.workspace.root)?;
+        Ok(writer.commit().map(drop)?)
+    }
+
+    /// Makes the files those of `tree`, as an uncommitted change of trunk.
+    pub fn show(mut self, app: &mut App, tree: ObjectId) -> Result<Self> {
+        let store = Store::open(&self.workspace.root)?;
+        let git = store.git();
+        git.checkout_tree(
+            git.find_tree(oid(tree))?.as_object(),
+            Some(CheckoutBuilder::new().force()),
+        )?;
+        self.workspace.furnish(&app.config()?.workspace)?;
+        Ok(self)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What stays behind does no harm.
+        let _ = remove(&self.workspace.root.join(MARKER)).and(remove(&self.sandbox_folder));
+    }
+}
