@@ -1,17 +1,25 @@
 //! The `lonca` program, used from a shell. Most tests compare a transcript with its snapshot.
 #![cfg(test)]
 
+mod attention;
+mod checkouts;
 mod daemon;
 mod docs;
 mod gate;
 mod harnesses;
 mod hook;
+mod incidents;
 mod init;
+mod keys;
 mod leases;
+mod limits;
 mod mcp;
 mod model;
 mod policy;
+mod projects;
 mod queue;
+mod remotes;
+mod review;
 mod run;
 mod sandbox;
 mod sessions;

@@ -65,8 +65,15 @@ fn serve(mut client: &TcpStream, script: &[Step], requests: &Mutex<Vec<Value>>) 
             vec![google(next(&[r#""functionResponse""#]).1)]
         }
         line => {
-            let reply = if line.contains(":generateContent") { google(None) } else { json!({}) }
-                .to_string();
+            let reply = match line {
+                _ if line.contains(":generateContent") => google(None),
+                _ if line.starts_with("POST /v1/chat/completions ") => {
+                    requests.lock().unwrap().push(body);
+                    json!({ "choices": [{ "message": { "content": "Approve it.\u{1b}[2J" } }] })
+                }
+                _ => json!({}),
+            }
+            .to_string();
             return write!(client, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{reply}", reply.len()).ok();
         }
     };

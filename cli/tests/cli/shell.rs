@@ -1,11 +1,12 @@
 //! A shell in a temporary home, which keeps a transcript.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use lonca_audit::{Expectations, verify};
+use lonca_audit::{Expectations, Report, verify};
 use tempfile::TempDir;
 
 const BILLING: &str = "\
@@ -22,7 +23,17 @@ const PRELUDE: &str = r#"exec 2>&1; edit() { sed "s/$2/$3/" "$1" >"$HOME/edited.
 
 /// Whether a test that needs bubblewrap can run. Where `CI` is set, it must.
 pub fn has_sandbox() -> bool {
-    let Err(cause) = lonca_daemon::sandbox::probe() else { return true };
+    lonca_daemon::sandbox::probe().map_or_else(|cause| skip(&cause.to_string()), |()| true)
+}
+
+/// The same for a test that needs a program.
+pub fn has_program(name: &str) -> bool {
+    let found =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|it| it.join(name).exists());
+    found || skip(&format!("{name} is not installed"))
+}
+
+fn skip(cause: &str) -> bool {
     assert!(std::env::var_os("CI").is_none(), "{cause}");
     // Not by `eprintln!`, which the test runner would swallow.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
@@ -34,6 +45,8 @@ pub struct Shell {
     root: PathBuf,
     folder: PathBuf,
     transcript: String,
+    /// More variables for every command.
+    pub env: Vec<(String, OsString)>,
     _home: TempDir,
 }
 
@@ -42,8 +55,13 @@ impl Shell {
     pub fn in_checkout() -> Self {
         let home = tempfile::Builder::new().prefix("lonca").tempdir_in("/tmp").unwrap();
         let root = home.path().canonicalize().unwrap();
-        let shell =
-            Self { folder: root.join("shop"), root, transcript: String::new(), _home: home };
+        let shell = Self {
+            folder: root.join("shop"),
+            root,
+            transcript: String::new(),
+            env: Vec::new(),
+            _home: home,
+        };
         shell.write(
             "../.gitconfig",
             "[user]\nname = Ayse\nemail = ayse@example.com\n[init]\ndefaultBranch = main\n",
@@ -112,7 +130,8 @@ impl Shell {
             .env_clear()
             .env("HOME", &self.root)
             .env("TMPDIR", &self.root)
-            .env("GIT_CONFIG_NOSYSTEM", "1");
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .envs(self.env.iter().cloned());
         command.env(
             "PATH",
             format!(
@@ -174,18 +193,29 @@ impl Shell {
             (r"\(for \d+[a-z]+( \d+s)?\)", "(for [time])"),
             (r"\(\d+\.\ds, ", "([time], "),
             (r"\b\d{13}\b", "[ms]"),
+            (r"has waited [^,]+", "has waited [time]"),
             (r"lonca-policy-\w+", "lonca-policy-[random]"),
-            (r"ssh-ed25519 \S+", "[key]"),
+            (r"(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp256) \S+", "[key]"),
+            (r"version [\d.]+, process \d+", "version [version], process [pid]"),
         ];
         insta::with_settings!({ filters => filters, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(name, transcript);
         });
     }
 
+    /// What the auditor says of `shop`.
+    pub fn report(&self) -> Report {
+        verify(&self.root.join(".lonca/repos/shop.git"), Expectations::default()).unwrap()
+    }
+
     pub fn audit(&self) {
         for store in fs::read_dir(self.root.join(".lonca/repos")).into_iter().flatten() {
-            let findings =
-                verify(&store.unwrap().path(), Expectations::default()).unwrap().findings;
+            let findings = verify(
+                &store.unwrap().path(),
+                Expectations { cross_check: true, ..Expectations::default() },
+            )
+            .unwrap()
+            .findings;
             assert!(findings.is_empty(), "{findings:?}");
         }
     }
