@@ -1,0 +1,161 @@
+//! Decisions against Git's own writes, and under abuse.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use lonca_daemon::limits::MESSAGE_BYTES_MAX;
+
+use crate::rig::{Agent, Rig, disk_usage, finish, peak_memory, source, storm};
+use crate::timing::{Figure, Target, compare, medians, percentile, state};
+
+const ROUNDS: usize = 200;
+const ALONE: usize = 5000;
+
+pub fn run() {
+    let rig = Rig::new(100);
+    let mut agents = rig.agents(20);
+    let (commit, push) = processes(&rig);
+    let per_second = |time: Figure| Figure(1000.0 / time.0, "/s");
+
+    let (rate, alone) = storm(&mut agents[..1], ALONE);
+    compare(
+        "decisions, 1 client",
+        rate,
+        (per_second(commit), "`git commit`"),
+        Target::AtLeast(3.0),
+    );
+    disk(&rig);
+
+    let (rate, together) = storm(&mut agents, 2500);
+    compare("decisions, 20 clients", rate, (per_second(push), "`git push`"), Target::AtLeast(75.0));
+    compare(
+        "their 99th percentile",
+        percentile(&together, 99),
+        (percentile(&alone, 99), "1 client"),
+        Target::AtMost(5.0),
+    );
+    abuse(&rig, &mut agents[1]);
+}
+
+/// Compares whole processes, and returns the times of `git commit` and `git push`.
+fn processes(rig: &Rig) -> (Figure, Figure) {
+    rig.run("", "git clone -q --bare shop origin.git");
+    rig.write("origin.git/hooks/update", "#!/bin/sh\n");
+    std::fs::set_permissions(rig.path("origin.git/hooks/update"), PermissionsExt::from_mode(0o755))
+        .unwrap();
+    let [commit, push, lease, hook] = medians(
+        ROUNDS,
+        [
+            &mut |round| {
+                rig.write("shop/d0/f0.rs", &source(round + 1));
+                rig.run("shop", "git commit -qam Work")
+            },
+            &mut |_| rig.run("shop", "git push -q ../origin.git main"),
+            &mut |round| {
+                rig.run(
+                    "agent-2",
+                    &format!("lonca lease acquire d0/f{}.rs#f{} -i work", round / 10, round % 10),
+                )
+            },
+            &mut |round| {
+                // Each call is about to edit another function, and so has to take a lease.
+                let (file, old) = (
+                    rig.path(&format!("agent-3/d0/f{}.rs", 50 + round / 10)),
+                    format!("+ {}\n", round % 10),
+                );
+                let input =
+                    serde_json::json!({ "file_path": file, "old_string": old, "new_string": "\n" });
+                let call = serde_json::json!({ "hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": input });
+                rig.write("call", &call.to_string());
+                finish(
+                    rig.command("agent-3", "lonca hook claude")
+                        .stdin(File::open(rig.path("call")).unwrap()),
+                )
+            },
+        ],
+    );
+    compare(
+        "`lonca lease acquire`, the whole process",
+        lease,
+        (commit, "`git commit`"),
+        Target::AtMost(1.0),
+    );
+    compare("a hook call that takes a lease", hook, (commit, "`git commit`"), Target::AtMost(1.0));
+    for agent in ["agent-2", "agent-3"] {
+        rig.run(agent, "lonca lease release");
+    }
+    (commit, push)
+}
+
+/// What the daemon's own packs take, in the worst case of one entry to a commit.
+fn disk(rig: &Rig) {
+    let packs = rig.path(".lonca/repos/shop.git/objects/pack");
+    let mut bytes = 0.0;
+    while std::mem::replace(&mut bytes, disk_usage(&packs)) != bytes {
+        std::thread::sleep(Duration::from_secs(5));
+    }
+    let counted = rig
+        .command(".lonca/repos/shop.git", "git rev-list --count --unpacked refs/lonca/oplog")
+        .output()
+        .unwrap();
+    let loose: usize = String::from_utf8_lossy(&counted.stdout).trim().parse().unwrap();
+    let each = Figure(bytes / (ALONE + 2 * ROUNDS - loose) as f64, " B");
+    compare(
+        "disk for a packed lease entry, 1 client",
+        each,
+        (Figure(1000.0, " B"), "the bound"),
+        Target::AtMost(1.0),
+    );
+}
+
+fn abuse(rig: &Rig, agent: &mut Agent) {
+    let connect = || UnixStream::connect(rig.socket()).unwrap();
+    let mut latency = || percentile(&(0..1000).map(|_| agent.decide()).collect::<Vec<_>>(), 50);
+    let idle = latency();
+
+    let call = b"{\"id\":1,\"method\":\"status\",\"params\":{\"repo\":\"shop\"}}\n";
+    let stuck: Vec<_> = (0..50)
+        .flat_map(|_| {
+            let (mut stalled, mut deaf) = (connect(), connect());
+            stalled
+                .write_all(&call[..20])
+                .and_then(|()| deaf.write_all(&call.repeat(200)))
+                .unwrap();
+            [stalled, deaf]
+        })
+        .collect();
+    std::thread::sleep(Duration::from_secs(2));
+    compare(
+        "a lease beside 50 clients that stall and 50 that never read",
+        latency(),
+        (idle, "idle"),
+        Target::AtMost(2.0),
+    );
+    drop(stuck);
+
+    let is_over = AtomicBool::new(false);
+    let flooded = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut flood = BufReader::new(connect());
+            while !is_over.load(Ordering::Relaxed) {
+                flood.get_mut().write_all(call).and_then(|()| flood.skip_until(b'\n')).unwrap();
+            }
+        });
+        let flooded = latency();
+        is_over.store(true, Ordering::Relaxed);
+        flooded
+    });
+    compare("a lease beside a client that floods", flooded, (idle, "idle"), Target::AtMost(2.0));
+
+    let endless = vec![b' '; 2 * MESSAGE_BYTES_MAX];
+    let peak = peak_memory(rig.daemon_pid(), || {
+        std::thread::scope(|scope| {
+            (0..100).for_each(|_| drop(scope.spawn(|| connect().write_all(&endless).unwrap_err())))
+        });
+    });
+    state("the daemon's memory while 100 clients send endless messages", peak);
+}

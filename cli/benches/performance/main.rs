@@ -1,0 +1,31 @@
+//! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
+//!
+//! `cargo bench --workspace --bench performance [decisions] [history] [workspaces]`
+#![expect(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    reason = "a benchmark that fails should stop"
+)]
+
+mod decisions;
+mod history;
+mod rig;
+mod timing;
+mod workspaces;
+
+fn main() {
+    let asked: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    if let [command, store] = asked.as_slice()
+        && command == history::AUDIT_COMMAND
+    {
+        return history::audit_here(store.as_ref());
+    }
+    println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
+    let groups: [(&str, fn()); 3] =
+        [("decisions", decisions::run), ("workspaces", workspaces::run), ("history", history::run)];
+    for (name, run) in groups {
+        if asked.is_empty() || asked.iter().any(|it| it == name) {
+            run();
+        }
+    }
+}
