@@ -62,6 +62,11 @@ impl Adviser<'_> {
                 }
                 _ => "`lonca status` shows that session's leases and its waiting change".to_owned(),
             },
+            Reason::ConflictMarkers(_)
+                if self.op.proposal().is_some_and(|it| it.commit.is_some()) =>
+            {
+                "settle the conflict between the markers, and try again".to_owned()
+            }
             Reason::ConflictMarkers(_) => format!(
                 "settle the conflict between the markers, then `lonca propose -i {intent} --auto`"
             ),

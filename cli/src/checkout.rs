@@ -87,13 +87,17 @@ impl Checkout {
             );
         }
         // With no refspec beside it, `git pull lonca` takes the remote's HEAD and needs no upstream.
-        self.ask(&["config", "--local", REMOTE_SETTING, &format!("lonca::{name}")]).map(drop)
+        self.ask(&["config", "--local", REMOTE_SETTING, &format!("lonca::{name}")])?;
+        // Without it, `git push lonca` refuses a branch that has no upstream.
+        self.ask(&["config", "--local", "remote.lonca.push", "HEAD"]).map(drop)
     }
 
     pub fn detach(&self) {
         // Either may have been removed by hand.
         let _ = self.ask(&["config", "--local", "--unset", REPO_SETTING]);
-        let _ = self.ask(&["config", "--local", "--unset", REMOTE_SETTING, "^lonca::"]);
+        if self.ask(&["config", REMOTE_SETTING]).is_ok_and(|url| url.starts_with("lonca::")) {
+            let _ = self.ask(&["config", "--local", "--remove-section", "remote.lonca"]);
+        }
     }
 
     pub fn has(&self, object: ObjectId) -> bool {

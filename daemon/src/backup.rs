@@ -9,7 +9,7 @@ use lonca_store::Store;
 use crate::error::AtPath;
 use crate::registry::Registry;
 use crate::writer::place_refs;
-use crate::{Error, ErrorKind, Repo, objects, recovery};
+use crate::{Error, ErrorKind, Faults, Repo, objects, recovery};
 
 pub(crate) fn send(
     repo: &Repo,
@@ -52,9 +52,9 @@ pub(crate) fn restore(registry: &Registry, name: &Name, mut bundle: File) -> Res
     let new = store
         .log_head()
         .map_err(Error::from)
-        .and_then(|head| recovery::replay(&store, None, head, None))
+        .and_then(|head| recovery::replay(&store, None, head, None, &Faults::default()))
         .map_err(unusable)?;
-    place_refs(&store, &new.ledger)?;
+    place_refs(&store, &new.ledger, &Faults::default())?;
     store.git().set_head(&format!("refs/heads/{}", new.ledger.state.branch()))?;
 
     registry.while_closed(name, || {

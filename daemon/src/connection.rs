@@ -110,14 +110,31 @@ pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
     }
 }
 
-/// The user at the other end. Elsewhere than on Linux, only the socket's mode guards it.
+/// The user at the other end.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "rustix fails for a peer in another PID namespace, whose pid is 0")]
 pub(crate) fn peer_uid(stream: &UnixStream) -> Option<u32> {
-    #[cfg(target_os = "linux")]
-    return Some(
-        rustix::net::sockopt::socket_peercred(stream).map_or(u32::MAX, |it| it.uid.as_raw()),
-    );
-    #[cfg(not(target_os = "linux"))]
-    return Some(stream).and(None);
+    // If the call fails, this stays, and is nobody's.
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
+    let (socket, mut size) =
+        (std::os::fd::AsRawFd::as_raw_fd(stream), size_of_val(&peer) as libc::socklen_t);
+    // SAFETY: the socket is open, and `peer` has the option's type and the size that is given.
+    unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    };
+    Some(peer.uid)
+}
+
+/// Here only the socket's mode guards it.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn peer_uid(_: &UnixStream) -> Option<u32> {
+    None
 }
 
 /// Reads a line, which is empty once the client has hung up. A large one comes with its permit.

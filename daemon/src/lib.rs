@@ -16,6 +16,7 @@ mod challenge;
 mod clock;
 mod connection;
 mod error;
+mod faults;
 mod history;
 mod home;
 mod index;
@@ -40,6 +41,7 @@ mod writer;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{Error, ErrorKind};
+pub use faults::{Faults, Point};
 pub use home::Home;
 pub use keys::{HumanSigner, KeyFile, random_bytes};
 pub use repo::Repo;

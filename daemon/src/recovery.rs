@@ -10,7 +10,7 @@ use crate::error::AtPath;
 use crate::index::Index;
 use crate::journal::Journal;
 use crate::snapshot::Snapshot;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Faults, Point};
 
 /// Removes the locks of a writer that died. Only the holder of the home's lock may call it.
 pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
@@ -45,31 +45,65 @@ pub(crate) fn recover(
     index: &Index,
     snapshot: Option<Snapshot>,
     anchor: Option<ObjectId>,
+    faults: &Faults,
 ) -> Result<Recovered, Error> {
-    let found = store.read_ref(LOG_REF).ok().flatten();
-    let extends =
-        |head, anchor| store.log_commits(head).map_while(Result::ok).any(|it| it == anchor);
-    let is_whole = anchor.is_none_or(|anchor| found.is_some_and(|head| extends(head, anchor)));
-    let kept_anchor = anchor.filter(|anchor| store.tree_of(*anchor).is_ok());
+    let found = find_ref(store, LOG_REF)?;
+    let (is_whole, kept_anchor) = match anchor {
+        Some(anchor) => {
+            (extends(store, found, anchor)?, unless_damaged(store.tree_of(anchor))?.map(|_| anchor))
+        }
+        None => (true, None),
+    };
     let head = kept_anchor.filter(|_| !is_whole).or(found).ok_or(StoreError::NoLog)?;
-    let mut recovered = match (replay(store, Some(index), head, snapshot), kept_anchor) {
+    let mut recovered = match (replay(store, Some(index), head, snapshot, faults), kept_anchor) {
         // Somebody added to the log what the daemon did not sign.
-        (Err(_), Some(anchor)) if anchor != head => replay(store, Some(index), anchor, None)?,
+        (Err(_), Some(anchor)) if anchor != head => {
+            replay(store, Some(index), anchor, None, faults)?
+        }
         (replayed, _) => replayed?,
     };
     recovered.is_cut = !is_whole && kept_anchor.is_none();
     if found == Some(recovered.log) && !recovered.is_cut {
-        drop_unlogged_refs(store, &recovered.ledger)?;
+        drop_unlogged_refs(store, &recovered.ledger, faults)?;
     }
     for (name, wanted) in recovered.ledger.refs() {
-        let found = store.read_ref(&name).ok().flatten();
+        let found = find_ref(store, &name)?;
         if found.is_some_and(|found| {
             found != wanted && recovered.refs_before.contains(&(name.clone(), found))
         }) {
+            faults.before(Point::Repair)?;
             store.git().reference(&name, oid(wanted), true, "")?;
         }
     }
     Ok(recovered)
+}
+
+/// Where a ref is; `None` if it is gone or garbled. A ref that the system fails to read has not moved.
+pub(crate) fn find_ref(store: &Store, name: &str) -> Result<Option<ObjectId>, Error> {
+    Ok(unless_damaged(store.read_ref(name))?.flatten())
+}
+
+/// Whether the system failed, which says nothing about what the store holds.
+fn is_systems(error: &StoreError) -> bool {
+    use git2::{ErrorClass, ErrorCode};
+    matches!(error, StoreError::Git(error)
+        if matches!(error.class(), ErrorClass::Os | ErrorClass::NoMemory) && error.code() != ErrorCode::NotFound)
+}
+
+fn unless_damaged<T>(read: Result<T, StoreError>) -> Result<Option<T>, Error> {
+    match read {
+        Err(error) if is_systems(&error) => Err(error.into()),
+        read => Ok(read.ok()),
+    }
+}
+
+fn extends(store: &Store, head: Option<ObjectId>, anchor: ObjectId) -> Result<bool, Error> {
+    for commit in head.into_iter().flat_map(|head| store.log_commits(head)) {
+        if unless_damaged(commit)? == Some(anchor) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Checks the chain up to `head` and folds it, without deciding the entries again.
@@ -78,6 +112,7 @@ pub(crate) fn replay(
     index: Option<&Index>,
     head: ObjectId,
     mut snapshot: Option<Snapshot>,
+    faults: &Faults,
 ) -> Result<Recovered, Error> {
     let (mut it, mut unread) = (Recovered { log: head, ..Recovered::default() }, Vec::new());
     for commit in store.log_commits(head) {
@@ -92,6 +127,7 @@ pub(crate) fn replay(
     tracing::info!("{path}: {known} entries from the snapshot, {} commits to replay", unread.len());
     index.map(|index| index.truncate(known)).transpose()?;
     for commit in unread.into_iter().rev() {
+        faults.before(Point::Replay)?;
         let mut records = Vec::new();
         it.refs_before = it.ledger.refs().into();
         for record in store.records(commit)? {
@@ -126,13 +162,14 @@ pub(crate) fn replay(
 }
 
 /// Deletes the refs that were written for a commit of the log that never came.
-fn drop_unlogged_refs(store: &Store, ledger: &Ledger) -> Result<(), Error> {
+fn drop_unlogged_refs(store: &Store, ledger: &Ledger, faults: &Faults) -> Result<(), Error> {
     for prefix in KEPT_PREFIXES {
         for reference in store.git().references_glob(&format!("{prefix}*"))? {
             let mut reference = reference?;
             let name = String::from_utf8_lossy(reference.name_bytes()).replace(prefix, "");
             let seq = name.split('-').next().and_then(|seq| seq.parse().ok());
             if seq.is_some_and(|seq| ledger.state.next_seq() <= seq) {
+                faults.before(Point::Repair)?;
                 reference.delete()?;
             }
         }

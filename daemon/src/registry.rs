@@ -113,7 +113,9 @@ impl Registry {
         let mut ledger = Ledger::default();
         let signed_ms = submission.human.as_ref().map(|it| it.time_ms).unwrap_or_default();
         let time_ms = self.options.clock.wall().max(signed_ms);
-        let record: Record = decide_and_sign(&store, &ledger.state, submission, time_ms, &signer)?;
+        let faults = &self.options.faults;
+        let record: Record =
+            decide_and_sign(&store, &ledger.state, submission, time_ms, &signer, faults)?;
         let receipt = Receipt::from(&record);
         if receipt.decision.outcome != Outcome::Allow {
             return Err(ErrorKind::Invalid.error(format!("repo.init: {}", receipt.decision)));
@@ -121,8 +123,8 @@ impl Registry {
 
         objects::import(&path, pack, genesis.trunk)?;
         ledger.advance(&store, record.entry())?;
-        append(&store, None, None, &[record])?;
-        place_refs(&store, &ledger)?;
+        append(&store, None, None, &[record], faults)?;
+        place_refs(&store, &ledger, faults)?;
         // What was remembered of an earlier repository of this name is not about this one.
         remove(&self.home.anchor(name)).at(&self.home.anchor(name))?;
         self.install(name, &path).map(|()| receipt)

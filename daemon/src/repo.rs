@@ -20,7 +20,8 @@ use crate::queue::Queue;
 use crate::recovery::Recovered;
 use crate::writer::{Message, Submission, Writer};
 use crate::{
-    Error, ErrorKind, Home, Options, keeper, packing, presence, queue, recovery, snapshot,
+    Error, ErrorKind, Faults, Home, Options, Point, keeper, packing, presence, queue, recovery,
+    snapshot,
 };
 
 /// An open repository.
@@ -32,6 +33,7 @@ pub struct Repo {
     /// Read-locked while objects come in, so that none does during a purge.
     pub(crate) intake: RwLock<()>,
     pub(crate) timeline: Timeline,
+    pub(crate) faults: Faults,
     inbox: Sender<Message>,
     published: Mutex<Published>,
     changed: Condvar,
@@ -68,7 +70,7 @@ impl Repo {
         let saved = snapshot::load(&home.snapshot(name), &keyring.any()?)
             .filter(|saved| index.holds(saved.ledger.state.next_seq(), saved.log));
         let Recovered { ledger, journal, log, is_cut, .. } =
-            recovery::recover(&store, &index, saved, anchor)?;
+            recovery::recover(&store, &index, saved, anchor, &options.faults)?;
         keyring.follow(&ledger.state)?;
         let (inbox, outbox) = mpsc::channel();
         let view = Arc::new(View { state: ledger.state.clone(), log });
@@ -79,6 +81,7 @@ impl Repo {
             index,
             intake: RwLock::default(),
             timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
+            faults: options.faults.clone(),
             inbox,
             published: Mutex::new(Published {
                 view,
@@ -129,6 +132,7 @@ impl Repo {
     pub fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
         let (reply, answer) = mpsc::channel();
         self.inbox.send(Message::Submit(Box::new(submission), reply)).map_err(|_| closed())?;
+        self.faults.announce(Point::Wait);
         answer.recv().map_err(|_| closed())?
     }
 

@@ -13,7 +13,7 @@ use lonca_core::Name;
 use crate::error::AtPath;
 use crate::home::create_private_folder;
 use crate::registry::Registry;
-use crate::{Clock, Error, ErrorKind, Home, Repo, SystemClock, connection};
+use crate::{Clock, Error, ErrorKind, Faults, Home, Repo, SystemClock, connection};
 
 /// What a daemon that is embedded in a test may do differently.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub struct Options {
     pub program: Option<PathBuf>,
     /// Who may connect.
     pub peers: Peers,
+    /// What goes wrong, in a simulation.
+    pub faults: Faults,
 }
 
 /// The users whose connections a daemon takes, beside its own and root.
@@ -44,6 +46,7 @@ impl Default for Options {
             runs_queue: true,
             program: None,
             peers: Peers::Owner,
+            faults: Faults::default(),
         }
     }
 }

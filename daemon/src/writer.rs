@@ -13,7 +13,8 @@ use lonca_core::{
 use lonca_store::{LOG_REF, Ledger, Prepared, Store, kept_objects, oid};
 
 use crate::protocol::Receipt;
-use crate::{Error, ErrorKind, Repo, snapshot};
+use crate::recovery::find_ref;
+use crate::{Error, ErrorKind, Faults, Point, Repo, snapshot};
 
 const RECORDS_PER_COMMIT_MAX: usize = 256;
 const ENTRIES_PER_SNAPSHOT: u64 = 5000;
@@ -86,13 +87,22 @@ impl Writer {
     /// Serves until it is stopped or a write fails. After a failure its ledger may be ahead of the
     /// disk, so it is thrown away, and the next request has the repository loaded from the log.
     pub(crate) fn run(mut self, inbox: &Receiver<Message>) {
-        let mut is_stopped = false;
+        let (mut is_stopped, mut deferred) = (false, None);
         while !is_stopped {
             // Whatever arrived while the last commit synced shares this one.
-            let waiting = inbox.recv().into_iter().chain(inbox.try_iter());
+            let first = deferred.take().or_else(|| inbox.recv().ok());
+            self.repo.faults.announce(Point::Take);
+            let waiting = first.into_iter().chain(inbox.try_iter());
             let (mut submissions, mut replies) = (Vec::new(), Vec::new());
             for message in waiting.take(RECORDS_PER_COMMIT_MAX) {
                 match message {
+                    // A redaction's facts are read from the log, which must hold all before it.
+                    Message::Submit(ref submission, _)
+                        if matches!(submission.op, Op::Redact { .. }) && !replies.is_empty() =>
+                    {
+                        deferred = Some(message);
+                        break;
+                    }
                     Message::Submit(submission, reply) => {
                         submissions.push(*submission);
                         replies.push(reply);
@@ -109,7 +119,7 @@ impl Writer {
             let answers = written.unwrap_or_else(|error| vec![Err(error); replies.len()]);
             for (reply, answer) in replies.into_iter().zip(answers) {
                 // A client that has gone learns the answer by retrying under the same id.
-                let _ = reply.send(answer);
+                let _ = reply.send(self.repo.faults.before(Point::Answer).and(answer));
             }
             if failed {
                 return;
@@ -119,12 +129,13 @@ impl Writer {
     }
 
     fn write(&mut self, submissions: Vec<Submission>) -> Result<Vec<Answer>, Error> {
-        let found_log = self.store.read_ref(LOG_REF).ok().flatten();
+        let found_log = find_ref(&self.store, LOG_REF)?;
         let (mut records, mut answers) = (Vec::new(), Vec::new());
-        for op in self.strays(found_log) {
+        for op in self.strays(found_log)? {
             // Without the key nothing can be recorded, and then nothing is put back either.
-            if let Ok(record) = self.sign(Submission::new(Actor::Daemon, op)) {
-                self.ledger.advance(&self.store, record.entry())?;
+            if self.repo.keyring.find(self.ledger.state.daemon_key()).is_some() {
+                let record = self.sign(Submission::new(Actor::Daemon, op))?;
+                self.fold(&record)?;
                 records.push(record);
                 self.is_cut = false;
             }
@@ -140,7 +151,7 @@ impl Writer {
             }
             match self.sign(submission) {
                 Ok(record) => {
-                    self.ledger.advance(&self.store, record.entry())?;
+                    self.fold(&record)?;
                     answers.push(Ok(Receipt::from(&record)));
                     records.push(record);
                 }
@@ -152,19 +163,27 @@ impl Writer {
         }
         // Append before moving trunk: recovery can redo a missing effect, but cannot explain one
         // that has no record.
-        self.log = append(&self.store, Some(self.log), found_log, &records)?;
+        self.log = append(&self.store, Some(self.log), found_log, &records, &self.repo.faults)?;
+        self.apply(&records).map(|()| answers)
+    }
+
+    /// Gives durable records their effects.
+    fn apply(&self, records: &[Record]) -> Result<(), Error> {
+        let faults = &self.repo.faults;
         // Without it, only a log that is cut while no daemon runs goes unnoticed.
-        let _ = File::options()
-            .create(true)
-            .write(true)
-            .truncate(false)
-            .open(&self.anchor)
-            .and_then(|mut it| write!(it, "{}", self.log));
-        self.repo.index.note(self.log, &records)?;
+        if faults.before(Point::Anchor).is_ok() {
+            let anchor =
+                File::options().create(true).write(true).truncate(false).open(&self.anchor);
+            let _ = anchor.and_then(|mut it| it.write_all(self.log.to_string().as_bytes()));
+        }
+        faults.before(Point::Index)?;
+        self.repo.index.note(self.log, records)?;
+        faults.before(Point::Key)?;
         self.repo.keyring.follow(&self.ledger.state)?;
-        place_refs(&self.store, &self.ledger)?;
-        self.repo.publish(&records, self.log);
-        Ok(answers)
+        place_refs(&self.store, &self.ledger, faults)?;
+        faults.before(Point::Publish)?;
+        self.repo.publish(records, self.log);
+        Ok(())
     }
 
     fn sign(&self, submission: Submission) -> Result<Record, Error> {
@@ -173,26 +192,43 @@ impl Writer {
             return Err(ErrorKind::Outdated.error("the repository has moved on"));
         }
         let signer = self.repo.keyring.signer(state, &submission.op)?;
-        decide_and_sign(&self.store, state, submission, self.repo.timeline.now(), &signer)
+        decide_and_sign(
+            &self.store,
+            state,
+            submission,
+            self.repo.timeline.now(),
+            &signer,
+            &self.repo.faults,
+        )
+    }
+
+    fn fold(&mut self, record: &Record) -> Result<(), Error> {
+        self.repo.faults.before(Point::Fold)?;
+        Ok(self.ledger.advance(&self.store, record.entry())?)
     }
 
     /// An operation for each ref that somebody else has moved, unless it is on the record there.
-    fn strays(&self, found_log: Option<ObjectId>) -> Vec<Op> {
-        let log = (self.is_cut || found_log != Some(self.log))
-            .then(|| (Line::flatten(LOG_REF), found_log));
-        let others = self.ledger.refs().into_iter().filter_map(|(name, wanted)| {
-            let found = self.store.read_ref(&name).ok().flatten();
-            (found != Some(wanted)).then(|| (Line::flatten(&name), found))
-        });
+    fn strays(&self, found_log: Option<ObjectId>) -> Result<Vec<Op>, Error> {
         let existing =
             |found: Option<ObjectId>| found.filter(|id| self.store.has(*id).unwrap_or(false));
-        let others = others.filter(|(name, found)| {
-            self.ledger.state.strays().get(name) != Some(&existing(*found))
-        });
-        log.into_iter()
-            .chain(others)
-            .map(|(name, found)| Op::RefUnmediated { name, found: existing(found) })
-            .collect()
+        let mut strays = Vec::new();
+        if self.is_cut || found_log != Some(self.log) {
+            strays.push(Op::RefUnmediated {
+                name: Line::flatten(LOG_REF),
+                found: existing(found_log),
+            });
+        }
+        for (name, wanted) in self.ledger.refs() {
+            let found = find_ref(&self.store, &name)?;
+            if found == Some(wanted) {
+                continue;
+            }
+            let (name, found) = (Line::flatten(&name), existing(found));
+            if self.ledger.state.strays().get(&name) != Some(&found) {
+                strays.push(Op::RefUnmediated { name, found });
+            }
+        }
+        Ok(strays)
     }
 
     fn snapshot_if_due(&mut self, is_stopping: bool) {
@@ -207,7 +243,9 @@ impl Writer {
             let save =
                 |signer| snapshot::save(&self.snapshot, &self.ledger, self.log, &journal, &signer);
             // A snapshot vouches for the index up to its own entry.
-            if let Err(error) = self.repo.index.sync().and(self.repo.keyring.any()).and_then(save) {
+            let synced =
+                self.repo.faults.before(Point::Snapshot).and_then(|()| self.repo.index.sync());
+            if let Err(error) = synced.and(self.repo.keyring.any()).and_then(save) {
                 tracing::warn!("no snapshot, so the next start replays more: {error}");
             }
         }
@@ -239,7 +277,9 @@ pub(crate) fn decide_and_sign(
     submission: Submission,
     time_ms: Millis,
     signer: &DaemonSigner,
+    faults: &Faults,
 ) -> Result<Record, Error> {
+    faults.before(Point::Decide)?;
     let Submission { request, actor, op, human, prepared, evidence, .. } = submission;
     let facts = store.finish(prepared, state, &actor, &op, time_ms)?;
     let format = Format::LATEST;
@@ -252,6 +292,7 @@ pub(crate) fn decide_and_sign(
     let (seq, prev) = (state.next_seq(), state.head());
     let entry =
         Entry { format, seq, prev, time_ms, request, actor, op, evidence, facts, decision, human };
+    faults.before(Point::Sign)?;
     Ok(Record::sign(entry, signer))
 }
 
@@ -262,11 +303,15 @@ pub(crate) fn append(
     head: Option<ObjectId>,
     found: Option<ObjectId>,
     records: &[Record],
+    faults: &Faults,
 ) -> Result<ObjectId, Error> {
     for (name, id) in records.iter().flat_map(|record| kept_objects(record.entry())) {
+        faults.before(Point::Keep)?;
         store.git().reference(&name, oid(id), true, "")?;
     }
+    faults.before(Point::Commit)?;
     let commit = store.write_log_commit(head, records)?;
+    faults.before(Point::Append)?;
     match found {
         Some(found) => {
             store.git().reference_matching(LOG_REF, oid(commit), true, oid(found), "")?
@@ -277,10 +322,11 @@ pub(crate) fn append(
 }
 
 /// Puts trunk and the policy ref where the log says, but for one that is left for a human to see.
-pub(crate) fn place_refs(store: &Store, ledger: &Ledger) -> Result<(), Error> {
+pub(crate) fn place_refs(store: &Store, ledger: &Ledger, faults: &Faults) -> Result<(), Error> {
     for (name, wanted) in ledger.refs() {
         let is_left = ledger.state.strays().contains_key(&Line::flatten(&name));
-        if !is_left && store.read_ref(&name).ok().flatten() != Some(wanted) {
+        if !is_left && find_ref(store, &name)? != Some(wanted) {
+            faults.before(Point::Place)?;
             store.git().reference(&name, oid(wanted), true, "")?;
         }
     }

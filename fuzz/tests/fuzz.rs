@@ -1,34 +1,70 @@
-//! The fuzz target on fixed input, which needs no libFuzzer.
+//! The fuzz targets on fixed input, which needs no libFuzzer. `--nocapture` shows the counts.
 #![cfg(test)]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use arbitrary::{Arbitrary, Unstructured};
-use lonca_core::{Hash, Op};
-use lonca_fuzz::Script;
+use lonca_core::{Op, Reason};
+use lonca_fuzz::damage::Harm;
+use lonca_fuzz::parsers::Parser;
+use lonca_fuzz::replay::Decided;
+use lonca_fuzz::{damage, parsers, replay, symbols};
+use strum::VariantArray;
+
+const SCRIPTS_MAX: usize = 2000;
+
+/// Only answers count that were given after a script had left its scenario's course.
+#[test]
+fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
+    let never_allowed = ["repo.init", "unknown", "change.park"];
+    let op = |name: String| {
+        let outcome = match name.as_str() {
+            "change.park" => "escalate",
+            name if never_allowed.contains(&name) => "deny",
+            _ => "allow",
+        };
+        format!("{name} {outcome}")
+    };
+    let mut missing: BTreeSet<String> =
+        Op::names().map(op).chain(Reason::CODES.iter().map(|it| it.to_string())).collect();
+    let (mut counts, mut scripts) = (BTreeMap::<String, u32>::new(), 0);
+    while !missing.is_empty() {
+        assert!(scripts < SCRIPTS_MAX, "{missing:?} were never reached");
+        for Decided { op, outcome, codes } in replay::run(&replay::seed(scripts)) {
+            for key in
+                codes.into_iter().chain([format!("{op} {outcome}"), format!("all {outcome}")])
+            {
+                missing.remove(&key);
+                *counts.entry(key).or_default() += 1;
+            }
+        }
+        scripts += 1;
+    }
+    println!("{scripts} scripts: {counts:#?}");
+    assert!(counts["all allow"] > counts["all deny"] / 2, "{counts:#?}");
+}
 
 #[test]
-fn scripts_reach_every_operation_and_their_logs_replay() {
-    let mut seen = BTreeSet::new();
-    for seed in 0..80 {
-        let bytes: Vec<u8> = (0..20).flat_map(|block| Hash::of(&[seed, block]).0).collect();
-        let script = Script::arbitrary(&mut Unstructured::new(&bytes)).unwrap();
-        for (act, answer) in
-            script.play().unwrap_or_else(|failure| panic!("seed {seed}: {failure}"))
-        {
-            seen.insert(format!("{act} {}", answer.outcome));
-        }
+fn every_harm_is_done_and_caught() {
+    let mut counts = BTreeMap::<Harm, u32>::new();
+    for harm in damage::seeds().iter().flat_map(|seed| damage::run(seed)) {
+        *counts.entry(harm).or_default() += 1;
     }
-    for name in Op::names() {
-        let wanted = match name.as_str() {
-            "repo.init" => "repo.init deny".to_owned(),
-            // These take a red trunk, or a lucky clock. The corpus has them.
-            "change.hold" | "daemon.resume" => continue,
-            "change.park" | "human.revoke" => format!("{name} deny"),
-            "human.recover" => format!("{name} refused"),
-            "unknown" => "an unknown operation deny".to_owned(),
-            _ => format!("{name} allow"),
-        };
-        assert!(seen.contains(&wanted), "{wanted} is not among {seen:?}");
+    println!("{counts:?}");
+    assert!(counts.keys().eq(Harm::VARIANTS), "{counts:?}");
+}
+
+#[test]
+fn every_parser_accepts_a_seed_and_survives_half_of_each() {
+    let seeds = parsers::seeds();
+    let accepted: BTreeSet<Parser> = seeds.iter().filter_map(|seed| parsers::run(seed)).collect();
+    assert!(accepted.iter().eq(Parser::VARIANTS), "{accepted:?}");
+    for seed in &seeds {
+        parsers::run(&seed[..seed.len() / 2]);
     }
+}
+
+#[test]
+fn the_engines_cases_keep_its_laws_and_many_merge() {
+    let merged = symbols::seeds().iter().filter(|seed| symbols::run(seed)).count();
+    assert!(merged > 100, "{merged}");
 }

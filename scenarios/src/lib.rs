@@ -10,9 +10,10 @@ mod world;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{Name, Outcome, Policy};
+use lonca_daemon::Faults;
 
 pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, Run, Scenario, Step};
-pub use world::{Answer, World};
+pub use world::{Answer, World, pack};
 
 /// Why a scenario failed.
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +87,11 @@ impl Scenario {
 
     /// A daemon with the scenario's repository, humans and sessions.
     pub fn set_up(&self) -> Result<World, Failure> {
+        self.set_up_with(Faults::default())
+    }
+
+    /// The same, where things can be made to go wrong.
+    pub fn set_up_with(&self, faults: Faults) -> Result<World, Failure> {
         let profile = self.profile.files();
         let files = PolicyFiles {
             config: self.config.clone().unwrap_or(profile.config),
@@ -93,7 +99,7 @@ impl Scenario {
         };
         Policy::parse(&files).map_err(|problem| Failure::Invalid(problem.to_string()))?;
         let first = self.humans.first().ok_or(Failure::Invalid("`humans` is empty".into()))?;
-        let mut world = World::create(first, &self.files, files)?;
+        let mut world = World::create(first, &self.files, files, faults)?;
 
         for (enrolled, name) in self.humans.iter().enumerate().skip(1) {
             let act = Act::HumanEnroll { human: name.clone(), key: None };

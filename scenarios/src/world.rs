@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lonca_core::policy::PolicyFiles;
-use lonca_core::{Genesis, Hash, Millis, Name, ObjectId, Op, Reason, Seq, SessionId, State};
+use lonca_core::{
+    Genesis, Hash, Millis, Name, ObjectId, Op, Reason, Record, Seq, SessionId, State,
+};
 use lonca_daemon::client::{Client, Identity};
 use lonca_daemon::protocol::{GetChallenge, Receipt};
-use lonca_daemon::{Daemon, ErrorKind, Home, ManualClock, Options, Repo};
+use lonca_daemon::{Daemon, ErrorKind, Faults, Home, ManualClock, Options, Repo};
 use lonca_store::{Store, oid};
 use tempfile::TempDir;
 
@@ -24,6 +26,7 @@ pub struct World {
     /// `None` only while it restarts. It must stop before its folder goes.
     daemon: Option<Daemon>,
     home: Home,
+    options: Options,
     pub(crate) name: Name,
     pub(crate) clock: Arc<ManualClock>,
     pub(crate) genesis: Genesis,
@@ -54,12 +57,15 @@ impl World {
         founder: &Name,
         texts: &BTreeMap<String, String>,
         files: PolicyFiles,
+        faults: Faults,
     ) -> Result<Self, Failure> {
         let folder = tempfile::tempdir().map_err(|error| ErrorKind::Failed.error(error))?;
         let home = Home::new(folder.path().join("home"), None)?;
         let clock = Arc::new(ManualClock::default());
         clock.set_wall(START_MS);
-        let (daemon, mut client) = start(&home, &clock)?;
+        let options =
+            Options { clock: clock.clone(), runs_queue: false, faults, ..Options::default() };
+        let (daemon, mut client) = start(&home, &options)?;
 
         let source = folder.path().join("source");
         git2::Repository::init_bare(&source)?;
@@ -84,6 +90,7 @@ impl World {
             client,
             daemon: Some(daemon),
             home,
+            options,
             name,
             clock,
             genesis,
@@ -102,7 +109,7 @@ impl World {
     pub fn restart_after(&mut self, meddle: impl FnOnce(&Home)) -> Result<(), Failure> {
         self.daemon = None;
         meddle(&self.home);
-        let (daemon, client) = start(&self.home, &self.clock)?;
+        let (daemon, client) = start(&self.home, &self.options)?;
         (self.daemon, self.client) = (Some(daemon), client);
         Ok(())
     }
@@ -154,13 +161,25 @@ impl World {
         }
     }
 
-    pub(crate) fn repo(&self) -> Result<Arc<Repo>, Failure> {
+    /// The log's records.
+    pub fn records(&self) -> Result<Vec<Record>, Failure> {
+        let store = self.scratch_store()?;
+        Ok(store.records_from(store.log_head()?, Seq::default())?.collect::<Result<_, _>>()?)
+    }
+
+    /// The daemon's clocks.
+    pub fn clock(&self) -> &ManualClock {
+        &self.clock
+    }
+
+    /// The repository, as the daemon has it open.
+    pub fn repo(&self) -> Result<Arc<Repo>, Failure> {
         let daemon = self.daemon.as_ref().ok_or(ErrorKind::Unavailable.error("no daemon"))?;
         Ok(daemon.repo(&self.name)?)
     }
 
     /// The store's objects. What is written stays in memory, so it reaches the daemon only by upload.
-    pub(crate) fn scratch_store(&self) -> Result<Store, Failure> {
+    pub fn scratch_store(&self) -> Result<Store, Failure> {
         Ok(Store::open_read_only(&self.store_path())?)
     }
 
@@ -190,11 +209,8 @@ impl World {
     }
 }
 
-fn start(home: &Home, clock: &Arc<ManualClock>) -> Result<(Daemon, Client), Failure> {
-    let daemon = Daemon::start(
-        home.clone(),
-        Options { clock: clock.clone(), runs_queue: false, ..Options::default() },
-    )?;
+fn start(home: &Home, options: &Options) -> Result<(Daemon, Client), Failure> {
+    let daemon = Daemon::start(home.clone(), options.clone())?;
     Ok((daemon, Client::connect(home.socket())?))
 }
 
@@ -213,7 +229,7 @@ pub(crate) fn read(store: &Store, tree: ObjectId, path: &str) -> Result<Option<S
 }
 
 /// A pack of a commit or a tree, with all its files.
-pub(crate) fn pack(store: &Store, id: ObjectId) -> Result<Vec<u8>, Failure> {
+pub fn pack(store: &Store, id: ObjectId) -> Result<Vec<u8>, Failure> {
     let (mut builder, mut bytes) = (store.git().packbuilder()?, git2::Buf::new());
     builder.insert_recursive(oid(id), None)?;
     builder.write_buf(&mut bytes)?;

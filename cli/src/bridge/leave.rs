@@ -1,4 +1,4 @@
-//! `lonca leave`. It deletes nothing but two lines of the checkout's settings.
+//! `lonca leave`. It deletes nothing but its own lines of the checkout's settings.
 
 use lonca_daemon::protocol::GetObjects;
 use lonca_store::{Store, oid};

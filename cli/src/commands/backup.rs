@@ -87,7 +87,12 @@ pub fn unbundle(file: &Path) -> Result<TempDir> {
     let (copy, file) =
         (tempfile::tempdir().at(&std::env::temp_dir())?, file.canonicalize().at(file)?);
     git(copy.path(), &["clone", "--quiet", "--mirror", &file.to_string_lossy(), "."]).map_err(
-        |it| Exit::BadInput.because(format!("{} is not a backup: {}", file.display(), it.cause)),
+        |it| {
+            let cause = it.cause.lines().next().unwrap_or_default();
+            Exit::BadInput
+                .because(format!("{} is not a whole Git bundle; {cause}", file.display()))
+                .hint("give a file that `lonca backup` wrote")
+        },
     )?;
     Ok(copy)
 }

@@ -42,6 +42,7 @@ pub fn op(op: &Op) -> String {
         Op::Approve { request, entry } => format!("approve #{request}, as of the entry {entry}"),
         Op::Reject { request, message, .. } => format!("reject #{request}: {message}"),
         Op::SessionTaint { session, source } => format!("{source} entered {session}"),
+        Op::Freeze { message } => format!("stop all work: {message}"),
         Op::Redact { entry, .. } => format!("redact entry {entry}"),
         Op::BridgePush { remote, branch: None } => format!("push the log to {remote}"),
         Op::BridgePush { remote, branch: Some(it) } => {

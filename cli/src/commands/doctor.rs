@@ -60,7 +60,7 @@ pub fn run(app: &mut App) -> Result {
         }
     }
     if let Err(failure) = Preferences::load() {
-        found.add("settings", Level::Failure, failure.cause, "mend that file");
+        found.add("settings", Level::Failure, failure.cause.trim_end(), "correct that line");
     }
 
     let mut text = String::new();
@@ -137,7 +137,12 @@ fn repository(app: &mut App, repo: &Name, found: &mut Findings) -> Result<()> {
         backup::audit(&app.output, &app.link.home.store(repo))?
     };
     if report.findings.is_empty() {
-        found.add(topic, Level::Ok, format!("its log of {} entries audits", report.operations), "");
+        found.add(
+            topic,
+            Level::Ok,
+            format!("its log audits, up to entry {}", report.operations.saturating_sub(1)),
+            "",
+        );
     } else {
         let remedy = "`lonca unfreeze` puts refs back; for anything else, `lonca restore` a backup";
         found.add(topic, Level::Failure, listed(&report.findings), remedy);

@@ -18,7 +18,6 @@ use serde_json::Value;
 
 use crate::enclosure::own_program;
 use crate::failure::{AtPath, Exit, Result};
-use crate::hook::Deed;
 use crate::mcp::RULES_OF_THE_ROAD;
 use crate::output::{quoted, words};
 use crate::workspace::Workspace;
@@ -36,8 +35,7 @@ pub struct Harness {
     pub notes: &'static [&'static str],
     /// The names of the events at a session's start, before and after a call, and at a turn's end.
     pub events: Events,
-    /// What a call does, by its tool's name and input, and the whole event.
-    pub deed: fn(&str, &Value, &Value) -> Deed,
+    pub deed: lonca::deed::Reader,
     configure: fn(&Setting) -> Result<Launch>,
 }
 
@@ -167,11 +165,6 @@ fn users_folder(variable: &str, usual: &str) -> PathBuf {
 
 fn read_json(path: &Path) -> serde_json::Map<String, Value> {
     fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
-}
-
-/// A field of a tool's input, or nothing.
-fn text(input: &Value, key: &str) -> String {
-    input.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
 /// Where a command is, as a shell would find it.

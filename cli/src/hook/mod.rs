@@ -1,7 +1,6 @@
 //! `lonca hook`. It saves an agent effort, and tells the gate what the agent did; but no guarantee
 //! rests on it, since every edit meets the gate again when it is proposed.
 
-mod deed;
 mod edits;
 pub mod watch;
 
@@ -9,6 +8,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use lonca::deed::{Deed, Edit};
 use lonca_core::{Line, Observation, Outcome};
 use lonca_daemon::protocol::Taint;
 use lonca_store::Store;
@@ -21,7 +21,6 @@ use crate::failure::{AtPath, Exit, Failure, Result};
 use crate::harness::{self, HOOK_TIMEOUT_SECONDS, Harness};
 use crate::output::Output;
 use crate::workspace::{Local, Workspace};
-pub use deed::{Deed, Edit, Replacement};
 use watch::{Moment, Watch};
 
 /// Every harness lets a call through when its hook times out.
@@ -139,10 +138,10 @@ impl Call<'_> {
         let status = app.status()?;
         let session = status.sessions.get(&marker.session);
         let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
+        let locate = |path: &str| edits::locate(&self.workspace.root, &self.folder.join(path)).ok();
         if session.is_some_and(|it| it.tainted_by.is_none())
             && !matches!(deed, Deed::Edit(_) | Deed::Harmless)
-            && let Some(source) =
-                deed.source(&app.config()?, &self.workspace.root, &self.folder, is_isolated)
+            && let Some(source) = deed.source(&app.config()?, locate, is_isolated)
         {
             let taint = Taint {
                 repo: marker.repo.clone(),

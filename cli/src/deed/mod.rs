@@ -1,11 +1,17 @@
 //! What a tool call does, whichever harness makes it.
 
-use std::path::Path;
+pub mod claude;
+pub mod codex;
+pub mod gemini;
 
+use lonca_core::RepoPath;
 use lonca_core::policy::Config;
+use serde_json::Value;
 
-use super::edits::locate;
+/// Reads a harness's call: its tool's name and input, and the whole event.
+pub type Reader = fn(&str, &Value, &Value) -> Deed;
 
+/// What a call does.
 pub enum Deed {
     /// Changes these files.
     Edit(Vec<(String, Edit)>),
@@ -15,23 +21,32 @@ pub enum Deed {
     Read(Vec<String>),
     /// Brings in content from these sources.
     Outside(Vec<String>),
+    /// Neither writes a file nor brings anything in.
     Harmless,
 }
 
+/// What happens to one file.
 pub enum Edit {
+    /// It gets this text.
     Write(String),
+    /// Replacements, each in the result of the one before.
     Replace(Vec<Replacement>),
     /// Replacements in order, each after a line that holds the given text.
     Hunks(Vec<(String, Replacement)>),
+    /// It is removed.
     Delete,
     /// Anything may happen to the file.
     Unknown,
 }
 
+/// One text in the place of another.
 #[derive(Default)]
 pub struct Replacement {
+    /// What is looked for.
     pub old: String,
+    /// What takes its place.
     pub new: String,
+    /// Whether that is done at every match, or only the first.
     pub is_everywhere: bool,
 }
 
@@ -39,21 +54,21 @@ pub struct Replacement {
 const FETCHERS: [&str; 4] = ["curl", "wget", "http", "xh"];
 
 impl Deed {
-    pub fn edit(path: String, edit: Edit) -> Self {
+    fn edit(path: String, edit: Edit) -> Self {
         Self::Edit(vec![(path, edit)])
     }
 
     /// A fetch of the addresses in `text`.
-    pub fn web(text: &str) -> Self {
+    fn web(text: &str) -> Self {
         let hosts = web_sources(text);
         Self::Outside(if hosts.is_empty() { vec!["web:unknown".to_owned()] } else { hosts })
     }
 
-    pub fn search() -> Self {
+    fn search() -> Self {
         Self::Outside(vec!["web:search".to_owned()])
     }
 
-    pub fn mcp(server: &str) -> Self {
+    fn mcp(server: &str) -> Self {
         if server == "lonca" {
             Self::Harmless
         } else {
@@ -62,7 +77,7 @@ impl Deed {
     }
 
     /// A tool that is neither a server's nor known to be harmless counts as outside content.
-    pub fn by_name(tool: &str, harmless: &str) -> Self {
+    fn by_name(tool: &str, harmless: &str) -> Self {
         match tool.strip_prefix("mcp__").and_then(|rest| rest.rsplit_once("__")) {
             Some((server, _)) => Self::mcp(server),
             None if harmless.split_whitespace().any(|name| name == tool) => Self::Harmless,
@@ -70,21 +85,22 @@ impl Deed {
         }
     }
 
+    /// Whether files may differ afterwards.
     pub fn may_write(&self) -> bool {
         !matches!(self, Self::Read(_) | Self::Harmless)
     }
 
-    /// The first source that it brings in and that the policy does not trust.
+    /// The first source that it brings in and that the policy does not trust. `locate` finds
+    /// a path of the call's in the workspace.
     pub fn source(
         &self,
         config: &Config,
-        root: &Path,
-        folder: &Path,
+        locate: impl Fn(&str) -> Option<RepoPath>,
         is_isolated: bool,
     ) -> Option<String> {
         let untrusted = |paths: &[String]| -> Vec<String> {
             let paths = paths.iter().filter(|_| !config.taint.paths.globs().is_empty());
-            let paths = paths.filter_map(|path| locate(root, &folder.join(path)).ok());
+            let paths = paths.filter_map(|path| locate(path));
             paths
                 .filter(|path| config.taint.paths.guards(path))
                 .map(|path| format!("path:{path}"))
@@ -116,6 +132,11 @@ impl Deed {
             .into_iter()
             .find(|source| !config.taint.trusted.iter().any(|it| it.as_str() == source))
     }
+}
+
+/// A field of a tool's input, or nothing.
+pub fn text(input: &Value, key: &str) -> String {
+    input.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
 fn web_sources(text: &str) -> Vec<String> {

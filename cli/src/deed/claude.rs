@@ -1,0 +1,38 @@
+//! The calls of Claude Code's tools.
+
+use serde_json::{Value, json};
+
+use super::{Deed, Edit, Replacement, text};
+
+/// Tools that neither write a file nor bring anything in.
+const HARMLESS: &str = "Agent AskUserQuestion BashOutput CronCreate CronDelete CronList EnterPlanMode \
+    ExitPlanMode Glob KillShell ListAgents ListMcpResourcesTool LS LSP ReportFindings \
+    ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task \
+    TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch Workflow";
+
+/// What a call does.
+pub fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
+    let path = text(input, "file_path");
+    let replacement = |edit: &Value| Replacement {
+        old: text(edit, "old_string"),
+        new: text(edit, "new_string"),
+        is_everywhere: edit.get("replace_all") == Some(&json!(true)),
+    };
+    match tool {
+        "Write" => Deed::edit(path, Edit::Write(text(input, "content"))),
+        "Edit" => Deed::edit(path, Edit::Replace(vec![replacement(input)])),
+        "MultiEdit" => {
+            let edits = input.get("edits").and_then(Value::as_array).into_iter().flatten();
+            Deed::edit(path, Edit::Replace(edits.map(replacement).collect()))
+        }
+        "NotebookEdit" => Deed::edit(text(input, "notebook_path"), Edit::Unknown),
+        "Bash" | "PowerShell" => Deed::Shell(text(input, "command")),
+        "Monitor" if input.get("ws").is_none() => Deed::Shell(text(input, "command")),
+        "Read" => Deed::Read(vec![path]),
+        "Grep" => Deed::Read(vec![text(input, "path")]),
+        "WebFetch" => Deed::web(&text(input, "url")),
+        "WebSearch" => Deed::search(),
+        "ReadMcpResourceTool" => Deed::mcp(&text(input, "server")),
+        _ => Deed::by_name(tool, HARMLESS),
+    }
+}

@@ -1,0 +1,38 @@
+//! The calls of Gemini CLI's tools.
+
+use serde_json::{Value, json};
+
+use super::{Deed, Edit, Replacement, text};
+
+const HARMLESS: &str = "activate_skill ask_user cli_help codebase_investigator complete_task enter_plan_mode \
+    exit_plan_mode get_internal_docs glob invoke_agent list_background_processes list_directory \
+    read_background_output save_memory update_topic write_todos";
+
+/// What a call does.
+pub fn deed(tool: &str, input: &Value, event: &Value) -> Deed {
+    let path = text(input, "file_path");
+    // A server's name cannot be told from its tool's.
+    if let Some(context) = event.get("mcp_context").filter(|it| it.is_object()) {
+        return Deed::mcp(&text(context, "server_name"));
+    }
+    match tool {
+        "write_file" => Deed::edit(path, Edit::Write(text(input, "content"))),
+        "replace" => {
+            let is_everywhere = input.get("allow_multiple") == Some(&json!(true));
+            let (old, new) = (text(input, "old_string"), text(input, "new_string"));
+            Deed::edit(path, Edit::Replace(vec![Replacement { old, new, is_everywhere }]))
+        }
+        "run_shell_command" => Deed::Shell(text(input, "command")),
+        "read_file" => Deed::Read(vec![path]),
+        "grep_search" | "search_file_content" => Deed::Read(vec![text(input, "dir_path")]),
+        "read_many_files" => Deed::Read(
+            input
+                .get("include")
+                .and_then(|it| serde_json::from_value(it.clone()).ok())
+                .unwrap_or_default(),
+        ),
+        "web_fetch" => Deed::web(&format!("{} {}", text(input, "url"), text(input, "prompt"))),
+        "google_web_search" => Deed::search(),
+        _ => Deed::by_name(tool, HARMLESS),
+    }
+}
