@@ -4,6 +4,7 @@
 mod protocol;
 mod proxy;
 mod recovery;
+mod simulation;
 
 use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op};
 use lonca_daemon::client::Client;
