@@ -29,6 +29,11 @@ impl Adviser<'_> {
         text
     }
 
+    /// Whether it proposes a human's own commits, which come from no workspace.
+    fn is_of_commits(&self) -> bool {
+        self.op.proposal().is_some_and(|it| it.commit.is_some())
+    }
+
     pub fn advice(&self, reason: &Reason) -> String {
         let seq = self.seq;
         let request = match self.op {
@@ -62,17 +67,22 @@ impl Adviser<'_> {
                 }
                 _ => "`lonca status` shows that session's leases and its waiting change".to_owned(),
             },
-            Reason::ConflictMarkers(_)
-                if self.op.proposal().is_some_and(|it| it.commit.is_some()) =>
-            {
+            Reason::ConflictMarkers(_) if self.is_of_commits() => {
                 "settle the conflict between the markers, and try again".to_owned()
             }
             Reason::ConflictMarkers(_) => format!(
                 "settle the conflict between the markers, then `lonca propose -i {intent} --auto`"
             ),
+            Reason::MergeConflict(_) | Reason::StaleBase if self.is_of_commits() => {
+                "trunk has moved under the commits: take it in with `lonca pull`, and try again"
+                    .to_owned()
+            }
             Reason::MergeConflict(_) | Reason::StaleBase | Reason::UnknownBase => format!(
                 "trunk has moved under the change: in its workspace, `lonca sync`, then `lonca propose -i {intent} --auto`"
             ),
+            Reason::CheckFailed(_) if self.is_of_commits() => {
+                format!("`lonca change {seq}` shows the output; fix it, and try again")
+            }
             Reason::CheckFailed(_) => format!(
                 "`lonca change {seq}` shows the output; in its workspace, `lonca sync`, fix it and propose again"
             ),

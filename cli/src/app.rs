@@ -9,7 +9,7 @@ use lonca_core::policy::Config;
 use lonca_core::{Entry, Name, ObjectId, Op, Outcome, Record, Seq, State, fold};
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{
-    Enter, Filter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status,
+    Enter, Filter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status, Submit,
 };
 use lonca_daemon::{ErrorKind, Home};
 use lonca_store::Store;
@@ -230,6 +230,17 @@ impl App {
         op: &Op,
         pack: &mut (impl std::io::Read + Seek),
     ) -> Result<Receipt> {
+        self.submit_replacing(who, op, pack, None)
+    }
+
+    /// The same, but it fails if the change that it `replaces` has landed.
+    pub fn submit_replacing(
+        &mut self,
+        who: &Identity,
+        op: &Op,
+        pack: &mut (impl std::io::Read + Seek),
+        replaces: Option<Seq>,
+    ) -> Result<Receipt> {
         let repo = match op {
             Op::RepoInit(genesis) => genesis.name.clone(),
             _ => self.repo()?,
@@ -258,7 +269,7 @@ impl App {
             client.upload(&mut *pack)?;
             let signed =
                 request.take().map_or_else(|| client.request(&repo, who, op.clone()), Ok)?;
-            client.call(request.insert(signed))
+            client.call(request.insert(Submit { replaces, ..signed }))
         })
     }
 

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use git2::{Repository, ResetType};
+use git2::{Index, Repository};
 use lonca_core::policy::Config;
 use lonca_daemon::Home;
 use lonca_daemon::files::{Folder, remove};
@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 use crate::app::App;
 use crate::failure::{AtPath, Exit, Result};
-use crate::workspace::{MARKER_FILE, Marker, Register, Workspace};
+use crate::workspace::{MARKER_FILE, Marker, Register, Workspace, reset_index};
 
 const MARKER_BYTES_MAX: u64 = 16 << 20;
 /// What Git stores and never runs.
@@ -155,7 +155,11 @@ impl Enclosure {
         let git = Repository::open(&workspace.root)?;
         // The agent may have left HEAD anywhere, and nothing of Lonca's depends on it.
         if let Ok(head) = git.head().and_then(|head| head.peel_to_commit()) {
-            git.reset(head.as_object(), ResetType::Mixed, None)?;
+            // An index that the agent has damaged has nothing to keep.
+            let theirs = Some(inner.join("index")).filter(|it| it.is_file() && !it.is_symlink());
+            let tracked =
+                theirs.and_then(|it| Index::open(&it).ok()).map_or_else(Index::new, Ok)?;
+            reset_index(&git, head.as_object(), &tracked)?;
         }
         remove(&inner).at(&inner)
     }

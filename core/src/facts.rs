@@ -174,9 +174,9 @@ impl Delta {
         self.edits.iter().chain(&self.adds).chain(&self.deletes)
     }
 
-    /// The touched symbols in the same file as `symbol`.
-    pub fn symbols_beside<'a>(&'a self, symbol: &SymbolId) -> impl Iterator<Item = &'a SymbolId> {
-        Touch::ALL.map(|touch| self.of(touch).range(symbol.same_file())).into_iter().flatten()
+    /// The touched symbols that may overlap `symbol`.
+    pub fn symbols_near<'a>(&'a self, symbol: &SymbolId) -> impl Iterator<Item = &'a SymbolId> {
+        Touch::ALL.map(|touch| symbol.kin_in(self.of(touch))).into_iter().flatten()
     }
 
     /// The fewest touched symbols that cover all that needs a lease.
@@ -196,7 +196,7 @@ impl Delta {
 
 fn outermost(symbols: &BTreeSet<SymbolId>) -> BTreeSet<SymbolId> {
     let is_covered = |symbol: &SymbolId| {
-        symbols.range(symbol.same_file()).any(|other| other != symbol && other.covers(symbol))
+        symbol.kin_in(symbols).any(|other| other != symbol && other.covers(symbol))
     };
     symbols.iter().filter(|symbol| !symbol.is_imports() && !is_covered(symbol)).cloned().collect()
 }

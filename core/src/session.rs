@@ -127,8 +127,8 @@ pub struct Session {
     pub observation: Observation,
     /// Whether its workspace may hold the edits of an earlier session that nothing watched.
     pub has_unwatched_past: bool,
-    /// For each file that its hooks have reported, whether they saw every write.
-    pub writes: BTreeMap<RepoPath, bool>,
+    /// For each file that its hooks have reported, the last report of a write that they did not see.
+    pub writes: BTreeMap<RepoPath, Option<Seq>>,
     /// The first outside source whose content entered it.
     pub tainted_by: Option<Line>,
     /// The times of the last minute's requests, if it has a rate.

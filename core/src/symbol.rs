@@ -1,5 +1,6 @@
 //! Symbol ids, and how two of them relate.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -96,6 +97,33 @@ impl SymbolId {
         let bound = |name: String| Self { path: self.path.clone(), name };
         // `new` escapes the last character, so every name sorts before it.
         bound(String::new())..=bound(char::MAX.to_string())
+    }
+
+    /// The parts of a sorted collection that hold all that overlaps it. They hold little else, so
+    /// that a file of 20,000 keys does not cost 20,000² comparisons.
+    pub fn kin(&self) -> impl Iterator<Item = RangeInclusive<Self>> + use<> {
+        if self.is_file() {
+            return vec![self.same_file()].into_iter();
+        }
+        let id = |name: String| Self { path: self.path.clone(), name };
+        let exactly = |name: &str| id(name.to_owned())..=id(name.to_owned());
+        let starting = |start: String| id(start.clone())..=id(format!("{start}{}", char::MAX));
+        let (mut ranges, mut bare) = (vec![exactly(FILE)], String::new());
+        for segment in self.segments() {
+            bare += segment.name;
+            ranges.extend([exactly(&bare), starting(format!("{bare}("))]);
+            bare += ".";
+        }
+        ranges.push(starting(bare));
+        ranges.into_iter()
+    }
+
+    /// Those of `symbols` that are its [kin](Self::kin).
+    pub fn kin_in<'a>(
+        &self,
+        symbols: &'a BTreeSet<Self>,
+    ) -> impl Iterator<Item = &'a Self> + use<'a> {
+        self.kin().flat_map(|kin| symbols.range(kin))
     }
 
     fn segments(&self) -> impl Iterator<Item = Segment<'_>> {

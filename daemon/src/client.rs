@@ -134,6 +134,7 @@ impl Client {
             request: Token::from_bytes(random_bytes()?),
             credential,
             op,
+            replaces: None,
         })
     }
 }

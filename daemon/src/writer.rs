@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use lonca_core::{
     Actor, Ctx, DaemonSigner, Entry, Evidence, Format, HumanSignature, Line, Millis, ObjectId, Op,
-    Record, Seq, State, Token, decide,
+    Record, Seq, Spelling, State, Token, decide,
 };
 use lonca_store::{LOG_REF, Ledger, Prepared, Store, kept_objects, oid};
 
@@ -293,7 +293,15 @@ pub(crate) fn decide_and_sign(
     let entry =
         Entry { format, seq, prev, time_ms, request, actor, op, evidence, facts, decision, human };
     faults.before(Point::Sign)?;
-    Ok(Record::sign(entry, signer))
+    let record = Record::sign(entry, signer);
+    // Facts are the one part that was never parsed, and a record that does not would end the log.
+    if record.entry().facts.is_some() {
+        let Spelling { line, facts } = record.spelling();
+        Record::parse(line, |_| facts.clone()).map_err(|error| {
+            ErrorKind::Failed.error(format!("a bug of Lonca's, so nothing was logged: {error}"))
+        })?;
+    }
+    Ok(record)
 }
 
 /// Makes records durable, after the commit `head`: first the refs that keep what they name, then the

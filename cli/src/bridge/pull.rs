@@ -44,6 +44,14 @@ struct Intake {
     has_failed: bool,
 }
 
+impl Intake {
+    /// Whether something landed meanwhile with which the merge conflicts.
+    fn was_overtaken(&self) -> bool {
+        let is_conflict = |it: &Reason| matches!(it, Reason::MergeConflict(_) | Reason::StaleBase);
+        matches!(&self.fate, Some(Fate::Denied { reasons }) if reasons.iter().any(is_conflict))
+    }
+}
+
 pub fn run(app: &mut App, Pull { remote, resume }: Pull) -> Result {
     app.refuse_in_workspace()?;
     let merging =
@@ -156,7 +164,7 @@ fn take_in(app: &mut App, remote: &Remote, commit: ObjectId, folder: &Path) -> R
             open(app, &store, &import, folder)?;
             intake.text += &advice(folder);
         }
-        if !reasons.iter().any(|it| matches!(it, Reason::MergeConflict(_) | Reason::StaleBase)) {
+        if !intake.was_overtaken() {
             break;
         }
     }
@@ -198,8 +206,11 @@ fn follow(app: &mut App, seq: Seq, what: String) -> Result<Intake> {
 fn open(app: &mut App, store: &Store, import: &Import, folder: &Path) -> Result<()> {
     let scratch = Scratch::create(app, folder.to_owned(), import.work.base)?;
     scratch.receive(store, import.work)?;
-    let (marker, file) =
-        (scratch.show(app, import.work.tree)?.workspace.marker.clone(), folder.join(MERGE_FILE));
+    write_merge(folder, import, &scratch.show(app, import.work.tree)?.workspace.marker)
+}
+
+fn write_merge(folder: &Path, import: &Import, marker: &Marker) -> Result<()> {
+    let file = folder.join(MERGE_FILE);
     fs::write(&file, json!((import, marker)).to_string()).at(&file)
 }
 
@@ -219,10 +230,16 @@ fn go_on(app: &mut App, folder: &Path) -> Result<Intake> {
     if matches!(intake.fate, Some(Fate::Landed { .. })) && !has_left_out {
         // The user may be standing in it.
         std::env::set_current_dir("/").at(folder)?;
-        remove(folder).at(folder)?;
-    } else {
-        intake.text += &advice(folder);
+        return remove(folder).at(folder).map(|()| intake);
     }
+    if intake.was_overtaken() {
+        let (marker, merged) = Scratch::sync(app, workspace)?;
+        import.work = Work { base: marker.base, tree: merged.tree };
+        write_merge(folder, &import, &marker)?;
+        intake.text +=
+            "Trunk has moved meanwhile. The folder has that now, and what you settled.\n";
+    }
+    intake.text += &advice(folder);
     Ok(intake)
 }
 

@@ -27,8 +27,7 @@ pub fn run(app: &mut App, file: &Path) -> Result {
     let (mut values, mut text) = (Vec::new(), String::new());
     for symbol in lonca_symbols::symbols(&path.unescaped(), &bytes) {
         let id = SymbolId::new(path.clone(), &symbol.name);
-        let touches =
-            |it: &&Landed| it.symbols.range(id.same_file()).any(|it| it.names(&id) || id.names(it));
+        let touches = |it: &&Landed| id.kin_in(&it.symbols).any(|it| it.names(&id) || id.names(it));
         let last = landed.iter().rfind(touches);
         let task = last.and_then(|it| tasks.get(&it.actor.session()?));
         text += &format!(

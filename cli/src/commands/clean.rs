@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use lonca_core::Op;
 use lonca_daemon::files::remove;
 use lonca_daemon::protocol::Status;
-use lonca_store::{Store, object_id};
+use lonca_store::{Mode, Store, object_id};
 use serde_json::json;
 
 use super::describe;
@@ -81,6 +81,14 @@ pub fn why_kept(
         return Ok(Some(format!(
             "it has work that has not landed; `lonca session start --resume {session}`"
         )));
+    }
+    for (path, file) in store.files(local.work.tree)? {
+        let is_filled = || workspace.file(&path).read_dir().is_ok_and(|mut it| it.next().is_some());
+        if file.mode == Mode::Submodule && is_filled() {
+            return Ok(Some(format!(
+                "its submodule {path} may hold work that no proposal takes; empty that folder if not"
+            )));
+        }
     }
     let git = store.git();
     let head = git.head().ok().and_then(|head| head.target());

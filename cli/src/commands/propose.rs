@@ -18,7 +18,7 @@ use crate::failure::{Exit, Result};
 use crate::hook::watch::{Moment, Watch};
 use crate::output::counted;
 use crate::pack::pack;
-use crate::workspace::{Local, typed_symbol};
+use crate::workspace::{Local, Workspace, typed_symbol};
 
 const AUTO_LEASE_TTL: Millis = Millis::minutes(10);
 
@@ -42,25 +42,40 @@ pub fn diff(app: &mut App, patch: bool) -> Result {
 
 pub fn run(app: &mut App, arguments: &Propose) -> Result {
     let (workspace, status) = (app.in_workspace()?, app.status()?);
+    let session = workspace.marker.session;
+    propose(app, &workspace, &status, arguments).or_else(|failure| {
+        // The change that this was to replace may just have landed.
+        let landed = |status: &Status| status.sessions.get(&session).and_then(|it| it.landed);
+        let waiting = describe::waiting_change(&status, session);
+        match app.status() {
+            Ok(now) if landed(&now).is_some_and(|it| Some(it.change) == waiting) => {
+                propose(app, &workspace, &now, arguments)
+            }
+            _ => Err(failure),
+        }
+    })
+}
+
+fn propose(app: &mut App, workspace: &Workspace, status: &Status, arguments: &Propose) -> Result {
     let intent = Line::flatten(&arguments.intent);
     let typed = |texts: &[String]| -> Result<BTreeSet<_>> {
-        texts.iter().map(|text| typed_symbol(Some(&workspace), text)).collect()
+        texts.iter().map(|text| typed_symbol(Some(workspace), text)).collect()
     };
     let mut claim = Claim {
         edits: typed(&arguments.edits)?,
         adds: typed(&arguments.adds)?,
         deletes: typed(&arguments.deletes)?,
     };
-    let local = Local::read(app, &workspace, &status, Store::open_read_only)?;
+    let local = Local::read(app, workspace, status, Store::open_read_only)?;
     let work = local.proposal()?;
 
-    Watch::note_if_watched(app, &workspace, Moment::Now)?;
+    Watch::note_if_watched(app, workspace, Moment::Now)?;
     workspace.require_settled(&local.store, work)?;
     if arguments.auto {
         let delta = local.store.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
         if let Some(request) =
-            lacking_leases(&delta, &status, workspace.marker.session, intent.clone())?
+            lacking_leases(&delta, status, workspace.marker.session, intent.clone())?
         {
             let op = Op::LeaseAcquire(request);
             let receipt = app.submit(&workspace.identity(), &op)?;
@@ -76,7 +91,8 @@ pub fn run(app: &mut App, arguments: &Propose) -> Result {
     let mut pack = pack(&local.store, [work].into_iter().chain(workspace_work))?;
     let proposal = Proposal { workspace: workspace_work, ..Proposal::new(work, claim, intent) };
     let op = Op::ChangePropose(proposal);
-    let receipt = app.submit_with_pack(&workspace.identity(), &op, &mut pack)?;
+    let replaces = describe::waiting_change(status, workspace.marker.session);
+    let receipt = app.submit_replacing(&workspace.identity(), &op, &mut pack, replaces)?;
     change::report_queued(app, &op, &receipt, receipt.seq, arguments.wait)
 }
 

@@ -4,6 +4,7 @@
 //! run the agent's commands.
 
 mod furnish;
+mod index;
 mod local;
 mod register;
 mod scratch;
@@ -28,6 +29,7 @@ use tempfile::NamedTempFile;
 use crate::failure::{AtPath, Exit, Result};
 
 pub use furnish::ignored_paths;
+pub use index::reset_index;
 pub use local::{Local, working_tree};
 pub use register::Register;
 pub use scratch::Scratch;

@@ -7,9 +7,9 @@ use git2::build::CheckoutBuilder;
 use lonca_core::{ObjectId, SessionId, Work};
 use lonca_daemon::files::remove;
 use lonca_daemon::random_bytes;
-use lonca_store::{Store, oid};
+use lonca_store::{Store, TreeMerge, oid};
 
-use super::{MARKER, Marker, Register, Workspace};
+use super::{Local, MARKER, Marker, Register, Workspace};
 use crate::app::App;
 use crate::failure::{AtPath, Result};
 use crate::pack::pack;
@@ -30,6 +30,16 @@ impl Scratch {
             Marker::new(&app.link.home, repo, SessionId(random_bytes()?), trunk, cache.checkout());
         let workspace = Workspace::create(root, marker, &branch, &"lonca".parse()?, &cache.path)?;
         Ok(Self { sandbox_folder: register.scratch(&workspace), workspace })
+    }
+
+    /// Moves a checkout that was once a `Scratch` on to trunk, with its edits.
+    pub fn sync(app: &mut App, workspace: Workspace) -> Result<(Marker, TreeMerge)> {
+        let (status, register) =
+            (app.status()?, Register::of(&app.link.home, &workspace.marker.repo));
+        let mut it = Self { sandbox_folder: register.scratch(&workspace), workspace };
+        let local = Local::read(app, &it.workspace, &status, Store::open)?;
+        let merged = it.workspace.sync(&local, &status)?;
+        Ok((it.workspace.marker.clone(), merged))
     }
 
     /// Copies a tree's new objects from another store.

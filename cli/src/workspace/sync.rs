@@ -1,12 +1,12 @@
 //! Moves a workspace to a later trunk without losing an edit.
 
 use git2::build::CheckoutBuilder;
-use git2::{CheckoutNotificationType, ErrorCode, ResetType};
+use git2::{CheckoutNotificationType, ErrorCode, Index};
 use lonca_core::{Millis, ObjectId, Work};
 use lonca_daemon::protocol::Status;
 use lonca_store::{Store, TreeMerge, object_id, oid};
 
-use super::{Local, Workspace};
+use super::{Local, Workspace, reset_index};
 use crate::failure::{Exit, Result};
 use crate::output::{listed, quoted};
 
@@ -41,7 +41,9 @@ impl Workspace {
         let branch = format!("refs/heads/{}", status.branch);
         git.reference(&branch, oid(status.trunk), true, "lonca sync")?;
         git.set_head(&branch)?;
-        git.reset(git.find_commit(oid(status.trunk))?.as_object(), ResetType::Mixed, None)?;
+        let mut tracked = Index::new()?;
+        tracked.read_tree(&git.find_tree(oid(merged.tree))?)?;
+        reset_index(git, git.find_commit(oid(status.trunk))?.as_object(), &tracked)?;
         Ok(merged)
     }
 

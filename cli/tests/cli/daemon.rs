@@ -1,13 +1,16 @@
 //! The daemon as a process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Stdio;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use lonca_daemon::client::Client;
 use lonca_daemon::protocol::Hello;
 use serde_json::Value;
 
-use crate::shell::Shell;
+use crate::shell::{Shell, has_program};
 
 #[test]
 fn kill_9_loses_no_answered_request_and_does_none_twice() {
@@ -82,4 +85,53 @@ fn starting_and_stopping() {
         ",
     );
     shell.matches("starting_and_stopping");
+}
+
+/// What the daemon does for a proposal and its landing, as strace sees it.
+#[test]
+fn objects_are_synced_before_their_ref_and_the_ref_before_the_answer() {
+    if !has_program("strace") {
+        return;
+    }
+    let shell = Shell::with_agents("solo", &["a"]);
+    shell.quietly("lonca daemon stop");
+    let calls = "fsync,fdatasync,rename,renameat,renameat2,link,linkat,write,sendto";
+    let strace = format!("exec strace -f -y -s 64 -e trace={calls} -o ~/trace lonca daemon");
+    let mut daemon = shell.command(&strace).stdout(Stdio::null()).spawn().unwrap();
+    while Client::connect(&shell.path("../.lonca/lonca.sock")).is_err() {
+        assert_eq!(daemon.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    shell.quietly("cd ~/a; touch new; lonca propose -i new --auto --wait; cd; lonca daemon stop");
+    daemon.wait().unwrap();
+
+    let (mut synced, mut unsynced_folders) = (BTreeSet::new(), BTreeSet::new());
+    let mut story = Vec::new();
+    let trace = shell.quietly("cat ~/trace");
+    for call in trace.lines() {
+        let paths: Vec<&str> =
+            call.split(['"', '<', '>']).filter(|it| it.contains("shop.git/")).collect();
+        match paths[..] {
+            [path] if call.contains("sync(") => {
+                synced.insert(path);
+                unsynced_folders.remove(Path::new(path));
+            }
+            [from, to] if call.contains(" rename") || call.contains(" link") => {
+                assert!(synced.remove(from), "not synced before it is named: {call}");
+                if let Some((_, name)) = to.split_once("shop.git/refs/") {
+                    assert_eq!(unsynced_folders, [].into(), "{call}");
+                    story.push(name);
+                }
+                unsynced_folders.extend(Path::new(to).parent());
+            }
+            _ if call.contains(r#"\"result\":{\"seq\""#) => {
+                assert_eq!(unsynced_folders, [].into(), "{call}");
+                story.push("answer");
+            }
+            _ => {}
+        }
+    }
+    // The queue starts on the change while its proposal is being answered.
+    assert_eq!(story[..4], ["lonca/oplog", "answer", "lonca/proposals/3", "lonca/oplog"]);
+    assert_eq!(story[4..], ["answer", "lonca/oplog", "heads/main"]);
 }

@@ -64,7 +64,7 @@ fn agents_negotiate_and_hear_what_concerns_them() {
         lonca -C ../a negotiate decline {CHARGE} -m 'one moment'
         lonca -C ../a negotiate give {CHARGE}
         (cd ../b; edit src/billing.rs 'charge(&self' 'charge(\\&self, amount: u8'; lonca propose -i amount --auto >/dev/null)
-        lonca reject 11 -m 'say more'; lonca -C ../b propose -i 'take an amount' --auto | head -1
+        lonca reject 11 -m 'say more'; lonca -C ../b propose -i 'take an amount' --auto >~/out; head -1 ~/out
         lonca approve 13 --wait; lonca lease release src/billing.rs#Client.refund; lonca daemon stop
         lonca -C ../a events
         lonca -C ../b events --after 5 --json | cut -d, -f4

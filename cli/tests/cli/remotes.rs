@@ -142,6 +142,25 @@ fn a_conflict_with_a_teammate_is_settled_in_a_folder_of_its_own() {
 }
 
 #[test]
+fn a_conflict_that_is_being_settled_catches_up_with_trunk() {
+    let shell = with_remote(&["a"]);
+    land(&shell, "a", "edit src/billing.rs debit take");
+    as_teammate(&shell, "edit src/billing.rs debit seize; git commit -qam Mate");
+    assert_eq!(shell.try_run("lonca pull").0, 1);
+    let merge = "cd ~/.lonca/workspaces/shop/merge";
+    shell.quietly(&format!("{merge}; cp ~/mate/src/billing.rs src; echo Settled. >>README"));
+    land(&shell, "a", "edit src/billing.rs take grab");
+
+    let (_, said) = shell.try_run(&format!("lonca pull --continue; {merge}; cat src/billing.rs"));
+    assert!(said.contains("<<<<<<< ours\n    pub fn charge(&self) { grab() }"), "{said}");
+    shell.quietly(&format!(
+        "{merge}; cp ~/mate/src/billing.rs src; cd ~/shop; lonca pull --continue"
+    ));
+    shell.quietly("grep -q seize src/billing.rs && grep -q Settled README");
+    shell.audit();
+}
+
+#[test]
 fn two_people_share_a_remote_and_both_logs_audit() {
     let shell = with_remote(&["a"]);
     land(&shell, "a", "touch one");

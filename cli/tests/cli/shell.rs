@@ -188,6 +188,7 @@ impl Shell {
             (r"\(\[?[\d.]+s, (bubblewrap|no sandbox)\)", "([time], [sandbox])"),
             (r"\b[0-9a-f]{64}\b", "[hash]"),
             (r"\b[0-9a-f]{40}\b", "[commit]"),
+            (r"\b[0-9a-f]{7}\.\.[0-9a-f]{7}\b", "[commits]"),
             (r"\b(ses|lse)_[0-9a-f]{16}\b", "${1}_[id]"),
             (r"(\d+[a-z]+ )?\d+[a-z]+ left", "[time] left"),
             (r"\(for \d+[a-z]+( \d+s)?\)", "(for [time])"),

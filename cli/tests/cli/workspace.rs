@@ -1,6 +1,6 @@
 //! What a proposal takes from a workspace, and what a sync does to one.
 
-use crate::shell::Shell;
+use crate::shell::{Shell, has_sandbox};
 
 #[test]
 fn a_proposal_takes_the_working_tree_and_writes_nothing_to_git() {
@@ -120,4 +120,31 @@ fn a_conflict_without_markers_is_not_proposed_unseen() {
         ",
     );
     shell.matches("conflict_without_markers");
+}
+
+#[test]
+fn an_ignored_file_that_was_added_by_force_stays_in_the_change() {
+    let shell = Shell::with_agents("solo", &["a", "b"]);
+    shell.quietly("cd ~/b; echo '*.log' >.gitignore; lonca propose -i ignore --auto --wait");
+    shell.quietly("cd ~/a; lonca sync; touch kept.log other.log; git add -f kept.log");
+    shell.quietly("cd ~/b; touch more; lonca propose -i more --auto --wait");
+    let diff = shell.quietly("cd ~/a; lonca sync; lonca diff");
+    assert!(diff.contains("kept.log") && !diff.contains("other.log"), "{diff}");
+
+    if has_sandbox() {
+        shell.quietly("lonca run --workspace ~/c sh -c 'touch kept.log; git add -f kept.log'");
+        assert!(shell.quietly("git -C ~/c ls-files").contains("kept.log"));
+    }
+}
+
+#[test]
+fn a_workspace_whose_submodule_is_checked_out_is_not_cleaned() {
+    let shell = Shell::in_checkout();
+    shell.quietly(
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; git commit -qm Vendor
+        lonca init --profile solo; lonca session start --agent a --workspace ~/a; lonca -C ~/a session end
+        git clone -q . ~/a/vendor; git -C ~/a/vendor checkout -q HEAD^; echo work >>~/a/vendor/README",
+    );
+    assert!(shell.quietly("lonca clean").contains("its submodule vendor may hold work"));
+    assert!(shell.path("../a/vendor/README").exists());
 }

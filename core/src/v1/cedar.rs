@@ -87,7 +87,7 @@ fn change_context(case: &Case, facts: &ProposalFacts) -> Context {
 fn recent_reverts(case: &Case, delta: &Delta) -> usize {
     let window = Millis::minutes(case.config().reverts.window_minutes).min(REVERT_MEMORY);
     let is_touched = |reverted: &SymbolId| {
-        delta.symbols_beside(reverted).any(|it| !it.is_imports() && it.overlaps(reverted))
+        delta.symbols_near(reverted).any(|it| !it.is_imports() && it.overlaps(reverted))
     };
     (case.state.reverts.iter())
         .filter(|(time, symbols)| {

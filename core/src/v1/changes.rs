@@ -50,13 +50,14 @@ fn claim_matches(claim: &Claim, delta: &Delta, touch: Touch) -> bool {
         _ => claimed.covers(actual),
     };
     let (claimed, actual) = (claim.of(touch), delta.of(touch));
-    let is_complete = actual.iter().filter(|it| !it.is_imports()).all(|symbol| {
-        claimed.range(symbol.same_file()).any(|claimed| accounts_for(claimed, symbol))
-    });
+    let is_complete = actual
+        .iter()
+        .filter(|it| !it.is_imports())
+        .all(|symbol| symbol.kin_in(claimed).any(|claimed| accounts_for(claimed, symbol)));
     let is_true = claimed
         .iter()
         .filter(|it| !it.is_imports())
-        .all(|symbol| actual.range(symbol.same_file()).any(|actual| accounts_for(symbol, actual)));
+        .all(|symbol| symbol.kin_in(actual).any(|actual| accounts_for(symbol, actual)));
     is_complete && is_true
 }
 
@@ -82,7 +83,7 @@ fn escalate(case: &Case, session: &Session, delta: &Delta, found: &mut Findings)
         _ if session.has_unwatched_past => wait(Reason::UnobservedSession),
         Observation::Unobserved => wait(Reason::UnobservedSession),
         Observation::Hooks | Observation::HooksSandbox => {
-            let unseen = delta.paths().filter(|path| session.writes.get(path) != Some(&true));
+            let unseen = delta.paths().filter(|path| session.writes.get(path) != Some(&None));
             unseen.cloned().map(Reason::UnobservedWrite).for_each(&mut wait);
         }
         Observation::Isolated => {}

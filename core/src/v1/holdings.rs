@@ -20,7 +20,7 @@ pub(super) fn competing<'a>(
     now: Millis,
     wanted: &'a SymbolId,
 ) -> impl Iterator<Item = Hold<'a>> + use<'a> {
-    let leased = state.leases.range(wanted.same_file()).map(|(symbol, lease)| Hold {
+    let leased = wanted.kin().flat_map(|kin| state.leases.range(kin)).map(|(symbol, lease)| Hold {
         symbol,
         session: lease.session,
         intent: &lease.intent,
@@ -37,7 +37,7 @@ pub(super) fn competing<'a>(
                 Stage::Queued => Millis::NEVER,
                 Stage::Pending => request.since_ms + pin_time,
             };
-            let used = facts.delta.symbols_beside(wanted);
+            let used = facts.delta.symbols_near(wanted);
             used.map(move |symbol| Hold {
                 symbol,
                 session,

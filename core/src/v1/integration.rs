@@ -132,11 +132,11 @@ fn is_within(merged: &Delta, judged: &Delta) -> bool {
     // Trunk may have gained an overload since, and then the same definition has a key.
     let same = |a: &SymbolId, b: &SymbolId| a.names(b) || b.names(a);
     let all_among = |these: &BTreeSet<SymbolId>, those: &BTreeSet<SymbolId>| {
-        these.iter().all(|it| those.range(it.same_file()).any(|other| same(it, other)))
+        these.iter().all(|it| it.kin_in(those).any(|other| same(it, other)))
     };
     merged.files.is_subset(&judged.files)
         && merged.case_collisions.is_empty()
-        && merged.symbols().all(|it| judged.symbols_beside(it).any(|other| same(it, other)))
+        && merged.symbols().all(|it| judged.symbols_near(it).any(|other| same(it, other)))
         && all_among(&merged.tests_deleted, &judged.tests_deleted)
         && all_among(&merged.tests_skipped, &judged.tests_skipped)
 }

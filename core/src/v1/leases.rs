@@ -100,7 +100,8 @@ fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: 
 
 /// Denies for each lease or pin of another workspace that competes with `wanted`.
 pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
-    for hold in foreign_holds(case, wanted) {
+    // Between two changes that both wait, it is the merge that decides.
+    for hold in foreign_holds(case, wanted).filter(|hold| hold.is_lease || !case.is_recheck) {
         found.deny(Reason::LeaseHeld(holding(case, hold.symbol, hold.session, hold.intent)));
     }
 }
@@ -130,5 +131,6 @@ fn leases_beside<'a>(
     symbol: &SymbolId,
 ) -> impl Iterator<Item = (&'a SymbolId, &'a Lease)> + use<'a> {
     let now = case.ctx.time_ms;
-    case.state.leases.range(symbol.same_file()).filter(move |(_, lease)| now < lease.until_ms)
+    let leases = &case.state.leases;
+    symbol.kin().flat_map(|kin| leases.range(kin)).filter(move |(_, lease)| now < lease.until_ms)
 }

@@ -56,7 +56,7 @@ impl Store {
                     [file.edited, file.added, file.deleted].iter().flat_map(|it| ids(path, it))
                 {
                     let is_hit = |symbol: &&SymbolId| touched.is_file() || symbol.covers(&touched);
-                    changed.extend(symbols.range(touched.same_file()).filter(is_hit).cloned());
+                    changed.extend(touched.kin_in(symbols).filter(is_hit).cloned());
                 }
             }
         }

@@ -93,7 +93,7 @@ impl Store {
         // Trunk only moves forward, so a base that was on it still is.
         let mut facts = match prepared.facts.take() {
             Some(Facts::Proposal(facts)) if facts.base_on_trunk => facts,
-            _ => Box::new(self.proposal_facts(proposal, state.trunk())?),
+            _ => Box::new(self.proposal_facts(op, proposal, state.trunk())?),
         };
         let others = state.leases(time_ms).filter(|(_, it)| Some(it.session) != actor.session());
         let leased = others.map(|(symbol, _)| symbol);
@@ -105,12 +105,24 @@ impl Store {
 
     fn proposal_facts(
         &self,
+        op: &Op,
         proposal: &Proposal,
         trunk: ObjectId,
     ) -> Result<ProposalFacts, StoreError> {
         let nothing = ProposalFacts { engine: ENGINE, ..ProposalFacts::default() };
         if !self.is_in_history(proposal.base, trunk)? {
             return Ok(nothing);
+        }
+        let mut delta = self.delta(self.tree_of(proposal.base)?, proposal.tree)?;
+        // Markers that a teammate committed, as in a tutorial, are no conflict of this merge.
+        if let (Op::ImportExternal { .. }, Some(commit)) = (op, proposal.commit) {
+            for path in delta.conflict_markers.clone() {
+                if self.file_at(proposal.tree, &path)?
+                    == self.file_at(self.tree_of(commit)?, &path)?
+                {
+                    delta.conflict_markers.remove(&path);
+                }
+            }
         }
         Ok(ProposalFacts {
             base_on_trunk: true,
@@ -119,7 +131,7 @@ impl Store {
                 .map(|it| self.is_in_history(it, proposal.base))
                 .transpose()?
                 == Some(false),
-            delta: self.delta(self.tree_of(proposal.base)?, proposal.tree)?,
+            delta,
             ..nothing
         })
     }

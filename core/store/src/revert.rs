@@ -30,7 +30,7 @@ impl Store {
         known: &mut BTreeMap<ObjectId, bool>,
     ) -> Result<BTreeSet<Seq>, StoreError> {
         let is_touched = |trace: &&Trace| {
-            delta.symbols_beside(&trace.witness).any(|it| it.overlaps(&trace.witness))
+            delta.symbols_near(&trace.witness).any(|it| it.overlaps(&trace.witness))
         };
         let mut undone = BTreeSet::new();
         for trace in state.landings().iter().rev().filter(is_touched).take(CANDIDATES_MAX) {

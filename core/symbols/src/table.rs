@@ -149,6 +149,8 @@ fn extended<'s, 'a>(scope: &'s mut Scope<'a>, name: &str) -> &'s mut Definition<
 }
 
 fn escape(text: &str) -> String {
+    // A grammar that recovers from an error makes up a name of no bytes, and an id needs one.
+    let text = if text.is_empty() { "\0" } else { text };
     let mut escaped = String::new();
     for character in text.chars() {
         let is_leading_bracket = character == '<' && escaped.is_empty();

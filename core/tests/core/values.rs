@@ -18,6 +18,15 @@ proptest! {
     }
 
     #[test]
+    fn all_that_overlaps_a_symbol_is_its_kin(names in prop::collection::btree_set("<file>|([ab](\\([kl]\\))?\\.){0,2}[ab]-?(\\([kl]\\))?", 1..40)) {
+        let symbols: std::collections::BTreeSet<_> = names.iter().map(|name| SymbolId::new("x".parse().unwrap(), name)).collect();
+        for symbol in &symbols {
+            let kin: Vec<_> = symbol.kin_in(&symbols).collect();
+            prop_assert!(symbols.iter().filter(|it| it.overlaps(symbol)).all(|it| kin.contains(&it)), "{}", symbol);
+        }
+    }
+
+    #[test]
     fn any_text_flattens_to_a_line(text in "(.|[\\x00-\\x1f\u{202e}]){0,600}") {
         let line = Line::flatten(&text);
         prop_assert_eq!(line.as_str().parse(), Ok(line));

@@ -99,6 +99,10 @@ methods! {
         /// For what.
         #[serde(deserialize_with = "known_or_unknown")]
         op: Op,
+        /// The waiting change that an agent's proposal was made to replace. If that has landed
+        /// meanwhile, the proposal is outdated: merging it would not take back what it drops.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replaces: Option<Seq>,
     } -> (), Receipt;
 
     /// Confines this connection, for good, to what one session may see and do.

@@ -15,6 +15,8 @@ pub(super) struct Batch {
     policy_seq: Seq,
     /// How many approvers each change has. A revocation takes one away.
     approvers: Vec<usize>,
+    /// When the rules were asked about it.
+    time_ms: Millis,
 }
 
 /// What the rules make of some changes, before any check has run.
@@ -41,10 +43,9 @@ impl Lineup {
                 .iter()
                 .map(|it| state.requests().get(it).map_or(0, |it| it.approvers.len()))
                 .collect();
-            let batch = Batch { integration, facts, policy_seq: state.policy_seq(), approvers };
-            match (0..batch.len())
-                .find(|last| !batch.first(last + 1).lacks_only_evidence(state, time_ms))
-            {
+            let policy_seq = state.policy_seq();
+            let batch = Batch { integration, facts, policy_seq, approvers, time_ms };
+            match (0..batch.len()).find(|last| !batch.first(last + 1).lacks_only_evidence(state)) {
                 None => return Ok(Self::Ready(batch)),
                 Some(0) => return Ok(Self::Refused(batch.first(1))),
                 Some(index) => drop(changes.remove(index)),
@@ -102,14 +103,25 @@ impl Batch {
 
     /// The request to land it.
     pub(super) fn submission(&self) -> Submission {
+        let (is_current, batch) = (self.is_current(), self.clone());
+        // A verdict is about the whole batch, so one change's recheck must not decide for the others.
+        let still_fits = move |state: &State| {
+            let is_rechecked = |seq: &Seq| {
+                state.requests().get(seq).is_some_and(|it| it.policy_seq != batch.policy_seq)
+            };
+            batch.len() == 1
+                || !batch.changes().iter().any(is_rechecked)
+                || batch.clone().lacks_only_evidence(state)
+        };
         Submission {
             prepared: self.facts.clone().into(),
-            is_current: Box::new(self.is_current()),
+            is_current: Box::new(move |state| is_current(state) && still_fits(state)),
             ..Submission::new(Actor::Daemon, Op::ChangeIntegrate(self.integration.clone()))
         }
     }
 
-    fn lacks_only_evidence(self, state: &State, time_ms: Millis) -> bool {
+    fn lacks_only_evidence(self, state: &State) -> bool {
+        let time_ms = self.time_ms.max(state.time_ms());
         let facts = Some(&Facts::Integration(self.facts));
         let ctx =
             Ctx { format: Format::LATEST, time_ms, policy: state.policy(), facts, evidence: &[] };

@@ -112,6 +112,11 @@ impl Queue {
                     return Ok(receipt);
                 }
                 Err(error) if error.kind == ErrorKind::Outdated => self.interrupted = changes,
+                // Any of several may be the cause, so the first is tried alone.
+                Err(error) if changes.len() > 1 => {
+                    self.interrupted = vec![first];
+                    return Err(error);
+                }
                 Err(error) => return self.count_error(repo, first, error).map(Some),
             }
         }

@@ -70,12 +70,11 @@ impl Service<'_> {
     }
 
     pub(super) fn observe(&self, call: Observe) -> Result<Option<Receipt>, Error> {
-        let Observe { repo, session, token, mut seen, mut unseen } = call;
+        let Observe { repo, session, token, mut seen, unseen } = call;
         let repo = self.repo(&repo)?;
         self.agent(&repo, session, &token)?;
         let is_news = repo.view().state.sessions().get(&session).is_some_and(|known| {
             seen.retain(|path| !known.writes.contains_key(path));
-            unseen.retain(|path| known.writes.get(path) != Some(&false));
             known.is_live(repo.timeline.now())
                 && match known.observation {
                     Observation::Unobserved => known.grant.harness.is_some(),

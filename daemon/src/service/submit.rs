@@ -49,7 +49,7 @@ impl Service<'_> {
     }
 
     pub(super) fn submit(&self, call: Submit, mut pack: Option<File>) -> Result<Receipt, Error> {
-        let Submit { repo: name, request, credential, op } = call;
+        let Submit { repo: name, request, credential, op, replaces } = call;
         if let Credential::Human { .. } = credential {
             self.audience.require_outsider()?;
         }
@@ -80,7 +80,11 @@ impl Service<'_> {
             Credential::Agent { session, token } => {
                 let agent = self.agent(&repo, session, &token)?;
                 self.registry.quota.count_request(session, repo.timeline.now())?;
-                submission(agent, None)
+                let is_current = move |state: &State| {
+                    let landed = state.sessions().get(&session).and_then(|it| it.landed);
+                    landed.is_none_or(|it| Some(it.change) != replaces)
+                };
+                Submission { is_current: Box::new(is_current), ..submission(agent, None) }
             }
             Credential::Human { name, signature }
                 if challenge::was_issued(&repo.keyring.any()?, &signature) =>

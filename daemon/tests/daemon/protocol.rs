@@ -119,6 +119,23 @@ fn a_proposal_whose_objects_did_not_arrive_gets_no_entry() {
 }
 
 #[test]
+fn a_proposal_whose_predecessor_has_just_landed_is_outdated() {
+    let world = world(
+        r#"
+        profile = "solo"
+        agents = ["a"]
+        step = [
+          { who = "a", op = "change.propose", write = { x = "a" } },
+          { who = "daemon", op = "change.integrate" },
+        ]"#,
+    );
+    let first = world.records().unwrap()[3].entry().clone();
+    let again =
+        Submit { op: first.op, replaces: Some(first.seq), ..lease_request(&world, "a", "a#b") };
+    assert_eq!(connect(&world).call(&again).unwrap_err().kind, ErrorKind::Outdated);
+}
+
+#[test]
 fn a_human_cannot_sign_a_challenge_of_their_own_making() {
     let world = world("");
     let Identity::Human { name, key } = world.identity(&"ayse".parse().unwrap()) else { panic!() };
@@ -128,8 +145,7 @@ fn a_human_cannot_sign_a_challenge_of_their_own_making() {
     let sig = key.sign(challenge.message(&name, &op).as_bytes()).unwrap();
     let signature = HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig };
     let credential = Credential::Human { name, signature };
-    let request =
-        Submit { repo: world.name().clone(), request: Token::from_bytes([1; 16]), credential, op };
+    let request = Submit { credential, op, ..lease_request(&world, "ayse", "a#b") };
     assert_eq!(connect(&world).call(&request).unwrap_err().kind, ErrorKind::NoCredential);
 }
 

@@ -29,7 +29,8 @@ pub(super) fn acquire(
 ) {
     for LeaseItem { symbol, kind } in request.items.iter().filter(|it| !it.symbol.is_imports()) {
         // Asking again, also for more or for less, does not restart the time that others wait.
-        let own = state.leases.range(symbol.same_file()).filter(|(held, _)| held.competes(symbol));
+        let near = symbol.kin().flat_map(|kin| state.leases.range(kin));
+        let own = near.filter(|(held, _)| held.competes(symbol));
         let lease = Lease {
             session,
             set: request.set,
@@ -52,7 +53,7 @@ pub(super) fn acquire(
 pub(super) fn release(state: &mut State, own: Option<SessionId>, symbols: &BTreeSet<SymbolId>) {
     state.leases.retain(|held, lease| {
         own.is_some_and(|own| own != lease.session)
-            || !symbols.range(held.same_file()).any(|symbol| symbol.covers(held))
+            || !held.kin_in(symbols).any(|symbol| symbol.covers(held))
     });
     state.interests.retain(|it| {
         Some(it.session) != own || !symbols.iter().any(|symbol| it.request.wants(symbol))
@@ -147,8 +148,9 @@ pub(super) fn update_line(state: &mut State) {
     let (now, policy) = (state.time_ms, state.policy.clone());
     let settings = &policy.config().leases;
     for interest in &state.interests {
-        for wanted in interest.request.symbols() {
-            for (held, lease) in state.leases.range_mut(wanted.same_file()) {
+        let kin = interest.request.symbols().flat_map(|it| it.kin().map(move |kin| (it, kin)));
+        for (wanted, kin) in kin {
+            for (held, lease) in state.leases.range_mut(kin) {
                 if lease.session != interest.session && held.competes(wanted) {
                     let contended_ms = interest.since_ms.max(lease.since_ms);
                     lease.until_ms = lease

@@ -134,7 +134,7 @@ fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         }
         Op::SessionIsolate { session } => sessions::isolate(state, *session),
         Op::SessionObserve { session, seen, unseen } => {
-            sessions::observe(state, *session, seen, unseen)
+            sessions::observe(state, *session, seq, seen, unseen)
         }
         Op::SessionTaint { session, source } => sessions::taint(state, *session, source),
         Op::SessionEnd { session } => sessions::end(state, *session),

@@ -148,13 +148,14 @@ pub(super) fn integrate(state: &mut State, integration: &Integration) {
             session.landed = Some(Landed { change, commit, work });
             // The change of an earlier session does not hold all that this one took over.
             session.has_unwatched_past &= Some(session.grant.session) != request.actor.session();
-            session
-                .writes
-                .retain(|path, was_seen| *was_seen || !delta.paths().any(|it| it == path));
+            // A write that came after the proposal is not in it, so nobody has looked at that.
+            session.writes.retain(|path, missed| {
+                missed.is_none_or(|seq| change < seq) || !delta.paths().any(|it| it == path)
+            });
             state.leases.retain(|held, lease| {
                 !(lease.until_landed
                     && lease.session == session.grant.session
-                    && delta.symbols_beside(held).any(|used| held.covers(used)))
+                    && delta.symbols_near(held).any(|used| held.covers(used)))
             });
         }
     }

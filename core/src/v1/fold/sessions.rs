@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::v1::admission::is_rated;
 use crate::v1::limits::{RATE_WINDOW, WRITES_MAX};
 use crate::{
-    Entry, Grant, Line, Observation, Op, Outcome, Reason, RepoPath, Session, SessionId, State,
+    Entry, Grant, Line, Observation, Op, Outcome, Reason, RepoPath, Seq, Session, SessionId, State,
 };
 
 /// Keeps the counters that any request moves, whatever its outcome.
@@ -86,7 +86,7 @@ fn take_over(state: &mut State, heir: &mut Session) {
         heir.writes = last.writes.clone();
         heir.has_unwatched_past = last.has_unwatched_past
             || last.observation == Observation::Unobserved
-            || last.writes.values().any(|was_seen| !was_seen);
+            || last.writes.values().any(Option::is_some);
     }
     earlier.into_iter().for_each(|id| end(state, id));
 }
@@ -100,6 +100,7 @@ pub(super) fn isolate(state: &mut State, id: SessionId) {
 pub(super) fn observe(
     state: &mut State,
     id: SessionId,
+    seq: Seq,
     seen: &BTreeSet<RepoPath>,
     unseen: &BTreeSet<RepoPath>,
 ) {
@@ -109,11 +110,12 @@ pub(super) fn observe(
         session.observation =
             if is_confined { Observation::HooksSandbox } else { Observation::Hooks };
     }
-    for (path, was_seen) in
-        unseen.iter().map(|it| (it, false)).chain(seen.iter().map(|it| (it, true)))
+    for (path, missed) in
+        unseen.iter().map(|it| (it, Some(seq))).chain(seen.iter().map(|it| (it, None)))
     {
         if session.writes.len() < WRITES_MAX || session.writes.contains_key(path) {
-            *session.writes.entry(path.clone()).or_insert(true) &= was_seen;
+            let last = session.writes.entry(path.clone()).or_default();
+            *last = missed.or(*last);
         }
     }
 }
