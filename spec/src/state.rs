@@ -131,8 +131,7 @@ pub struct Session {
     pub is_tainted: bool,
     pub observation: Observation,
     pub has_unwatched_past: bool,
-    /// Whether a hook saw each write.
-    pub writes: BTreeMap<Path, bool>,
+    pub writes: BTreeMap<Path, Write>,
     pub recent: Vec<u64>,
 }
 
@@ -152,6 +151,14 @@ pub enum Observation {
     Hooks,
     HooksSandbox,
     Isolated,
+}
+
+/// Whether a hook saw the writes to a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Write {
+    Seen,
+    /// With the seq of the last report of a write that no hook saw.
+    Unseen(u64),
 }
 
 pub struct Lease {

@@ -3,7 +3,7 @@
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Delta, Proposal};
-use crate::state::{Observation, Session};
+use crate::state::{Observation, Session, Write};
 use crate::values::Symbol;
 
 impl Case<'_> {
@@ -62,7 +62,8 @@ impl Case<'_> {
             if session.observation == Observation::Unobserved || session.has_unwatched_past {
                 reasons.push("unobserved_session".to_owned());
             } else if session.observation != Observation::Isolated {
-                let unseen = delta.paths().filter(|path| session.writes.get(path) != Some(&true));
+                let unseen =
+                    delta.paths().filter(|path| session.writes.get(path) != Some(&Write::Seen));
                 reasons.extend(unseen.map(|path| format!("unobserved_write:{path}")));
             }
         }

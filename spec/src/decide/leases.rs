@@ -80,7 +80,7 @@ impl Case<'_> {
     pub(super) fn check_freedom(&self, symbol: &Symbol, found: &mut Findings) {
         let Some(own) = self.actor.session() else { return };
         for hold in self.state.holds_in_the_way(own, symbol, self.now) {
-            found.deny(self.lease_held(&hold));
+            found.deny_if(hold.is_lease || !self.is_recheck, self.lease_held(&hold));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{leases, requests, sessions};
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op};
-use crate::state::{Observation, State};
+use crate::state::{Observation, State, Write};
 
 /// Does what `actor` asked for in the entry `seq`.
 pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
@@ -47,7 +47,7 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             }
         }
         Op::SessionObserve { session, seen, unseen } => {
-            sessions::observe(state, session, seen, unseen);
+            sessions::observe(state, seq, session, seen, unseen);
         }
         Op::SessionTaint { session } => sessions::taint(state, session),
         Op::SessionEnd { session } => sessions::end(state, session),
@@ -118,7 +118,10 @@ fn land(state: &mut State, item: &Landing) {
             && delta.symbols().any(|symbol| leased.covers(symbol)))
     });
     for session in sessions::among(state, &workspace) {
-        session.writes.retain(|path, seen| *seen || delta.paths().all(|landed| landed != path));
+        session.writes.retain(|path, write| match *write {
+            Write::Seen => true,
+            Write::Unseen(seq) => seq >= item.change || delta.paths().all(|landed| landed != path),
+        });
         if session.id() == author {
             session.has_unwatched_past = false;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::Grant;
-use crate::state::{Observation, Session, State};
+use crate::state::{Observation, Session, State, Write};
 use crate::values::Path;
 use crate::values::time::{RATE_WINDOW, WEEK, after};
 
@@ -37,7 +37,7 @@ pub fn start(state: &mut State, grant: &Grant, parent: Option<&str>) {
         session.writes.clone_from(&resumed.writes);
         session.has_unwatched_past = resumed.has_unwatched_past
             || resumed.observation == Observation::Unobserved
-            || resumed.writes.values().any(|seen| !seen);
+            || resumed.writes.values().any(|write| matches!(write, Write::Unseen(_)));
         let earlier = sharing_workspace(state, resumed.id());
         session.is_tainted = among(state, &earlier).any(|earlier| earlier.is_tainted);
         for id in &earlier {
@@ -47,7 +47,7 @@ pub fn start(state: &mut State, grant: &Grant, parent: Option<&str>) {
     state.sessions.insert(grant.session.clone(), session);
 }
 
-pub fn observe(state: &mut State, id: &str, seen: &[Path], unseen: &[Path]) {
+pub fn observe(state: &mut State, seq: u64, id: &str, seen: &[Path], unseen: &[Path]) {
     let Some(session) = state.sessions.get_mut(id) else { return };
     if session.observation == Observation::Unobserved && session.grant.harness.is_some() {
         session.observation = if session.grant.harness_sandbox {
@@ -58,12 +58,12 @@ pub fn observe(state: &mut State, id: &str, seen: &[Path], unseen: &[Path]) {
     }
     for path in unseen {
         if session.writes.contains_key(path) || session.writes.len() < WRITES_MAX {
-            session.writes.insert(path.clone(), false);
+            session.writes.insert(path.clone(), Write::Unseen(seq));
         }
     }
     for path in seen {
         if session.writes.len() < WRITES_MAX {
-            session.writes.entry(path.clone()).or_insert(true);
+            session.writes.entry(path.clone()).or_insert(Write::Seen);
         }
     }
 }

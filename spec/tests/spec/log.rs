@@ -46,6 +46,14 @@ impl Log {
         })
     }
 
+    pub fn hash(&self, seq: usize) -> &str {
+        &self.hashes[seq]
+    }
+
+    pub fn next_seq(&self) -> usize {
+        self.hashes.len()
+    }
+
     pub fn step(&mut self, entry: &Value) -> Result<(), Disagreement> {
         let hash = hex::encode(Sha256::digest(entry.to_string()));
         let result = self.replay.step(entry, &hash);
