@@ -71,9 +71,7 @@ pub(crate) fn audit(
             report.findings.extend(faults.map(|fault| Finding { seq: None, fault }));
         }
         // A redaction further on might have explained the gaps.
-        Err(fault) => {
-            report.findings.insert(0, Finding { seq: Some(ledger.state.next_seq()), fault })
-        }
+        Err(fault) => report.findings.push(Finding { seq: Some(ledger.state.next_seq()), fault }),
     }
     report.redacted.sort();
     let state = &ledger.state;

@@ -52,7 +52,7 @@ pub(crate) fn restore(registry: &Registry, name: &Name, mut bundle: File) -> Res
     let new = store
         .log_head()
         .map_err(Error::from)
-        .and_then(|head| recovery::replay(&store, None, head, None, &Faults::default()))
+        .and_then(|head| Ok(recovery::replay(&store, None, head, None, &Faults::default())?))
         .map_err(unusable)?;
     place_refs(&store, &new.ledger, &Faults::default())?;
     store.git().set_head(&format!("refs/heads/{}", new.ledger.state.branch()))?;

@@ -57,7 +57,7 @@ pub(crate) fn recover(
     let head = kept_anchor.filter(|_| !is_whole).or(found).ok_or(StoreError::NoLog)?;
     let mut recovered = match (replay(store, Some(index), head, snapshot, faults), kept_anchor) {
         // Somebody added to the log what the daemon did not sign.
-        (Err(_), Some(anchor)) if anchor != head => {
+        (Err(Halt::Damage(_)), Some(anchor)) if anchor != head => {
             replay(store, Some(index), anchor, None, faults)?
         }
         (replayed, _) => replayed?,
@@ -106,6 +106,24 @@ fn extends(store: &Store, head: Option<ObjectId>, anchor: ObjectId) -> Result<bo
     Ok(false)
 }
 
+/// Why a replay ended early. Only damage is a reason to give up entries.
+pub(crate) enum Halt {
+    Damage(Error),
+    Failure(Error),
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        if is_systems(&error) { Self::Failure(error.into()) } else { Self::Damage(error.into()) }
+    }
+}
+
+impl From<Halt> for Error {
+    fn from((Halt::Damage(error) | Halt::Failure(error)): Halt) -> Self {
+        error
+    }
+}
+
 /// Checks the chain up to `head` and folds it, without deciding the entries again.
 pub(crate) fn replay(
     store: &Store,
@@ -113,7 +131,7 @@ pub(crate) fn replay(
     head: ObjectId,
     mut snapshot: Option<Snapshot>,
     faults: &Faults,
-) -> Result<Recovered, Error> {
+) -> Result<Recovered, Halt> {
     let (mut it, mut unread) = (Recovered { log: head, ..Recovered::default() }, Vec::new());
     for commit in store.log_commits(head) {
         let commit = commit?;
@@ -125,17 +143,17 @@ pub(crate) fn replay(
     }
     let (path, known) = (store.git().path().display(), it.ledger.state.next_seq());
     tracing::info!("{path}: {known} entries from the snapshot, {} commits to replay", unread.len());
-    index.map(|index| index.truncate(known)).transpose()?;
+    index.map(|index| index.truncate(known)).transpose().map_err(Halt::Failure)?;
     for commit in unread.into_iter().rev() {
-        faults.before(Point::Replay)?;
+        faults.before(Point::Replay).map_err(Halt::Failure)?;
         let mut records = Vec::new();
         it.refs_before = it.ledger.refs().into();
         for record in store.records(commit)? {
             let (state, seq) = (&it.ledger.state, it.ledger.state.next_seq());
             let damaged = |cause: &dyn std::fmt::Display| {
-                ErrorKind::Failed.error(format!(
+                Halt::Damage(ErrorKind::Failed.error(format!(
                     "entry {seq} of its log: {cause}; `lonca-audit verify` on the store says more"
-                ))
+                )))
             };
             let record = record.map_err(|error| damaged(&error))?;
             state.check_next(&record).map_err(|error| damaged(&error))?;
@@ -156,7 +174,7 @@ pub(crate) fn replay(
             it.ledger.advance(store, entry)?;
             records.push(record);
         }
-        index.map(|index| index.note(commit, &records)).transpose()?;
+        index.map(|index| index.note(commit, &records)).transpose().map_err(Halt::Failure)?;
     }
     Ok(it)
 }

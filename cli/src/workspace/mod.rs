@@ -156,6 +156,9 @@ impl Workspace {
         config.set_str("user.email", &format!("{agent}@lonca.invalid"))?;
         repo.reference(&branch, oid(marker.base), true, "lonca session start")?;
         repo.checkout_head(Some(CheckoutBuilder::new().force()))?;
+        // With the trees in the index, a later reading hashes only the folders that have changed.
+        let mut index = repo.index()?;
+        index.write_tree().and_then(|_| index.write())?;
 
         let workspace = Self { root, marker };
         workspace.save()?;

@@ -180,7 +180,7 @@ fn it_fails_closed() {
     let [edit, _] = agent.call("debit()");
     assert_eq!(agent.shell.try_run("echo '{' | lonca -C ~/work hook claude").0, 2);
     assert_eq!(agent.send(&replaced(&edit, "/work", "/shop")).0, 2);
-    agent.shell.quietly("lonca daemon stop");
+    agent.shell.quietly("lonca daemon stop; rm -f ~/.lonca/lonca.sock");
     let _mute = UnixListener::bind(agent.shell.path("../.lonca/lonca.sock")).unwrap();
     let (exit, said) = agent.send(&edit);
     assert!(exit == 2 && said.contains("no answer in time"), "{said}");

@@ -101,7 +101,8 @@ fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: 
 /// Denies for each lease or pin of another workspace that competes with `wanted`.
 pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
     // Between two changes that both wait, it is the merge that decides.
-    for hold in foreign_holds(case, wanted).filter(|hold| hold.is_lease || !case.is_recheck) {
+    let heeds_pins = !(case.is_recheck && case.op.proposal().is_some());
+    for hold in foreign_holds(case, wanted).filter(|hold| hold.is_lease || heeds_pins) {
         found.deny(Reason::LeaseHeld(holding(case, hold.symbol, hold.session, hold.intent)));
     }
 }

@@ -91,6 +91,13 @@ impl Service<'_> {
             {
                 submission(Actor::Human { name }, Some(signature))
             }
+            // The retry of a request whose challenge was issued under the daemon's last key.
+            Credential::Human { name, signature }
+                if repo.view().state.answered(&request).is_some() =>
+            {
+                let retry = submission(Actor::Human { name }, Some(signature));
+                Submission { is_current: Box::new(|_| false), ..retry }
+            }
             Credential::Human { .. } => return Err(Error::no_credential(&[Reason::BadSignature])),
         };
         if let Some(proposal) = op.proposal() {
