@@ -3,7 +3,7 @@
 use super::Case;
 use super::sessions::check_lifetime;
 use crate::reasons::Findings;
-use crate::record::{LeaseRequest, Negotiation, Step};
+use crate::record::{LeaseRequest, Negotiation, Op, Step};
 use crate::state::Hold;
 use crate::values::Symbol;
 
@@ -79,8 +79,9 @@ impl Case<'_> {
 
     pub(super) fn check_freedom(&self, symbol: &Symbol, found: &mut Findings) {
         let Some(own) = self.actor.session() else { return };
+        let heeds_leases_alone = self.is_recheck && matches!(self.op.fields, Op::ChangePropose(_));
         for hold in self.state.holds_in_the_way(own, symbol, self.now) {
-            found.deny_if(hold.is_lease || !self.is_recheck, self.lease_held(&hold));
+            found.deny_if(hold.is_lease || !heeds_leases_alone, self.lease_held(&hold));
         }
     }
 
