@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use lonca_core::{Actor, Entry, Facts, Op, Record, Seq, decide};
-use lonca_store::{ENGINE, Ledger, OUTPUTS, Store, StoreError, kept_objects, redacted_with};
+use lonca_store::{ENGINE, Ledger, Mode, OUTPUTS, Store, StoreError, kept_objects, redacted_with};
 
 use crate::refs::RefCheck;
 use crate::{Expectations, Fault, Finding, Key, KeySwitch, Report, reader};
@@ -14,6 +14,8 @@ const COMMITS_PER_OPENING: usize = 4096;
 
 struct Audit {
     store: Store,
+    /// The same store, without the objects that the replay has made in memory.
+    disk: Store,
     /// `root` and `extends` are cleared when their entries are met.
     expected: Expectations,
     ledger: Ledger,
@@ -34,6 +36,7 @@ pub(crate) fn audit(
     let second = expected.cross_check.then(lonca_spec::Replay::default);
     let mut audit = Audit {
         store: open()?,
+        disk: Store::open(path)?,
         expected,
         ledger: Ledger::default(),
         second,
@@ -106,6 +109,7 @@ impl Audit {
         if let Some(second) = &mut self.second {
             second.step(&serde_json::json!(entry), &record.hash().to_string()).map_err(Box::new)?;
         }
+        self.check_landed_objects(entry)?;
         self.take_note(entry);
         Ok(self.ledger.advance(&self.store, entry)?)
     }
@@ -124,7 +128,7 @@ impl Audit {
                 Some(actual) if actual != id => {
                     return Err(Fault::WrongRef { name, expected: id, actual: Some(actual) });
                 }
-                Some(_) if self.store.has(id)? => continue,
+                Some(_) if self.disk.has(id)? => continue,
                 Some(_) => Fault::MissingObject(id),
                 None => Fault::WrongRef { name: name.clone(), expected: id, actual: None },
             };
@@ -144,6 +148,25 @@ impl Audit {
                 Ok(())
             }
         }
+    }
+
+    /// The replay makes each merge anew, and so would not notice that trunk has lost a part of one.
+    fn check_landed_objects(&self, entry: &Entry) -> Result<(), Fault> {
+        let Some((_, Op::ChangeIntegrate(integration))) = self.ledger.state.goes_ahead(entry)
+        else {
+            return Ok(());
+        };
+        let mut before = self.disk.tree_of(integration.parent)?;
+        for commit in integration.changes.iter().filter_map(|landing| landing.commit) {
+            let tree = self.disk.tree_of(commit)?;
+            for file in self.disk.file_edits(before, tree)?.values().filter_map(|edit| edit.new) {
+                if file.mode != Mode::Submodule && !self.disk.has(file.id)? {
+                    return Err(Fault::MissingObject(file.id));
+                }
+            }
+            before = tree;
+        }
+        Ok(())
     }
 
     /// Lists what a reader of the report should know of, though it is no fault.

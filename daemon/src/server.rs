@@ -56,7 +56,7 @@ pub struct Daemon {
     registry: Arc<Registry>,
     listening: Option<JoinHandle<()>>,
     /// Held until every writer has finished. The system frees it if the process dies.
-    _lock: File,
+    lock: File,
 }
 
 impl Daemon {
@@ -80,7 +80,7 @@ impl Daemon {
             let registry = Arc::clone(&registry);
             move || listen(&listener, &registry)
         });
-        Ok(Self { registry, listening: Some(listening), _lock: lock })
+        Ok(Self { registry, listening: Some(listening), lock })
     }
 
     /// One of its repositories.
@@ -104,6 +104,8 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.registry.stop();
         self.join();
+        // Closing it would not do: a child that has yet to `exec` shares the descriptor.
+        let _ = self.lock.unlock();
     }
 }
 

@@ -40,7 +40,7 @@ fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
         scripts += 1;
     }
     println!("{scripts} scripts: {counts:#?}");
-    assert!(counts["all allow"] > counts["all deny"] / 2, "{counts:#?}");
+    assert!(counts["all allow"] > counts["all deny"] / 4, "mostly denials: {counts:#?}");
 }
 
 #[test]

@@ -179,3 +179,22 @@ fn a_missing_object() {
     let findings = it.findings(Expectations::default());
     assert!(findings.starts_with("entry 3: ") && findings.contains(file), "{findings}");
 }
+
+#[test]
+fn a_missing_object_that_the_replay_could_make_anew() {
+    let story = r#"
+        files."x.rs" = "fn f() { 1 }\nfn g() { 2 }\n"
+        step = [
+          { who = "ayse", op = "change.propose", replace."x.rs" = ["1", "one"] },
+          { who = "ayse", op = "change.propose", replace."x.rs" = ["2", "two"] },
+          { who = "daemon", op = "change.integrate" },
+        ]"#;
+    for merged in ["main:x.rs", "main^{tree}", "main~"] {
+        let it = Fixture::of(story);
+        let id = it.store.git().revparse_single(merged).unwrap().id().to_string();
+        let objects = it.world.store_path().join("objects");
+        std::fs::remove_file(objects.join(&id[..2]).join(&id[2..])).unwrap();
+        let findings = it.findings(Expectations::default());
+        assert!(findings.starts_with("entry 3: ") && findings.contains(&id), "{findings}");
+    }
+}

@@ -96,7 +96,7 @@ fn objects_are_synced_before_their_ref_and_the_ref_before_the_answer() {
     let shell = Shell::with_agents("solo", &["a"]);
     shell.quietly("lonca daemon stop");
     let calls = "fsync,fdatasync,rename,renameat,renameat2,link,linkat,write,sendto";
-    let strace = format!("exec strace -f -y -s 64 -e trace={calls} -o ~/trace lonca daemon");
+    let strace = format!("exec strace -f -z -y -s 64 -e trace={calls} -o ~/trace lonca daemon");
     let mut daemon = shell.command(&strace).stdout(Stdio::null()).spawn().unwrap();
     while Client::connect(&shell.path("../.lonca/lonca.sock")).is_err() {
         assert_eq!(daemon.try_wait().unwrap(), None);

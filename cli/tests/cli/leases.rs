@@ -15,7 +15,7 @@ fn of_two_that_ask_crosswise_exactly_one_gets_both() {
     for round in 0..5 {
         let ask = |agent, order| {
             shell
-                .command(&format!("lonca -C ../{agent} lease acquire {order} -i x >/dev/null"))
+                .command(&format!("lonca -C ../{agent} lease acquire {order} -i x >/dev/null 2>&1"))
                 .spawn()
                 .unwrap()
         };
@@ -33,8 +33,9 @@ fn of_two_that_ask_crosswise_exactly_one_gets_both() {
 fn a_waiter_gets_the_lease_when_it_is_free_and_is_told_to_sync() {
     let mut shell = Shell::with_agents("solo", &["a", "b"]);
     shell.quietly(&format!("lonca -C ../a lease acquire {CHARGE} -i first"));
-    let mut waiter =
-        shell.command(&format!("lonca -C ../b lease acquire {CHARGE} -i second --wait >~/waited"));
+    let mut waiter = shell.command(&format!(
+        "lonca -C ../b lease acquire {CHARGE} -i second --wait >~/waited 2>/dev/null"
+    ));
     let mut waiter = waiter.spawn().unwrap();
     shell.quietly("until lonca lease list | grep -q 'in line'; do sleep 0.05; done");
     shell.run(

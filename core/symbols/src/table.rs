@@ -129,7 +129,7 @@ fn collect<'a>(items: &'a [Item], inherited: &[&'a str], scope: &mut Scope<'a>) 
         } else {
             let scope = owner_scope(scope, &shape.owner);
             let key = if key.is_empty() { shape.kind.to_owned() } else { key.join("+") };
-            let twins = scope.entry(escape(&shape.name)).or_default();
+            let twins = scope.entry(escape_name(&shape.name)).or_default();
             let definition = twins.entry(escape(&key)).or_default();
             definition.parts.push(item);
             collect(item.children(), &[], &mut definition.scope);
@@ -143,14 +143,17 @@ fn owner_scope<'s, 'a>(scope: &'s mut Scope<'a>, owner: &[String]) -> &'s mut Sc
 
 /// The type called `name`, or a stand-in if the file has none or several.
 fn extended<'s, 'a>(scope: &'s mut Scope<'a>, name: &str) -> &'s mut Definition<'a> {
-    let twins = scope.entry(escape(name)).or_default();
+    let twins = scope.entry(escape_name(name)).or_default();
     let only = twins.keys().next().filter(|_| twins.len() == 1).cloned();
     twins.entry(only.unwrap_or_else(|| "impl".to_owned())).or_default()
 }
 
+/// A grammar that recovers from an error makes up a name of no bytes, and an id needs one.
+fn escape_name(name: &str) -> String {
+    escape(if name.is_empty() { "\0" } else { name })
+}
+
 fn escape(text: &str) -> String {
-    // A grammar that recovers from an error makes up a name of no bytes, and an id needs one.
-    let text = if text.is_empty() { "\0" } else { text };
     let mut escaped = String::new();
     for character in text.chars() {
         let is_leading_bracket = character == '<' && escaped.is_empty();

@@ -23,6 +23,8 @@ use requests::{CAST, Request};
 
 const ROUNDS: usize = 8;
 const CLIENTS_MAX: usize = 6;
+/// A run mostly waits for the disk.
+const THREADS: usize = 4;
 
 /// The points at which something can go wrong.
 fn points() -> Vec<Point> {
@@ -34,13 +36,19 @@ fn no_mishap_loses_an_answered_entry_or_leaves_an_effect_without_its_record() {
     let seeds = std::env::var("LONCA_SEEDS").unwrap_or("0..300".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let mut counts = BTreeMap::<_, u32>::new();
-    for seed in seeds.clone() {
+    let run = |seed: u64| {
         let happened = catch_unwind(|| Simulation::run(seed));
-        let happened =
-            happened.unwrap_or_else(|_| panic!("LONCA_SEEDS={seed}..{} fails", seed + 1));
-        happened.into_iter().for_each(|mishap| *counts.entry(mishap).or_default() += 1);
-    }
+        happened.unwrap_or_else(|_| panic!("LONCA_SEEDS={seed}..{} fails", seed + 1))
+    };
+    let mut counts = BTreeMap::<_, u32>::new();
+    std::thread::scope(|scope| {
+        let share = |first| seeds.clone().skip(first).step_by(THREADS).flat_map(run);
+        let threads: [_; THREADS] =
+            std::array::from_fn(|first| scope.spawn(move || share(first).collect::<Vec<_>>()));
+        for mishap in threads.into_iter().flat_map(|thread| thread.join().unwrap()) {
+            *counts.entry(mishap).or_default() += 1;
+        }
+    });
     println!("{} mishaps: {counts:?}", counts.values().sum::<u32>());
     if seeds.count() >= 300 {
         assert_eq!(counts.len(), Mishap::VARIANTS.len() * points().len(), "{counts:?}");
