@@ -73,8 +73,13 @@ pub(crate) fn audit(
             let faults = faults.into_iter().chain(expected.extends.map(Fault::NotExtended));
             report.findings.extend(faults.map(|fault| Finding { seq: None, fault }));
         }
-        // A redaction further on might have explained the gaps.
-        Err(fault) => report.findings.push(Finding { seq: Some(ledger.state.next_seq()), fault }),
+        Err(fault) => {
+            // A redaction further on might have explained the gaps, so they come first only where
+            // they may be the cause.
+            let is_gap = matches!(fault, Fault::Unreadable(StoreError::Git(_)));
+            let place = if is_gap { report.findings.len() } else { 0 };
+            report.findings.insert(place, Finding { seq: Some(ledger.state.next_seq()), fault });
+        }
     }
     report.redacted.sort();
     let state = &ledger.state;

@@ -105,33 +105,35 @@ fn objects_are_synced_before_their_ref_and_the_ref_before_the_answer() {
     shell.quietly("cd ~/a; touch new; lonca propose -i new --auto --wait; cd; lonca daemon stop");
     daemon.wait().unwrap();
 
-    let (mut synced, mut unsynced_folders) = (BTreeSet::new(), BTreeSet::new());
-    let mut story = Vec::new();
+    let (mut synced, mut unsynced_names) = (BTreeSet::new(), Vec::<&str>::new());
+    let (mut durable_refs, mut answers) = (Vec::new(), 0);
     let trace = shell.quietly("cat ~/trace");
     for call in trace.lines() {
         let paths: Vec<&str> =
-            call.split(['"', '<', '>']).filter(|it| it.contains("shop.git/")).collect();
+            call.split(['"', '<', '>']).filter_map(|it| it.split("shop.git/").nth(1)).collect();
         match paths[..] {
             [path] if call.contains("sync(") => {
                 synced.insert(path);
-                unsynced_folders.remove(Path::new(path));
+                let is_within = |name: &mut &str| Path::new(name).parent() == Some(path.as_ref());
+                let names = unsynced_names.extract_if(.., is_within);
+                durable_refs.extend(names.filter_map(|name| name.strip_prefix("refs/")));
             }
             [from, to] if call.contains(" rename") || call.contains(" link") => {
                 assert!(synced.remove(from), "not synced before it is named: {call}");
-                if let Some((_, name)) = to.split_once("shop.git/refs/") {
-                    assert_eq!(unsynced_folders, [].into(), "{call}");
-                    story.push(name);
-                }
-                unsynced_folders.extend(Path::new(to).parent());
+                assert!(!to.starts_with("refs/") || unsynced_names.is_empty(), "{call}");
+                unsynced_names.push(to);
             }
             _ if call.contains(r#"\"result\":{\"seq\""#) => {
-                assert_eq!(unsynced_folders, [].into(), "{call}");
-                story.push("answer");
+                answers += 1;
+                let entries = durable_refs.iter().filter(|name| **name == "lonca/oplog").count();
+                assert!(answers <= entries, "answered before it is durable: {call}");
             }
             _ => {}
         }
     }
-    // The queue starts on the change while its proposal is being answered.
-    assert_eq!(story[..4], ["lonca/oplog", "answer", "lonca/proposals/3", "lonca/oplog"]);
-    assert_eq!(story[4..], ["answer", "lonca/oplog", "heads/main"]);
+    assert_eq!(answers, 2);
+    assert_eq!(
+        durable_refs.join(" "),
+        "lonca/oplog lonca/proposals/3 lonca/oplog lonca/merges/4 lonca/oplog heads/main"
+    );
 }
