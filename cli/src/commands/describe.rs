@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lonca_core::{
     Delta, Interest, Lease, Limits, Millis, Op, Reason, Request, Seq, Session, SessionId, Stage,
-    SymbolId,
+    Step, SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
@@ -26,7 +26,15 @@ pub fn op(op: &Op) -> String {
             format!("lease {}", listed(request.items.iter().map(|it| &it.symbol)))
         }
         Op::LeaseRelease { symbols } => format!("release {}", listed(symbols)),
+        Op::Negotiate(it) => match it.step {
+            Step::Ask => format!("ask for {}", listed(&it.symbols)),
+            Step::Give => format!("hand over {}", listed(&it.symbols)),
+            Step::Decline => format!("keep {}", listed(&it.symbols)),
+        },
         Op::ChangeWithdraw { change } => format!("withdraw change {change}"),
+        Op::ChangeHold { change } => format!("hold change {change} until trunk is green"),
+        Op::ChangePark { change, cause } => format!("park change {change}: {cause}"),
+        Op::RefUnmediated { name, .. } => format!("somebody else moved {name}"),
         Op::HumanEnroll { name, key } => format!("enrol {name} with {key}"),
         Op::PolicyUpdate(update) => format!("replace the policy of entry {}", update.replaces),
         Op::HumanRevoke { name } => format!("revoke {name}"),
