@@ -73,7 +73,7 @@ pub(crate) fn receive(
             stack.extend(kinds.filter(|(_, kind, _)| *kind != ObjectType::Commit));
         }
     }
-    copy(&incoming, &target, &missing)
+    copy(&incoming, store, &missing)
 }
 
 fn unpack(folder: &Path, pack: Option<File>) -> Result<Repository, Error> {
@@ -90,15 +90,16 @@ fn unpack(folder: &Path, pack: Option<File>) -> Result<Repository, Error> {
     Ok(Repository::from_odb(objects)?)
 }
 
-fn copy(source: &Repository, target: &Odb, objects: &[Oid]) -> Result<(), Error> {
+fn copy(source: &Repository, target: &Store, objects: &[Oid]) -> Result<(), Error> {
     if objects.len() <= LOOSE_OBJECTS_MAX {
         let source = source.odb()?;
         for id in objects {
             let object = source.read(*id)?;
-            target.write(object.kind(), object.data())?;
+            target.write_object(object.kind(), object.data())?;
         }
         return Ok(());
     }
+    let target = target.git().odb()?;
     let (mut builder, mut writer) = (source.packbuilder()?, target.packwriter()?);
     objects.iter().try_for_each(|id| builder.insert_object(*id, None))?;
     builder.foreach(|bytes| writer.write_all(bytes).is_ok())?;

@@ -12,6 +12,7 @@ use std::process::Command;
 /// Copies a store or a bundle as a user would.
 fn mirror(source: &Path, copy: &Path) {
     let mut git = Command::new("git");
-    git.args(["clone", "--quiet", "--mirror", "--no-local"]).args([source, copy]);
+    git.args(["-c", "init.defaultBranch=main", "clone", "--quiet", "--mirror", "--no-local"])
+        .args([source, copy]);
     assert!(git.status().unwrap().success());
 }

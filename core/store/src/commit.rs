@@ -3,7 +3,7 @@
 use git2::ObjectType;
 use lonca_core::{Actor, Millis, ObjectId, Proposal, Request, Seq, State};
 
-use crate::{Store, StoreError, object_id, oid};
+use crate::{Store, StoreError, oid};
 
 impl Store {
     /// Writes a commit by `author`, committed by Lonca.
@@ -23,7 +23,7 @@ impl Store {
              author {author} <{author}@lonca.invalid> {time} +0000\n\
              committer lonca <lonca@lonca.invalid> {time} +0000\n\n{message}\n"
         );
-        Ok(object_id(self.repo.odb()?.write(ObjectType::Commit, text.as_bytes())?))
+        self.write_object(ObjectType::Commit, text.as_bytes())
     }
 
     /// Writes the commit that a queued change becomes. A human's own commit needs none, if trunk

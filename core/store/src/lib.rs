@@ -18,7 +18,7 @@ mod tree;
 
 use std::path::Path;
 
-use git2::{Oid, Repository};
+use git2::{ObjectType, Oid, Repository};
 use lonca_core::{ObjectId, RecordError, RepoPath};
 
 pub use diff::FileDiff;
@@ -50,7 +50,10 @@ pub enum StoreError {
     #[error("the trees differ in more than {0}")]
     TooLarge(&'static str),
     /// The store has no log.
-    #[error("it has no {LOG_REF}; copy a store with `git clone --mirror`, which takes every ref")]
+    #[error(
+        "it has no {LOG_REF}; name a store, such as ~/.lonca/repos/NAME.git, or a copy made by \
+         `git clone --mirror`"
+    )]
     NoLog,
     /// A commit of the log is not shaped like one.
     #[error("the log's commit {0} {1}")]
@@ -124,14 +127,28 @@ impl Store {
 
     /// Whether `commit` is `tip` or an ancestor of it. An id that is no commit is neither.
     pub fn is_in_history(&self, commit: ObjectId, tip: ObjectId) -> Result<bool, StoreError> {
-        let is_commit = self.has(commit)?
-            && self.repo.odb()?.read_header(oid(commit))?.1 == git2::ObjectType::Commit;
+        let is_commit =
+            self.has(commit)? && self.repo.odb()?.read_header(oid(commit))?.1 == ObjectType::Commit;
         Ok(is_commit && (commit == tip || self.repo.graph_descendant_of(oid(tip), oid(commit))?))
     }
 
     /// Writes a blob.
     pub fn write_blob(&self, bytes: &[u8]) -> Result<ObjectId, StoreError> {
-        Ok(object_id(self.repo.blob(bytes)?))
+        self.write_object(ObjectType::Blob, bytes)
+    }
+
+    /// Writes an object of any kind.
+    pub fn write_object(&self, kind: ObjectType, bytes: &[u8]) -> Result<ObjectId, StoreError> {
+        let objects = self.repo.odb()?;
+        let written = match objects.write(kind, bytes) {
+            // Packing removes each empty folder of loose objects, also one that libgit2 has only
+            // just made. No other error is tried again, since that could hide a failed sync.
+            Err(error) if error.message().ends_with("No such file or directory") => {
+                objects.write(kind, bytes)
+            }
+            written => written,
+        };
+        Ok(object_id(written?))
     }
 
     /// Reads a blob.

@@ -239,6 +239,6 @@ impl Store {
             };
             bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", &id.0].concat());
         }
-        Ok(object_id(self.repo.odb()?.write(ObjectType::Tree, &bytes)?))
+        self.write_object(ObjectType::Tree, &bytes)
     }
 }
