@@ -196,7 +196,7 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         }
         Reason::CriticalPath(_) => "the file is under `[paths] critical` in `lonca policy show`",
         Reason::TestDeleted(_) | Reason::TestSkipped(_) => {
-            "if that is not meant, put the test back and propose again"
+            "a weaker test needs a human; if it is not meant, the agent puts it back and proposes again"
         }
         Reason::Quorum => "`policy_updates` in `lonca policy show` asks for more than one human",
         Reason::ApprovalsCapped => {

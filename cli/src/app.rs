@@ -99,7 +99,16 @@ impl App {
         let name = match self.repo.take().or_else(|| checkout::imported_as(".".as_ref())) {
             Some(name) => name,
             None => match self.link.call(&Hello { probe: false })?.repos.as_slice() {
-                [only] => only.clone(),
+                [only] => {
+                    if checkout::is_foreign(".".as_ref(), &self.link.home) {
+                        let note = format!(
+                            "this checkout is not under the gate, so this is about `{only}`; \
+                             `lonca init` puts it there"
+                        );
+                        self.output.aside("note", note);
+                    }
+                    only.clone()
+                }
                 [] => {
                     return Err(Exit::Trouble
                         .because(format!(
@@ -111,7 +120,7 @@ impl App {
                 several => {
                     return Err(Exit::Usage
                         .because(format!("there are several repositories: {}", listed(several)))
-                        .hint("name one with `--repo NAME`"));
+                        .hint("name one with `--repo NAME`, or put this checkout under the gate with `lonca init`"));
                 }
             },
         };
@@ -170,7 +179,7 @@ impl App {
         self.workspace.clone().ok_or_else(|| {
             Exit::Trouble
                 .because("this command acts as an agent, and this folder is not in a workspace")
-                .hint("`lonca session start --agent NAME` makes one; then `cd` into it")
+                .hint("`lonca run COMMAND` works in a new one; `lonca session start --agent NAME` makes one to `cd` into")
         })
     }
 

@@ -1,14 +1,13 @@
 //! The user's own checkout. Only the user's `git` touches it.
 
 use std::fs::File;
-
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use lonca_core::{Line, Name, ObjectId};
+use lonca_daemon::Home;
 
 use crate::failure::{AtPath, Exit, Result};
-
 use crate::git::{self, git};
 
 const REPO_SETTING: &str = "lonca.repo";
@@ -28,6 +27,14 @@ pub fn imported_as(folder: &Path) -> Option<Name> {
         .ok()?
         .parse()
         .ok()
+}
+
+/// Whether `folder` is in a checkout that Lonca has neither imported nor made.
+pub fn is_foreign(folder: &Path, home: &Home) -> bool {
+    let is_own = |root: &Path| root.starts_with(home.root());
+    let found = git2::Repository::discover(folder);
+    imported_as(folder).is_none()
+        && found.is_ok_and(|it| it.workdir().is_some_and(|it| !is_own(it)))
 }
 
 impl Checkout {

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -27,6 +27,7 @@ const INERT: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
 /// What makes Git run things, in a repository that the agent has made inside its workspace.
 const POTENT: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 const DISARMED: &str = ".from-sandbox";
+const VIRTUALENVS: [&str; 2] = [".venv", "venv"];
 
 /// A workspace's scratch folder, locked so that one sandbox at most works in it.
 pub struct Enclosure {
@@ -93,6 +94,42 @@ impl Enclosure {
         path.extend(jail.env.remove("PATH"));
         jail.env.insert("PATH".to_owned(), path);
         Ok(jail)
+    }
+
+    /// Lets `jail` read the checkout's Python environment, unless the workspace has its own.
+    /// Scripts and editable installs there name the checkout, so its paths lead to the workspace.
+    pub fn lend_virtualenv(
+        &self,
+        jail: &mut Jail,
+        workspace: &Workspace,
+        config: &Config,
+        program: &Path,
+    ) -> Result<()> {
+        let root = &workspace.root;
+        let apart = |checkout: &&PathBuf| !root.starts_with(checkout);
+        let Some(checkout) = workspace.marker.checkout.as_ref().filter(apart) else {
+            return Ok(());
+        };
+        let is_lent = |name: &&str| {
+            let is_cache = name.parse().is_ok_and(|it| config.verification.caches.contains(&it));
+            // An earlier sandbox leaves the empty folder that it was mounted on.
+            let _ = fs::remove_dir(root.join(name));
+            !is_cache && checkout.join(name).is_dir() && root.join(name).symlink_metadata().is_err()
+        };
+        let Some(name) = VIRTUALENVS.into_iter().find(is_lent) else { return Ok(()) };
+        let lent = checkout.join(name);
+        jail.readable(&lent, &lent);
+        jail.readable(&lent, &root.join(name));
+        for entry in root.read_dir().at(root)?.flatten() {
+            let alias = checkout.join(entry.file_name());
+            // The program is mounted at its own path.
+            if !program.starts_with(&alias) {
+                jail.link(&entry.path(), &alias);
+            }
+        }
+        let exclude = self.scratch.join("git/info/exclude");
+        let rules = File::options().append(true).open(&exclude);
+        rules.and_then(|mut rules| writeln!(rules, "\n/{name}")).at(&exclude)
     }
 
     /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and services.

@@ -7,6 +7,7 @@ use lonca_core::policy::PolicyFiles;
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use crate::failure::{Exit, Result};
+use crate::harness::find_program;
 use crate::workspace::ignored_paths;
 
 const CRATES: &[&str] = &["index.crates.io", "static.crates.io"];
@@ -87,7 +88,7 @@ impl Checks {
         {
             return;
         }
-        if has("uv.lock") {
+        if has("uv.lock") && find_program("uv".as_ref()).is_ok() {
             self.add("pytest", "uv sync --frozen", PYPI, &[".venv"]);
             self.setup.push("uv sync --frozen".to_owned());
             return self.test.push("uv run --no-sync pytest".to_owned());
@@ -127,6 +128,13 @@ impl Checks {
             .filter(|(_, parts)| !parts.is_empty())
             .map(|(key, parts)| (key, parts.join(" && ")))
             .collect()
+    }
+
+    /// All that taking them would set, a line for each key.
+    pub fn offer(&self) -> String {
+        let others = [("caches", self.caches.join(" ")), ("setup", self.setup.join(" && "))];
+        let all = self.commands().into_iter().chain(others).filter(|(_, value)| !value.is_empty());
+        all.map(|(key, value)| format!("  {key}: {value}\n")).collect()
     }
 
     /// A profile's files with these values, and its comments still in place.

@@ -224,7 +224,9 @@ impl FromStr for Seq {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        text.parse::<u64>().map_err(|_| Invalid::new(text, "an entry's number"))?.try_into()
+        // As it is printed, too.
+        let number = text.strip_prefix('#').unwrap_or(text).parse::<u64>();
+        number.map_err(|_| Invalid::new(text, "an entry's number"))?.try_into()
     }
 }
 

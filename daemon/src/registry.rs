@@ -65,7 +65,13 @@ impl Registry {
             failed.close();
         }
         if !self.home.store(name).exists() {
-            let message = format!("there is no repository `{name}`; `lonca init` makes one");
+            let names: Vec<String> = self.names()?.iter().map(ToString::to_string).collect();
+            let others = match names.as_slice() {
+                [] => String::new(),
+                names => format!(", only {}", names.join(", ")),
+            };
+            let message =
+                format!("there is no repository `{name}`{others}; `lonca init` makes one");
             return Err(ErrorKind::NotFound.error(message));
         }
         let repo = Repo::open(&self.home, name, &self.options).map_err(|error| {

@@ -90,6 +90,10 @@ pub fn run(app: &mut App, Pull { remote, resume }: Pull) -> Result {
                     "your {branch} {} trunk, {trunk}\n",
                     if has_moved { "now has" } else { "already has" }
                 );
+                let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
+                if !current.is_empty() && current != branch {
+                    text += &format!("{current}, which you are on, is left as it is\n");
+                }
             }
             Err(failure) => {
                 has_failed = true;

@@ -34,7 +34,8 @@ pub fn show(app: &mut App, id: Seq, wait: bool) -> Result {
         "entries": entries().map(|entry| entry.seq).collect::<Vec<_>>(),
         "evidence": entries().flat_map(|entry| &entry.evidence).collect::<Vec<_>>(),
         "runs": change.runs,
-        "diff": diff, });
+        "diff": diff,
+    });
     app.output.result_with_diff(value, &text)?;
     Ok(if wait { exit(&change.fate) } else { Exit::Done })
 }

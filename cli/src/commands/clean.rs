@@ -78,9 +78,8 @@ pub fn why_kept(
         Ok(merged.conflicts.is_empty() && merged.tree == trunk)
     };
     if !is_on_trunk(local.settled, local.work.tree)? || local.has_left_out {
-        return Ok(Some(format!(
-            "it has work that has not landed; `lonca session start --resume {session}`"
-        )));
+        let resume = describe::resume(session, status.sessions.get(&session));
+        return Ok(Some(format!("it has work that has not landed; `{resume}`")));
     }
     for (path, file) in store.files(local.work.tree)? {
         let is_filled = || workspace.file(&path).read_dir().is_ok_and(|mut it| it.next().is_some());

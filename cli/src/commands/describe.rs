@@ -1,10 +1,11 @@
 //! How several commands show the same things, in text and in JSON.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use lonca_core::{
-    Delta, Interest, Lease, Limits, Millis, Op, Reason, Request, Seq, Session, SessionId, Stage,
-    Step, SymbolId,
+    Delta, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq, Session,
+    SessionId, Stage, Step, SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
@@ -96,6 +97,17 @@ pub fn taint(request: &Request, status: &Status) -> Option<String> {
     ))
 }
 
+/// The command that goes on in a session's workspace, in a sandbox if that session had one.
+pub fn resume(target: impl Display, session: Option<&Session>) -> String {
+    match session.filter(|it| it.observation == Observation::Isolated) {
+        Some(session) => {
+            let command = session.grant.harness.as_ref().map_or("COMMAND", Name::as_str);
+            format!("lonca run --resume {target} {command}")
+        }
+        None => format!("lonca session start --resume {target}"),
+    }
+}
+
 /// What the merge queue is doing, a line for each thing.
 pub fn queue(QueueStatus { activity, red_trunk, error }: &QueueStatus) -> String {
     let mut text = String::new();
@@ -118,7 +130,8 @@ pub fn request_json((seq, request): (&Seq, &Request)) -> Value {
         "seq": seq,
         "hash": request.entry,
         "actor": request.actor,
-        "op": request.op, "title": op(&request.op),
+        "op": request.op,
+        "title": op(&request.op),
         "since_ms": request.since_ms,
         "reasons": request.reasons,
         "approvals_needed": request.approvals_needed(),

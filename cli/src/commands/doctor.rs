@@ -103,6 +103,11 @@ fn repository(app: &mut App, repo: &Name, found: &mut Findings) -> Result<()> {
         found.add(topic, Level::Failure, "the daemon lacks the key that signs the log", &remedy);
     }
 
+    if status.queue.red_trunk.is_some() {
+        let remedy = format!("`lonca check --repo {repo}` shows what fails");
+        found.add(topic, Level::Warning, "trunk is red, so only a fix lands", &remedy);
+    }
+
     let mut can_sign = false;
     for (name, enrolled) in &status.humans {
         let key = humans.key(name, || Some(enrolled.clone())).ok();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lonca_core::{Evaluation, Explanation, Findings, Line, Op, Policy, Seq};
+use lonca_core::{Evaluation, Explanation, Findings, Line, Op, Outcome, Policy, Seq};
 use lonca_daemon::protocol::{Explain, Explained};
 use serde_json::json;
 
@@ -22,6 +22,11 @@ pub fn run(app: &mut App, seq: Seq) -> Result {
     if !rules.is_empty() {
         text += &format!("\nthe rules, as in the policy of entry {policy_seq}:\n");
         text += &rules.values().map(|rule| indented(rule, 2)).collect::<Vec<_>>().join("\n");
+    }
+    if entry.op.proposal().is_some() && entry.decision.outcome != Outcome::Deny {
+        text += &format!(
+            "\nThat was the proposal alone; `lonca change {seq}` shows its merge and its tests.\n"
+        );
     }
     if let Op::PolicyUpdate(update) = &entry.op {
         text += &format!("\nwhat it changes:\n{}", policy::diff(in_force.files(), &update.files));

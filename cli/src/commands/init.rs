@@ -112,9 +112,8 @@ fn choose_checks(
 ) -> Result<Checks> {
     let found = root.map(Checks::detect).unwrap_or_default();
     let is_given = build.is_some() || test.is_some();
-    let commands: String =
-        found.commands().iter().map(|(key, it)| format!("  {key}: {it}\n")).collect();
-    let offer = format!("This looks like a project for {}:\n{commands}", found.kinds.join(" and "));
+    let offer =
+        format!("This looks like a project for {}:\n{}", found.kinds.join(" and "), found.offer());
     let mut checks = if is_accepted {
         found
     } else if is_given || found.kinds.is_empty() {
@@ -182,7 +181,9 @@ fn choose_name(app: &mut App, named: Option<Name>, checkout: Option<&Path>) -> R
     if earlier.as_ref() == Some(&name) {
         return Err(Exit::Usage
             .because(format!("this checkout is already under the gate, as `{name}`"))
-            .hint("`lonca status` shows it"));
+            .hint(
+                "`lonca status` shows it, and `lonca policy edit` changes its checks and rules",
+            ));
     }
     if taken.contains(&name) {
         return Err(Exit::Usage

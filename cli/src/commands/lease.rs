@@ -163,7 +163,9 @@ fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
     let file = workspace.file(path);
     // Only a plain file: reading a pipe or a device might never end.
     let Some(bytes) = file.is_file().then(|| std::fs::read(&file).ok()).flatten() else {
-        return Some(format!("{path} does not exist yet, so {symbol} is reserved as new"));
+        let is_bare_name = symbol.is_file() && !path.unescaped().contains(['/', '.']);
+        let hint = if is_bare_name { "; a function goes by FILE#NAME" } else { "" };
+        return Some(format!("there is no file {path} yet, so {symbol} is reserved as new{hint}"));
     };
     let found = lonca_symbols::symbols(&path.unescaped(), &bytes);
     let found: Vec<SymbolId> =

@@ -37,6 +37,9 @@ pub fn run(app: &mut App) -> Result {
         let done = match (&*op, receipt.decision.reasons.as_slice()) {
             (Op::Reject { .. }, _) => format!("rejected {seq}"),
             (_, [Reason::ApprovalsLeft(left)]) => format!("approved {seq}; {left} more to go"),
+            _ if request.change().is_some() => {
+                format!("approved {seq}; `lonca change {seq} --wait` follows it through the queue")
+            }
             _ => format!("approved {seq}"),
         };
         exit = exit.max(app.report(&op, &receipt, json!({}), &done)?);

@@ -180,6 +180,7 @@ impl Stay<'_> {
         let toolchains =
             enclosure::toolchains(app, &self.workspace, &self.config).with_program(&self.program);
         let mut jail = self.enclosure.jail(app, &self.workspace, &toolchains, socket)?;
+        self.enclosure.lend_virtualenv(&mut jail, &self.workspace, &self.config, &self.program)?;
         let home = Folder::new(self.enclosure.home());
         for (own, inside) in launch.sign_in.iter().filter(|(own, _)| own.is_file()) {
             // The same file and not a copy, since a token that is refreshed voids the old one.
@@ -333,6 +334,8 @@ impl Stay<'_> {
         let unproposed = Local::read(app, &self.workspace, &status, Store::open_read_only)?
             .unproposed(&status, session)?;
         if let Some(delta) = &unproposed {
+            self.workspace.marker.left_by = Some(session);
+            self.workspace.save()?;
             let again = format!(
                 "lonca run --resume {session} {}",
                 quoted(self.program.file_name().unwrap_or_default().display())

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use lonca_core::{Grant, Name, Observation, Seq, SessionId, Stage};
+use lonca_core::{Line, Name, Observation, Seq, Session, SessionId, Stage};
 use lonca_daemon::protocol::{Fate, Hello, Status};
-use lonca_daemon::sandbox;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -23,8 +22,11 @@ pub fn run(app: &mut App) -> Result {
 /// How things stand, as text and as JSON.
 pub fn survey(app: &mut App) -> Result<(String, Value)> {
     let (repo, status) = (app.repo()?, app.status_of_all()?);
-    let (mode, meaning) = hardened::mode(app.link.call(&Hello { probe: false })?.is_hardened);
+    // The daemon is asked, since inside a sandbox no other can be started.
+    let greeting = app.link.call(&Hello { probe: !status.checks.is_empty() })?;
+    let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let setbacks = setbacks(app, &status)?;
+    let unproposed = unproposed(app, &status, &setbacks)?;
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
     let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));
     let requests =
@@ -34,7 +36,7 @@ pub fn survey(app: &mut App) -> Result<(String, Value)> {
         "none, so changes land untested".to_owned()
     } else {
         let unconfined =
-            sandbox::probe().err().map(|cause| format!("\n          no sandbox: {cause}"));
+            greeting.no_sandbox.map(|cause| format!("\n          no sandbox: {cause}"));
         checks.join("; ") + &unconfined.unwrap_or_default()
     };
     let mut text = format!(
@@ -43,15 +45,16 @@ pub fn survey(app: &mut App) -> Result<(String, Value)> {
         entries.saturating_sub(1),
         listed(humans.keys())
     );
-    text.extend(
-        status.frozen.iter().map(|why| format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n")),
-    );
+    if let Some(why) = &status.frozen {
+        let why = if why.as_str().is_empty() { "no reason was given" } else { why.as_str() };
+        text += &format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n");
+    }
     if !status.has_key {
         text +=
             "  NO KEY: nothing can be logged until it is back, or `lonca daemon recover` is run\n";
     }
     let own = app.workspace.as_ref().map(|workspace| workspace.marker.clone());
-    let sections: [(&str, String); 6] = [
+    let sections: [(&str, String); 7] = [
         (
             "this workspace",
             own.as_ref().map(|it| workspace(app, it, &status)).transpose()?.unwrap_or_default(),
@@ -61,6 +64,7 @@ pub fn survey(app: &mut App) -> Result<(String, Value)> {
             requests(Stage::Pending).map(|it| describe::request(it, &status)).collect(),
         ),
         ("did not land", setbacks.iter().map(Setback::to_string).collect()),
+        ("never proposed", unproposed.iter().map(Unproposed::to_string).collect()),
         (
             "in the queue",
             requests(Stage::Queued).fold(describe::queue(&status.queue), |text, it| {
@@ -82,8 +86,12 @@ pub fn survey(app: &mut App) -> Result<(String, Value)> {
         "trunk": trunk,
         "checks": checks,
         "queue": status.queue,
-        "mode": mode, "time_ms": time_ms, "frozen": status.frozen, "has_key": status.has_key,
-    "setbacks": setbacks,
+        "mode": mode,
+        "time_ms": time_ms,
+        "frozen": status.frozen,
+        "has_key": status.has_key,
+        "setbacks": setbacks,
+        "unproposed": unproposed,
         "humans": humans.keys().collect::<Vec<_>>(),
         "workspace": own.map(|it| json!({ "session": it.session, "base": it.base })),
         "pending": requests(Stage::Pending).map(describe::request_json).collect::<Vec<_>>(),
@@ -135,26 +143,55 @@ fn setbacks(app: &mut App, status: &Status) -> Result<Vec<Setback>> {
             Fate::Rejected { message } => format!("rejected: {message}"),
             _ => continue,
         };
-        let Grant { agent, harness, .. } = &session.grant;
-        let resume = match (session.observation, harness) {
-            (Observation::Isolated, _) => Some(format!(
-                "lonca run --resume {change} {}",
-                harness.as_ref().map_or("COMMAND", Name::as_str)
-            ))
-            .filter(|_| !session.is_live(status.time_ms)),
-            _ => Some(format!("lonca session start --resume {change}")),
-        };
+        let is_running =
+            session.observation == Observation::Isolated && session.is_live(status.time_ms);
         setbacks.push(Setback {
             change,
-            agent: agent.clone(),
+            agent: session.grant.agent.clone(),
             session: id,
             intent: describe::op(&found.proposal.entry().op),
             cause,
-            resume,
+            resume: (!is_running).then(|| describe::resume(change, Some(session))),
         });
     }
     setbacks.sort_by_key(|it| it.change);
     Ok(setbacks)
+}
+
+/// Edits that were there when `lonca run` ended, and that no proposal holds.
+#[derive(Serialize)]
+struct Unproposed {
+    agent: Name,
+    session: SessionId,
+    task: Option<Line>,
+    resume: String,
+}
+
+impl fmt::Display for Unproposed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, session, task, resume } = self;
+        let task = task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
+        writeln!(f, "{agent}/{session}{task}\n    {resume}")
+    }
+}
+
+fn unproposed(app: &mut App, status: &Status, setbacks: &[Setback]) -> Result<Vec<Unproposed>> {
+    let repo = app.repo()?;
+    let register = Register::of(&app.link.home, &repo);
+    let has_left_work = |id: SessionId| {
+        setbacks.iter().all(|it| it.session != id)
+            && register
+                .find(id)
+                .is_ok_and(|it| it.marker.session == id && it.marker.left_by == Some(id))
+    };
+    let ended = status.sessions.iter().filter(|(id, it)| it.ended && has_left_work(**id));
+    let describe = |(&id, session): (_, &Session)| Unproposed {
+        agent: session.grant.agent.clone(),
+        session: id,
+        task: session.grant.task.clone(),
+        resume: describe::resume(id, Some(session)),
+    };
+    Ok(ended.filter(|_| app.workspace.is_none()).map(describe).collect())
 }
 
 fn workspace(app: &mut App, marker: &Marker, status: &Status) -> Result<String> {

@@ -36,7 +36,7 @@ pub fn run(app: &mut App, seq: Seq, wait: bool) -> Result {
     if landed.is_empty() {
         return Err(Exit::Denied
             .because(format!("nothing of entry {seq} has landed"))
-            .hint("`lonca withdraw` takes back a change that waits"));
+            .hint("`lonca change SEQ` shows what became of a change, and `lonca withdraw` takes back one that waits"));
     }
     let reversal = Reversal::of(app, landed)?;
     let intent = match reversal.undone.as_slice() {

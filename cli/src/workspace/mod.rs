@@ -64,6 +64,9 @@ pub struct Marker {
     /// What was copied from the user's checkout, and is never proposed.
     #[serde(default)]
     pub withheld: BTreeSet<RepoPath>,
+    /// The last session that `lonca run` saw end with edits that it had not proposed.
+    #[serde(default)]
+    pub left_by: Option<SessionId>,
     /// Whether this is the marker that a sandbox sees.
     #[serde(default)]
     pub is_inside: bool,
@@ -89,6 +92,7 @@ impl Marker {
             checkout,
             unsettled: [].into(),
             withheld: [].into(),
+            left_by: None,
             is_inside: false,
         }
     }

@@ -40,3 +40,11 @@ fn unusual_checkouts() {
     );
     shell.matches("unusual_checkouts");
 }
+
+#[test]
+fn a_command_in_another_checkout_says_which_repository_it_is_about() {
+    let shell = Shell::with_agents("solo", &[]);
+    let note = "this checkout is not under the gate, so this is about `shop`";
+    assert!(shell.quietly("git init -q ~/other; cd ~/other; lonca pending").contains(note));
+    assert!(!shell.quietly("lonca pending; cd ~; lonca pending").contains("note"));
+}

@@ -22,16 +22,39 @@ fn green_work_lands_by_itself_and_the_rest_is_kept() {
     shell.run(
         r#"
         lonca run --task 'Two things' --workspace ~/work sh -c 'echo "$LONCA_TASK"; echo 1 >one; lonca propose -i one --auto --wait; lonca sync; echo 2 >two; git add .; git commit -qm mine; lonca lease acquire README -i x; exit 7'
+        lonca status | grep -A2 'never proposed'
         lonca lease list; git -C ~/work log --format=%s; git -C ~/work status --short
         lonca run --resume ~/work sh -c 'git log -1 --format=%s; touch Makefile; lonca propose -i make --auto | head -1'
         lonca reject 12 -m 'no Makefile'
         lonca run --resume 12 sh -c 'echo "$LONCA_TASK"; rm Makefile; lonca propose -i two --auto --wait'
         lonca run true 2>&1 | tail -1
+        lonca status | grep -c 'never proposed'
         lonca run missing
         lonca clean | cut -c-6
         "#,
     );
     shell.matches("run");
+}
+
+#[test]
+fn the_checkouts_virtualenv_runs_the_workspaces_code() {
+    if !has_sandbox() {
+        return;
+    }
+    let shell = Shell::with_config("verification.test = 'true'", &[]);
+    shell.write("untracked", "private");
+    shell.quietly(
+        r#"mkdir -p .venv/bin; printf '#!/bin/sh\ncat %s/README' "$PWD" >.venv/bin/tool
+           chmod +x .venv/bin/tool"#,
+    );
+    let script = format!(
+        "echo edited >README; .venv/bin/tool; touch .venv/x 2>&- || echo read-only
+         test -e {} || echo hidden; git status --short; lonca status | grep -c 'no sandbox'",
+        shell.path("untracked").display()
+    );
+    assert_eq!(inside(&shell, &script), "edited\nread-only\nhidden\n M README\n0\n");
+    let again = shell.quietly("lonca run --resume ~/work sh -c .venv/bin/tool 2>/dev/null");
+    assert_eq!(again, "edited\n");
 }
 
 #[test]

@@ -108,6 +108,11 @@ impl Jail {
         self.option("--bind", &[outside, inside]);
     }
 
+    /// Gives it a link at `inside` that leads to `target`.
+    pub fn link(&mut self, target: &Path, inside: &Path) {
+        self.option("--symlink", &[target, inside]);
+    }
+
     /// Covers a file or folder that it could read otherwise.
     pub fn hide(&mut self, path: &Path) {
         if path.is_dir() {
