@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, Scope};
 
-use lonca_core::{DaemonKey, ObjectId, Op, Record};
+use lonca_core::{DaemonVerifier, ObjectId, Op, Record};
 use lonca_store::{Store, StoreError};
 
 /// How many commits a thread takes at a time.
@@ -53,17 +53,17 @@ pub(crate) fn read<'a>(
         .map_while(move |index| receivers.get(index / COMMITS_PER_TURN % threads)?.recv().ok())
 }
 
-fn first_key(store: &Store, commit: ObjectId) -> Option<DaemonKey> {
+fn first_key(store: &Store, commit: ObjectId) -> Option<DaemonVerifier> {
     match &store.records(commit).ok()?.into_iter().next()?.ok()?.entry().op {
-        Op::RepoInit(genesis) => Some(genesis.daemon_key),
+        Op::RepoInit(genesis) => genesis.daemon_key.verifier(),
         _ => None,
     }
 }
 
 /// `key` is a guess. Where it is wrong, the replay checks the signature itself.
-fn check_ahead(record: &mut Record, key: &mut Option<DaemonKey>) {
-    key.take_if(|key| !record.check_signature_ahead(*key));
+fn check_ahead(record: &mut Record, key: &mut Option<DaemonVerifier>) {
+    key.take_if(|key| !record.check_signature_ahead(key));
     if let Op::DaemonRotate { key: next } | Op::DaemonRecover { key: next } = record.entry().op {
-        *key = Some(next);
+        *key = next.verifier();
     }
 }

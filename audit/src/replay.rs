@@ -116,7 +116,7 @@ impl Audit {
         }
         self.check_landed_objects(entry)?;
         self.take_note(entry);
-        Ok(self.ledger.advance(&self.store, entry)?)
+        Ok(self.ledger.advance(&self.store, record)?)
     }
 
     fn check_facts(&mut self, entry: &Entry) -> Result<(), Fault> {

@@ -18,17 +18,33 @@ hex_id!(
 );
 
 impl DaemonKey {
-    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        verifies(&self.0, message, signature)
+    /// The key, unpacked once for many signatures. `None` if it is no point of the curve.
+    pub fn verifier(&self) -> Option<DaemonVerifier> {
+        VerifyingKey::from_bytes(&self.0).ok().map(DaemonVerifier)
     }
 }
 
-/// `verify_strict` defines validity: the other checks accept weak keys.
-fn verifies(key: &[u8; 32], message: &[u8], signature: &[u8]) -> bool {
-    match (VerifyingKey::from_bytes(key), Signature::from_slice(signature)) {
-        (Ok(key), Ok(signature)) => key.verify_strict(message, &signature).is_ok(),
-        _ => false,
+/// A [`DaemonKey`] that is ready to check signatures.
+#[derive(Debug, Clone)]
+pub struct DaemonVerifier(VerifyingKey);
+
+impl DaemonVerifier {
+    pub(crate) fn key(&self) -> DaemonKey {
+        DaemonKey(self.0.to_bytes())
     }
+
+    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        is_valid(&self.0, message, signature)
+    }
+}
+
+fn verifies(key: &[u8; 32], message: &[u8], signature: &[u8]) -> bool {
+    VerifyingKey::from_bytes(key).is_ok_and(|key| is_valid(&key, message, signature))
+}
+
+/// `verify_strict` defines validity: the other checks accept weak keys.
+fn is_valid(key: &VerifyingKey, message: &[u8], signature: &[u8]) -> bool {
+    Signature::from_slice(signature).is_ok_and(|it| key.verify_strict(message, &it).is_ok())
 }
 
 /// The secret half of a repository's daemon key.

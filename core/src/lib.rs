@@ -36,7 +36,7 @@ pub use facts::{
     Redactable, Sandbox,
 };
 pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
-pub use keys::{Challenge, DaemonKey, DaemonSigner, HumanKey, HumanSignature};
+pub use keys::{Challenge, DaemonKey, DaemonSigner, DaemonVerifier, HumanKey, HumanSignature};
 pub use lease::{Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, Negotiation, Step};
 pub use op::{Genesis, Op, PolicyUpdate};
 pub use path::{PathSet, RepoPath};
@@ -82,7 +82,17 @@ pub fn explain(
 /// Adds an entry to the state. This is the only way that a state changes.
 #[must_use]
 pub fn fold(state: State, entry: &Entry) -> State {
+    fold_hashed(state, entry, entry.hash())
+}
+
+/// [`fold`] of a record's entry, which need not be hashed again.
+#[must_use]
+pub fn fold_record(state: State, record: &Record) -> State {
+    fold_hashed(state, record.entry(), record.hash())
+}
+
+fn fold_hashed(state: State, entry: &Entry, hash: Hash) -> State {
     match entry.format {
-        Format::V1 => v1::fold(state, entry),
+        Format::V1 => v1::fold(state, entry, hash),
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{DaemonKey, DaemonSigner, Entry, Format, Hash};
+use crate::{DaemonKey, DaemonSigner, DaemonVerifier, Entry, Format, Hash};
 
 /// Facts that take more bytes than this go in a blob, and the entry holds their hash.
 const INLINE_FACTS_BYTES_MAX: usize = 16 * 1024;
@@ -120,13 +120,17 @@ impl Record {
 
     /// Whether `key` signed it. If so, the chain need not check that again, so that this can be done
     /// on another thread.
-    pub fn check_signature_ahead(&mut self, key: DaemonKey) -> bool {
-        self.signer = Some(key).filter(|key| self.is_signed_by(key));
+    pub fn check_signature_ahead(&mut self, key: &DaemonVerifier) -> bool {
+        self.signer = self.verifies_with(key).then(|| key.key());
         self.signer.is_some()
     }
 
     pub(crate) fn is_signed_by(&self, key: &DaemonKey) -> bool {
-        self.signer == Some(*key) || key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
+        self.signer == Some(*key) || key.verifier().is_some_and(|key| self.verifies_with(&key))
+    }
+
+    fn verifies_with(&self, key: &DaemonVerifier) -> bool {
+        key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod limits;
 pub mod protocol;
 pub mod sandbox;
 
+mod append;
 mod audience;
 mod backup;
 mod challenge;

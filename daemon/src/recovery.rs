@@ -171,7 +171,7 @@ pub(crate) fn replay(
                 return Err(damaged(&"it changes the daemon's key without a human's word"));
             }
             it.journal.observe(state, entry);
-            it.ledger.advance(store, entry)?;
+            it.ledger.advance(store, &record)?;
             records.push(record);
         }
         index.map(|index| index.note(commit, &records)).transpose().map_err(Halt::Failure)?;

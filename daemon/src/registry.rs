@@ -11,12 +11,13 @@ use git2::{Reference, Repository, RepositoryInitOptions};
 use lonca_core::{DaemonSigner, Genesis, Name, Outcome, Record};
 use lonca_store::{Ledger, Store};
 
+use crate::append::append;
 use crate::error::AtPath;
 use crate::files::remove;
 use crate::home::sync;
 use crate::protocol::Receipt;
 use crate::quota::Quota;
-use crate::writer::{Submission, append, decide_and_sign, place_refs};
+use crate::writer::{Submission, decide_and_sign, place_refs};
 use crate::{Error, ErrorKind, Home, KeyFile, Options, Repo, objects, recovery};
 
 pub(crate) struct Registry {
@@ -128,7 +129,7 @@ impl Registry {
         }
 
         objects::import(&path, pack, genesis.trunk)?;
-        ledger.advance(&store, record.entry())?;
+        ledger.advance(&store, &record)?;
         append(&store, None, None, &[record], faults)?;
         place_refs(&store, &ledger, faults)?;
         // What was remembered of an earlier repository of this name is not about this one.

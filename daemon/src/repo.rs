@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use lonca_core::{Actor, Name, ObjectId, Op, Record, Seq, State, THREAD_STACK_BYTES, fold};
+use lonca_core::{Actor, Name, ObjectId, Op, Record, Seq, State, THREAD_STACK_BYTES, fold_record};
 use lonca_store::Store;
 
 use crate::clock::Timeline;
@@ -218,9 +218,9 @@ impl Repo {
         let Published { view, journal, queue, .. } = &mut *self.published();
         let view = Arc::make_mut(view);
         let policy_before = view.state.policy_seq();
-        for entry in records.iter().map(Record::entry) {
-            journal.observe(&view.state, entry);
-            view.state = fold(std::mem::take(&mut view.state), entry);
+        for record in records {
+            journal.observe(&view.state, record.entry());
+            view.state = fold_record(std::mem::take(&mut view.state), record);
         }
         view.log = log;
         queue.red_trunk.take_if(|_| view.state.policy_seq() != policy_before);

@@ -10,8 +10,9 @@ use lonca_core::{
     Actor, Ctx, DaemonSigner, Entry, Evidence, Format, HumanSignature, Line, Millis, ObjectId, Op,
     Record, Seq, Spelling, State, Token, decide,
 };
-use lonca_store::{LOG_REF, Ledger, Prepared, Store, kept_objects, oid};
+use lonca_store::{LOG_REF, Ledger, Prepared, Store, oid};
 
+use crate::append::append;
 use crate::protocol::Receipt;
 use crate::recovery::find_ref;
 use crate::{Error, ErrorKind, Faults, Point, Repo, snapshot};
@@ -92,25 +93,26 @@ impl Writer {
             // Whatever arrived while the last commit synced shares this one.
             let first = deferred.take().or_else(|| inbox.recv().ok());
             self.repo.faults.announce(Point::Take);
-            let waiting = first.into_iter().chain(inbox.try_iter());
-            let (mut submissions, mut replies) = (Vec::new(), Vec::new());
-            for message in waiting.take(RECORDS_PER_COMMIT_MAX) {
-                match message {
-                    // A redaction's facts are read from the log, which must hold all before it.
-                    Message::Submit(ref submission, _)
-                        if matches!(submission.op, Op::Redact { .. }) && !replies.is_empty() =>
-                    {
-                        deferred = Some(message);
-                        break;
-                    }
-                    Message::Submit(submission, reply) => {
-                        submissions.push(*submission);
-                        replies.push(reply);
-                    }
-                    Message::Stop => is_stopped = true,
+            let mut replies = Vec::new();
+            // Taken one by one, so that what arrives while these are decided shares it too.
+            let waiting = first.into_iter().chain(inbox.try_iter()).take(RECORDS_PER_COMMIT_MAX);
+            let written = self.write(waiting.map_while(|message| match message {
+                // A redaction's facts are read from the log, which must hold all before it.
+                Message::Submit(ref submission, _)
+                    if matches!(submission.op, Op::Redact { .. }) && !replies.is_empty() =>
+                {
+                    deferred = Some(message);
+                    None
                 }
-            }
-            let written = self.write(submissions);
+                Message::Submit(submission, reply) => {
+                    replies.push(reply);
+                    Some(*submission)
+                }
+                Message::Stop => {
+                    is_stopped = true;
+                    None
+                }
+            }));
             if let Err(error) = &written {
                 tracing::error!("cannot write {}: {error}", self.repo.path().display());
                 self.repo.mark_closed();
@@ -128,7 +130,13 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, submissions: Vec<Submission>) -> Result<Vec<Answer>, Error> {
+    fn write(
+        &mut self,
+        submissions: impl Iterator<Item = Submission>,
+    ) -> Result<Vec<Answer>, Error> {
+        // The first is taken now, so that it hears of any failure.
+        let mut submissions = submissions.peekable();
+        submissions.peek();
         let found_log = find_ref(&self.store, LOG_REF)?;
         let (mut records, mut answers) = (Vec::new(), Vec::new());
         for op in self.strays(found_log)? {
@@ -204,7 +212,7 @@ impl Writer {
 
     fn fold(&mut self, record: &Record) -> Result<(), Error> {
         self.repo.faults.before(Point::Fold)?;
-        Ok(self.ledger.advance(&self.store, record.entry())?)
+        Ok(self.ledger.advance(&self.store, record)?)
     }
 
     /// An operation for each ref that somebody else has moved, unless it is on the record there.
@@ -302,31 +310,6 @@ pub(crate) fn decide_and_sign(
         })?;
     }
     Ok(record)
-}
-
-/// Makes records durable, after the commit `head`: first the refs that keep what they name, then the
-/// log's own, which must still be where it was `found`.
-pub(crate) fn append(
-    store: &Store,
-    head: Option<ObjectId>,
-    found: Option<ObjectId>,
-    records: &[Record],
-    faults: &Faults,
-) -> Result<ObjectId, Error> {
-    for (name, id) in records.iter().flat_map(|record| kept_objects(record.entry())) {
-        faults.before(Point::Keep)?;
-        store.git().reference(&name, oid(id), true, "")?;
-    }
-    faults.before(Point::Commit)?;
-    let commit = store.write_log_commit(head, records)?;
-    faults.before(Point::Append)?;
-    match found {
-        Some(found) => {
-            store.git().reference_matching(LOG_REF, oid(commit), true, oid(found), "")?
-        }
-        None => store.git().reference(LOG_REF, oid(commit), true, "")?,
-    };
-    Ok(commit)
 }
 
 /// Puts trunk and the policy ref where the log says, but for one that is left for a human to see.

@@ -1,6 +1,6 @@
 //! Where a log says that the store's other refs belong.
 
-use lonca_core::{Actor, Entry, Facts, Merge, ObjectId, Op, State, fold};
+use lonca_core::{Actor, Entry, Facts, Merge, ObjectId, Op, Record, State, fold_record};
 
 use crate::{Store, StoreError};
 
@@ -32,10 +32,10 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Folds an entry in. If it changes the policy, writes the policy's commit.
-    pub fn advance(&mut self, store: &Store, entry: &Entry) -> Result<(), StoreError> {
+    /// Folds a record in. If it changes the policy, writes the policy's commit.
+    pub fn advance(&mut self, store: &Store, record: &Record) -> Result<(), StoreError> {
         let before = self.state.is_initialized().then(|| self.state.policy_seq());
-        self.state = fold(std::mem::take(&mut self.state), entry);
+        self.state = fold_record(std::mem::take(&mut self.state), record);
         let seq = self.state.policy_seq();
         if before != Some(seq) {
             let files = self.state.policy().files();
@@ -46,7 +46,7 @@ impl Ledger {
             let parent = before.map(|_| self.policy_commit);
             let message = format!("Policy of entry {seq}");
             self.policy_commit =
-                store.write_commit(tree, parent, "lonca", entry.time_ms, &message)?;
+                store.write_commit(tree, parent, "lonca", record.entry().time_ms, &message)?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ mod tree;
 
 use std::path::Path;
 
-use git2::{ObjectType, Oid, Repository};
+use git2::{ObjectType, Odb, Oid, Repository};
 use lonca_core::{ObjectId, RecordError, RepoPath};
 
 pub use diff::FileDiff;
@@ -75,6 +75,13 @@ impl Store {
         let store = Self::open(path)?;
         store.repo.odb()?.add_new_mempack_backend(BEFORE_THE_DISK)?;
         Ok(store)
+    }
+
+    /// An empty one that has no folder.
+    pub fn in_memory() -> Result<Self, StoreError> {
+        let objects = Odb::new()?;
+        objects.add_new_mempack_backend(0)?;
+        Ok(Self { repo: Repository::from_odb(objects)?, namespace: NAMESPACE.to_owned() })
     }
 
     /// The same objects, with the log that is under `namespace`.

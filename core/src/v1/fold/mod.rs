@@ -7,11 +7,11 @@ mod sessions;
 use super::limits::{
     ENDED_SESSION_MEMORY, LANDINGS_MAX, REQUEST_IDS_MAX, REVERT_MEMORY, SIGNATURE_LIFETIME,
 };
-use crate::{Actor, Entry, Line, Op, Outcome, Policy, Reason, Seq, Stage, State};
+use crate::{Actor, Entry, Hash, Line, Op, Outcome, Policy, Reason, Seq, Stage, State};
 
-pub(crate) fn fold(mut state: State, entry: &Entry) -> State {
+pub(crate) fn fold(mut state: State, entry: &Entry, hash: Hash) -> State {
     state.next_seq = entry.seq.next();
-    state.head = entry.hash();
+    state.head = hash;
     state.time_ms = entry.time_ms;
     state.format = entry.format;
     remember_request(&mut state, entry);
