@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use git2::Repository;
 use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
+use lonca_daemon::protocol::Status;
 
 use super::{Call, Edit};
 use crate::app::App;
@@ -20,8 +21,9 @@ pub(super) fn clear(
     app: &mut App,
     call: &Call,
     edits: &[(String, Edit)],
+    status: &Status,
 ) -> Result<Option<String>> {
-    let (workspace, status) = (&call.workspace, app.status()?);
+    let workspace = &call.workspace;
     let (git, session) =
         (Repository::open(&workspace.root)?, status.sessions.get(&workspace.marker.session));
     let (mut delta, mut outside_scope) = (Delta::default(), BTreeSet::new());
@@ -54,7 +56,7 @@ pub(super) fn clear(
     }
     let intent =
         session.and_then(|it| it.grant.task.clone()).unwrap_or_else(|| Line::flatten("editing"));
-    let Some(request) = lacking_leases(&delta, &status, workspace.marker.session, intent)? else {
+    let Some(request) = lacking_leases(&delta, status, workspace.marker.session, intent)? else {
         return Ok(None);
     };
     let op = Op::LeaseAcquire(request.clone());

@@ -129,13 +129,12 @@ impl Call<'_> {
     }
 
     fn before(&self, app: &mut App) -> Result<Option<String>> {
-        let (deed, marker) = (self.deed(), &self.workspace.marker);
+        let (deed, marker, status) = (self.deed(), &self.workspace.marker, app.status()?);
         if let Deed::Edit(edits) = &deed
-            && let Some(why) = edits::clear(app, self, edits)?
+            && let Some(why) = edits::clear(app, self, edits, &status)?
         {
             return Ok(Some(why));
         }
-        let status = app.status()?;
         let session = status.sessions.get(&marker.session);
         let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
         let locate = |path: &str| edits::locate(&self.workspace.root, &self.folder.join(path)).ok();

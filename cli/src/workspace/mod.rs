@@ -1,7 +1,7 @@
 //! An agent's workspace: a real Git checkout that borrows its objects from the cache.
 //!
-//! Only libgit2 touches it. An agent can write its `.git/config`, so running `git` there would
-//! run the agent's commands.
+//! Once it is made, only libgit2 touches it. An agent can write its `.git/config`, so running `git`
+//! there would run the agent's commands.
 
 mod furnish;
 mod index;
@@ -17,7 +17,6 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::build::CheckoutBuilder;
 use git2::{Repository, RepositoryInitOptions};
 use lonca_core::{Name, ObjectId, RepoPath, SessionId};
 use lonca_daemon::Home;
@@ -27,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::failure::{AtPath, Exit, Result};
+use crate::git;
 
 pub use furnish::ignored_paths;
 pub use index::reset_index;
@@ -159,10 +159,7 @@ impl Workspace {
         config.set_str("user.name", agent.as_str())?;
         config.set_str("user.email", &format!("{agent}@lonca.invalid"))?;
         repo.reference(&branch, oid(marker.base), true, "lonca session start")?;
-        repo.checkout_head(Some(CheckoutBuilder::new().force()))?;
-        // With the trees in the index, a later reading hashes only the folders that have changed.
-        let mut index = repo.index()?;
-        index.write_tree().and_then(|_| index.write())?;
+        check_out(&root)?;
 
         let workspace = Self { root, marker };
         workspace.save()?;
@@ -181,4 +178,16 @@ impl Workspace {
     pub fn file(&self, path: &RepoPath) -> PathBuf {
         self.root.join(std::ffi::OsStr::from_bytes(&path.to_bytes()))
     }
+}
+
+/// Fills a new workspace. Git does that on all cores, and libgit2 takes twice its time on one.
+fn check_out(root: &Path) -> Result<()> {
+    // libgit2 reads the files back, and knows neither other encodings nor the user's filters.
+    let attributes = root.join(".git/info/attributes");
+    fs::write(&attributes, "* -working-tree-encoding\n").at(&attributes)?;
+    let mut command = git::command(root);
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("GIT_CONFIG_NOSYSTEM", "1");
+    git::printed(command.args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"]))
+        .map(drop)
 }
