@@ -10,6 +10,9 @@ use lonca_audit::{Expectations, Key, KeySwitch, Report, verify_with_progress};
 use lonca_core::{Hash, printable, printable_json};
 use serde_json::json;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Replays a Lonca log, with no help from the daemon.
 #[derive(Parser)]
 #[command(version)]

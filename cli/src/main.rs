@@ -34,6 +34,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let args::Arguments { global, command } = args::Arguments::parse();
     let output = output::Output { json: global.json, captured: None };

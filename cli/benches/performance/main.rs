@@ -13,6 +13,10 @@ mod rig;
 mod timing;
 mod workspaces;
 
+/// That of `lonca-audit`, which this program stands in for.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let asked: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     if let [command, store] = asked.as_slice()

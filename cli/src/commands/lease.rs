@@ -143,18 +143,17 @@ pub fn changed_on_trunk(
     workspace: &Workspace,
     request: &LeaseRequest,
 ) -> Result<BTreeSet<SymbolId>> {
-    let (status, marker) = (app.status()?, &workspace.marker);
-    let mut symbols: BTreeSet<SymbolId> = request.symbols().cloned().collect();
-    // What this workspace landed itself differs from its base, and is no news to it.
-    let landed =
-        status.sessions.get(&marker.session).and_then(|it| it.landed).map(|it| it.work.tree);
-    for since in [marker.base].into_iter().chain(landed) {
-        if marker.base == status.trunk || symbols.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        symbols = app.link.call(&GetChanged { repo: marker.repo.clone(), since, symbols })?;
+    let marker = &workspace.marker;
+    let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
+    let symbols = app.link.call(&changed(marker.base, request.symbols().cloned().collect()))?;
+    if symbols.is_empty() {
+        return Ok(symbols);
     }
-    Ok(symbols)
+    // What this workspace landed itself differs from its base, and is no news to it.
+    match app.status()?.sessions.get(&marker.session).and_then(|it| it.landed) {
+        Some(landed) => app.link.call(&changed(landed.work.tree, symbols)),
+        None => Ok(symbols),
+    }
 }
 
 /// A name that does not exist is reserved, and may also be a slip of the finger.
