@@ -6,7 +6,7 @@ mod problem;
 mod profile;
 mod rules;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bincode::de::Decoder;
 use bincode::enc::Encoder;
@@ -38,8 +38,16 @@ pub struct PolicyFiles {
 }
 
 /// A parsed policy. It is cheap to clone. The default has no rules, and so denies everything.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Policy(Arc<Parsed>);
+
+impl Default for Policy {
+    /// Made once, since each fold leaves a default state in the place of the one that it takes.
+    fn default() -> Self {
+        static EMPTY: LazyLock<Arc<Parsed>> = LazyLock::new(Arc::default);
+        Self(Arc::clone(&EMPTY))
+    }
+}
 
 #[derive(Debug, Default)]
 struct Parsed {

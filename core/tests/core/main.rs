@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod children;
+mod entries;
 mod laws;
 mod model;
 mod policy;

@@ -1,0 +1,32 @@
+//! Rules that no scenario reaches, since no client can get such entries from the daemon, or not so many.
+
+use lonca_core::*;
+
+use crate::model::{Model, Move, redecide};
+
+/// The state before an agent's allowed request, and its entry.
+fn allowed_request() -> (State, Entry) {
+    let model = Model::after(&[Move::End(0)]);
+    let (before, entry, _) = model.transitions().last().unwrap();
+    assert_eq!(entry.decision.outcome, Outcome::Allow);
+    (before.clone(), entry.clone())
+}
+
+#[test]
+fn a_session_cannot_ask_under_another_agents_name() {
+    let (state, mut entry) = allowed_request();
+    let session = entry.actor.session().unwrap();
+    entry.actor = Actor::Agent { name: "trusted".parse().unwrap(), session };
+    assert_eq!(redecide(&state, &entry, state.policy()).reasons, [Reason::UnknownSession]);
+}
+
+#[test]
+fn the_last_ten_thousand_request_ids_are_remembered() {
+    let (mut state, mut entry) = allowed_request();
+    let id = |number: u32| format!("request-{number}").parse::<Token>().unwrap();
+    for number in 0..=10_000 {
+        (entry.seq, entry.request) = (state.next_seq(), Some(id(number)));
+        state = fold(state, &entry);
+    }
+    assert_eq!([0, 1].map(|number| state.answered(&id(number)).is_some()), [false, true]);
+}
