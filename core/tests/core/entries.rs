@@ -30,3 +30,11 @@ fn the_last_ten_thousand_request_ids_are_remembered() {
     }
     assert_eq!([0, 1].map(|number| state.answered(&id(number)).is_some()), [false, true]);
 }
+
+#[test]
+fn a_session_remembers_twenty_thousand_written_files() {
+    let (mut model, session) = (Model::after(&[]), SessionId([0; 8]));
+    let seen = (0..=20_000).map(|number| format!("f{number}").parse().unwrap()).collect();
+    model.ask(Actor::Daemon, Op::SessionObserve { session, seen, unseen: [].into() }, None);
+    assert_eq!(model.state.sessions()[&session].writes.len(), 20_000);
+}
