@@ -1,6 +1,6 @@
 //! What makes a record the next one of a log, whatever it decided.
 
-use crate::{DaemonKey, Hash, Millis, Op, Outcome, Record, Seq, State, Token};
+use crate::{Actor, DaemonKey, Hash, Millis, Op, Outcome, Record, Seq, State, Token};
 
 /// Why a record cannot come next.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +38,8 @@ pub enum ChainError {
 
 impl State {
     /// The new key that may sign a human's `op`, since `op` is part of replacing a lost one.
-    pub fn candidate_key(&self, op: &Op) -> Option<DaemonKey> {
+    pub fn candidate_key(&self, actor: &Actor, op: &Op) -> Option<DaemonKey> {
+        actor.human()?;
         let op = match op {
             Op::Approve { request, .. } | Op::Reject { request, .. } => {
                 &self.requests.get(request)?.op
@@ -70,7 +71,7 @@ impl State {
             }
             _ => return Err(ChainError::NoGenesis),
         };
-        let candidate = self.candidate_key(&entry.op).filter(|_| entry.actor.human().is_some());
+        let candidate = self.candidate_key(&entry.actor, &entry.op);
         if !record.is_signed_by(key) && candidate.is_none_or(|key| !record.is_signed_by(&key)) {
             return Err(ChainError::BadSignature);
         }

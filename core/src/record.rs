@@ -57,7 +57,8 @@ pub enum RecordError {
 impl Record {
     /// Signs an entry.
     pub fn sign(entry: Entry, signer: &DaemonSigner) -> Self {
-        Self::assemble(entry, |hash| signer.sign(signed_text(hash).as_bytes()))
+        let record = Self::assemble(entry, |hash| signer.sign(signed_text(hash).as_bytes()));
+        Self { signer: Some(signer.public()), ..record }
     }
 
     /// Reads a line of the log. `facts_blob` finds large facts by their hash.

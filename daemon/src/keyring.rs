@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use lonca_core::{DaemonKey, DaemonSigner, Name, Op, State};
+use lonca_core::{Actor, DaemonKey, DaemonSigner, Name, Op, State};
 
 use crate::error::AtPath;
 use crate::home::sync;
@@ -45,15 +45,20 @@ impl Keyring {
         self.keys().iter().flatten().find(|signer| signer.public() == key).cloned()
     }
 
-    /// The key that signs `op` as the next entry.
-    pub(crate) fn signer(&self, state: &State, op: &Op) -> Result<DaemonSigner, Error> {
+    /// The key that signs the `op` of `actor` as the next entry.
+    pub(crate) fn signer(
+        &self,
+        state: &State,
+        actor: &Actor,
+        op: &Op,
+    ) -> Result<DaemonSigner, Error> {
         if let Op::DaemonRotate { key } | Op::DaemonRecover { key } = op
             && self.find(*key).is_none()
         {
             return Err(ErrorKind::Invalid
                 .error("the daemon does not have that key; `daemon.next_key` gives one"));
         }
-        self.find(state.daemon_key()).or_else(|| self.find(state.candidate_key(op)?)).ok_or_else(|| {
+        self.find(state.daemon_key()).or_else(|| self.find(state.candidate_key(actor, op)?)).ok_or_else(|| {
             let [path, _] = &self.paths;
             ErrorKind::Failed.error(format!(
                 "{} is missing, or is not the key that signs this log; put it back, or run `lonca daemon recover`",

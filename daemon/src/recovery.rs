@@ -159,7 +159,7 @@ pub(crate) fn replay(
             state.check_next(&record).map_err(|error| damaged(&error))?;
             let entry = record.entry();
             // Anybody can sign with a key that the entry itself brings. Only a human's word counts then.
-            if state.candidate_key(&entry.op).is_some()
+            if state.candidate_key(&entry.actor, &entry.op).is_some()
                 && decide(
                     state,
                     &entry.actor,

@@ -199,15 +199,18 @@ impl Writer {
         if !(submission.is_current)(state) {
             return Err(ErrorKind::Outdated.error("the repository has moved on"));
         }
-        let signer = self.repo.keyring.signer(state, &submission.op)?;
-        decide_and_sign(
+        let signer = self.repo.keyring.signer(state, &submission.actor, &submission.op)?;
+        let record = decide_and_sign(
             &self.store,
             state,
             submission,
             self.repo.timeline.now(),
             &signer,
             &self.repo.faults,
-        )
+        )?;
+        // No later entry could mend a log that holds one which the chain refuses.
+        state.check_next(&record).map_err(own_bug)?;
+        Ok(record)
     }
 
     fn fold(&mut self, record: &Record) -> Result<(), Error> {
@@ -305,11 +308,13 @@ pub(crate) fn decide_and_sign(
     // Facts are the one part that was never parsed, and a record that does not would end the log.
     if record.entry().facts.is_some() {
         let Spelling { line, facts } = record.spelling();
-        Record::parse(line, |_| facts.clone()).map_err(|error| {
-            ErrorKind::Failed.error(format!("a bug of Lonca's, so nothing was logged: {error}"))
-        })?;
+        Record::parse(line, |_| facts.clone()).map_err(own_bug)?;
     }
     Ok(record)
+}
+
+fn own_bug(error: impl std::fmt::Display) -> Error {
+    ErrorKind::Failed.error(format!("a bug of Lonca's, so nothing was logged: {error}"))
 }
 
 /// Puts trunk and the policy ref where the log says, but for one that is left for a human to see.

@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::net::UnixListener;
 
-use lonca_core::{ObjectId, Outcome};
+use lonca_core::{ObjectId, Op, Outcome};
 use lonca_daemon::ErrorKind;
+use lonca_daemon::protocol::GetNextKey;
 use lonca_scenarios::World;
 use lonca_store::{LOG_REF, POLICY_REF, Store, oid};
 
@@ -161,4 +162,18 @@ fn a_damaged_repository_does_not_stop_the_others() {
         connect(&world).call(&lease_request(&world, "a", "a#b")).unwrap().decision.outcome,
         Outcome::Allow
     );
+}
+
+#[test]
+fn while_the_key_is_lost_an_agent_gets_nothing_signed_with_the_next() {
+    let mut world = world("agents = ['a']");
+    let name = world.name().clone();
+    world.restart_after(|home| fs::remove_file(home.key(&name)).unwrap()).unwrap();
+    let mut client = connect(&world);
+    let key = client.call(&GetNextKey { repo: name.clone() }).unwrap();
+    let agent = world.identity(&"a".parse().unwrap());
+    let request = client.request(&name, &agent, Op::DaemonRecover { key }).unwrap();
+    let refusal = client.call(&request).unwrap_err().to_string();
+    assert!(refusal.contains("run `lonca daemon recover`"), "{refusal}");
+    world.audit().unwrap();
 }
