@@ -1,4 +1,4 @@
-//! Rules that no scenario reaches, since no client can get such entries from the daemon, or not so many.
+//! Rules that no scenario shows: the daemon writes no such entry, or not so many, or no answer tells.
 
 use lonca_core::*;
 
@@ -37,4 +37,18 @@ fn a_session_remembers_twenty_thousand_written_files() {
     let seen = (0..=20_000).map(|number| format!("f{number}").parse().unwrap()).collect();
     model.ask(Actor::Daemon, Op::SessionObserve { session, seen, unseen: [].into() }, None);
     assert_eq!(model.state.sessions()[&session].writes.len(), 20_000);
+}
+
+#[test]
+fn a_report_of_hooks_counts_for_nothing_without_a_harness() {
+    let (mut model, session) = (Model::after(&[]), SessionId([0; 8]));
+    let (seen, unseen) = Default::default();
+    model.ask(Actor::Daemon, Op::SessionObserve { session, seen, unseen }, None);
+    assert_eq!(model.state.sessions()[&session].observation, Observation::Unobserved);
+}
+
+#[test]
+fn a_session_counts_its_denials() {
+    let model = Model::after(&[Move::End(0), Move::End(0), Move::End(0)]);
+    assert_eq!(model.state.sessions()[&SessionId([0; 8])].denials, 2);
 }
