@@ -37,7 +37,7 @@ pub(crate) fn append(
     let (objects, log) = (store.git().path().join("objects"), store.git().path().join(LOG_REF));
     let (commit, loose) = loose_objects(head, records)?;
     let mut drafts = Vec::new();
-    for (path, bytes) in loose {
+    for Loose { path, bytes } in loose {
         // `git prune` knows this prefix, and removes what a crash leaves.
         let draft = draft(Builder::new().prefix("tmp_obj_"), &objects, &bytes).at(&objects)?;
         drafts.push((objects.join(path), draft));
@@ -55,11 +55,18 @@ pub(crate) fn append(
     Ok(commit)
 }
 
-/// The new commit, and the path and the bytes of each of its objects.
+/// An object as Git stores it.
+struct Loose {
+    /// Inside `objects`.
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+/// The new commit, and its objects.
 fn loose_objects(
     head: Option<ObjectId>,
     records: &[Record],
-) -> Result<(ObjectId, Vec<(PathBuf, Vec<u8>)>), Error> {
+) -> Result<(ObjectId, Vec<Loose>), Error> {
     let memory = Store::in_memory()?;
     let commit = memory.write_log_commit(head, records)?;
     let tree = memory.git().find_commit(oid(commit))?.tree()?;
@@ -76,7 +83,7 @@ fn loose_objects(
         let header = format!("{} {}\0", object.kind(), object.len());
         let mut deflated = ZlibEncoder::new(Vec::new(), Compression::default());
         deflated.write_all(&[header.as_bytes(), object.data()].concat()).at(&path)?;
-        loose.push((path.clone(), deflated.finish().at(&path)?));
+        loose.push(Loose { bytes: deflated.finish().at(&path)?, path });
     }
     Ok((commit, loose))
 }
