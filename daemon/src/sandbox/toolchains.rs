@@ -204,6 +204,13 @@ impl Toolchains {
         let path =
             self.path.iter().map(PathBuf::as_path).chain(["/usr/bin", "/bin"].map(Path::new));
         variables.insert("PATH".to_owned(), env::join_paths(path).unwrap_or_default());
+        // The home is a mount of its own, so pnpm would put its store in the tree, as files to propose.
+        // Other projects are spared the setting, of which npm warns.
+        if self.checkout.as_ref().is_some_and(|it| it.join("pnpm-lock.yaml").exists()) {
+            let store = OsString::from(home.join(".local/share/pnpm/store"));
+            let names = ["npm_config_store_dir", "pnpm_config_store_dir"];
+            variables.extend(names.map(|name| (name.to_owned(), store.clone())));
+        }
         variables.insert("HOME".to_owned(), home.into());
         variables
     }
