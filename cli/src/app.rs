@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lonca_core::policy::Config;
-use lonca_core::{Entry, Name, ObjectId, Op, Outcome, Record, Seq, State, fold};
+use lonca_core::{Entry, Name, ObjectId, Op, Outcome, Record, Seq, State, fold_record};
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{
     Enter, Filter, GetLog, GetPolicy, GetStatus, Hello, PolicyInForce, Receipt, Status, Submit,
@@ -356,7 +356,7 @@ impl App {
         let mut state = State::default();
         self.read_log(Seq::default(), last, |record| {
             visit(&state, &record);
-            state = fold(std::mem::take(&mut state), record.entry());
+            state = fold_record(std::mem::take(&mut state), &record);
             Ok(())
         })?;
         match last {

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use lonca_core::{Action, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold};
+use lonca_core::{
+    Action, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold_record,
+};
 use lonca_store::FileDiff;
 
 use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
@@ -89,7 +91,7 @@ pub(crate) fn explain(repo: &Repo, seq: Seq) -> Result<Explained, Error> {
     let (record, store) = (repo.record(seq)?, repo.store()?);
     let mut state = State::default();
     for earlier in index::records(&store, repo.index.rows(Seq::default()..seq), |_| true) {
-        state = fold(state, earlier?.entry());
+        state = fold_record(state, &earlier?);
     }
     let Entry { actor, op, human, .. } = record.entry();
     let steps =

@@ -176,6 +176,9 @@ impl fmt::Display for Unproposed {
 }
 
 fn unproposed(app: &mut App, status: &Status, setbacks: &[Setback]) -> Result<Vec<Unproposed>> {
+    if app.workspace.is_some() {
+        return Ok(Vec::new());
+    }
     let repo = app.repo()?;
     let register = Register::of(&app.link.home, &repo);
     let has_left_work = |id: SessionId| {
@@ -191,7 +194,7 @@ fn unproposed(app: &mut App, status: &Status, setbacks: &[Setback]) -> Result<Ve
         task: session.grant.task.clone(),
         resume: describe::resume(id, Some(session)),
     };
-    Ok(ended.filter(|_| app.workspace.is_none()).map(describe).collect())
+    Ok(ended.map(describe).collect())
 }
 
 fn workspace(app: &mut App, marker: &Marker, status: &Status) -> Result<String> {
