@@ -1,6 +1,7 @@
 //! The `lonca` program: a client of the daemon, and the keeper of workspaces. It never writes a store.
 
 mod advice;
+mod agent;
 mod app;
 mod args;
 mod bridge;
@@ -8,12 +9,11 @@ mod cache;
 mod checkout;
 mod commands;
 mod dossier;
-mod enclosure;
 mod failure;
 mod git;
 mod hardened;
-mod harness;
 mod hook;
+mod https;
 mod humans;
 mod input;
 mod landings;
@@ -24,6 +24,7 @@ mod output;
 mod pack;
 mod preferences;
 mod presence;
+mod program;
 mod project;
 mod remote;
 mod terminal;

@@ -13,6 +13,7 @@ use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::agent::harness::RULES_OF_THE_ROAD;
 use crate::app::App;
 use crate::args::{self, Command, Global};
 use crate::commands::{self, events};
@@ -20,7 +21,6 @@ use crate::failure::{Exit, Result};
 use crate::output::{Captured, Output};
 use crate::presence;
 
-pub const RULES_OF_THE_ROAD: &str = include_str!("rules-of-the-road.md");
 /// The least patient harness gives a call 60 seconds.
 const PATIENCE: Duration = Duration::from_secs(45);
 const LEASE_TTL: Duration = Duration::from_mins(10);

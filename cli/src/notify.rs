@@ -11,7 +11,7 @@ use lonca_core::{Line, Millis, Name, printable_json};
 use lonca_daemon::event::{Event, Happening};
 use lonca_daemon::protocol::{GetEvents, Hello};
 use lonca_daemon::{Clock, SystemClock};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::commands::events;
@@ -93,8 +93,12 @@ fn needs_a_human(what: &Happening) -> bool {
 }
 
 fn tell(repo: &Name, event: &Event) -> Result<()> {
+    run_command(repo, &json!(event), &events::describe(event))
+}
+
+/// Runs the command, if one is set, about the event `value`.
+pub fn run_command(repo: &Name, value: &Value, message: &str) -> Result<()> {
     let Some(command) = Preferences::load()?.notify else { return Ok(()) };
-    let (value, message) = (json!(event), events::describe(event));
     let mut child = Command::new("/bin/sh")
         .args(["-c", &command])
         .env("LONCA_REPO", repo.as_str())
@@ -104,7 +108,7 @@ fn tell(repo: &Name, event: &Event) -> Result<()> {
         .spawn()
         .at("sh".as_ref())?;
     // A command need not read it.
-    let _ = child.stdin.take().map(|mut input| writeln!(input, "{}", printable_json(&value)));
+    let _ = child.stdin.take().map(|mut input| writeln!(input, "{}", printable_json(value)));
     let status = child.wait().at("sh".as_ref())?;
     status
         .success()

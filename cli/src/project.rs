@@ -7,7 +7,7 @@ use lonca_core::policy::PolicyFiles;
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use crate::failure::{Exit, Result};
-use crate::harness::find_program;
+use crate::program::find_program;
 use crate::workspace::ignored_paths;
 
 const CRATES: &[&str] = &["index.crates.io", "static.crates.io"];
@@ -88,7 +88,7 @@ impl Checks {
         {
             return;
         }
-        if has("uv.lock") && find_program("uv".as_ref()).is_ok() {
+        if has("uv.lock") && find_program("uv").is_ok() {
             self.add("pytest", "uv sync --frozen", PYPI, &[".venv"]);
             self.setup.push("uv sync --frozen".to_owned());
             return self.test.push("uv run --no-sync pytest".to_owned());

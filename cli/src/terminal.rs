@@ -5,17 +5,24 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 use std::thread;
 
+use lonca_core::printable;
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
+use rustix::termios::{
+    LocalModes, OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
+
+/// The terminal that [`run_apart`] has given its command.
+static INNER_TERMINAL: Mutex<Option<File>> = Mutex::new(None);
 
 /// Returns the status as a shell would give it.
 pub fn run(mut command: Command) -> io::Result<i32> {
@@ -35,6 +42,7 @@ pub fn run_apart(mut command: Command) -> io::Result<i32> {
     }
     command.stdin(far.try_clone()?).stdout(far);
     let (to_agent, from_agent) = (near.try_clone()?, near.try_clone()?);
+    *INNER_TERMINAL.lock() = Some(near.try_clone()?);
     let mut raw = settings.clone();
     raw.make_raw();
     tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
@@ -43,6 +51,7 @@ pub fn run_apart(mut command: Command) -> io::Result<i32> {
     // The command holds the far end, which must close for the relay to end.
     let status = wait(move || command.spawn(), Some(near));
     drop(shown.join());
+    *INNER_TERMINAL.lock() = None;
     tcsetattr(io::stdin(), OptionalActions::Drain, &settings)?;
     status
 }
@@ -52,6 +61,29 @@ pub fn adopt() {
     // These fail where there is nothing to do: no terminal, or one that another session has.
     let _ = rustix::process::setsid();
     let _ = rustix::process::ioctl_tiocsctty(io::stdin());
+}
+
+/// Tells the user something while a command is using the terminal.
+///
+/// A full-screen program would lose its place if the text scrolled, so there it covers the top
+/// lines, until the program draws them again. The bell marks the window for a user who is away.
+pub fn interject(text: &str) {
+    let is_full_screen = |terminal: BorrowedFd| {
+        tcgetattr(terminal).is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON))
+    };
+    let is_full_screen = match &*INNER_TERMINAL.lock() {
+        Some(terminal) => is_full_screen(terminal.as_fd()),
+        None => is_full_screen(io::stdin().as_fd()),
+    };
+    let line = format!("lonca: {}", printable(text));
+    let shown = match (io::stderr().is_terminal(), is_full_screen) {
+        (true, true) => format!("\x07\x1b7\x1b[H\x1b[0;7m{line}\x1b[0m\x1b[K\x1b8"),
+        (true, false) => format!("{line}\r\n"),
+        (false, _) => format!("{line}\n"),
+    };
+    // Not in the middle of what the command is printing.
+    let _stdout = io::stdout().lock();
+    drop(io::stderr().write_all(shown.as_bytes()));
 }
 
 fn open_pair() -> io::Result<(File, OwnedFd)> {

@@ -117,10 +117,17 @@ fn hook(event: &str) -> bool {
         PolicyFiles { config, policy: String::new() }.config().unwrap()
     });
     let Ok(value) = serde_json::from_str::<Value>(event) else { return false };
-    let readers: [Reader; 3] = [deed::claude::deed, deed::codex::deed, deed::gemini::deed];
+    let readers: [Reader; 5] = [
+        deed::claude::deed,
+        deed::codex::deed,
+        deed::copilot::deed,
+        deed::gemini::deed,
+        deed::opencode::deed,
+    ];
     for read in readers {
         let input = value.get("tool_input").unwrap_or(&Value::Null);
-        let deed = read(&deed::text(&value, "tool_name"), input, &value);
+        let deed =
+            read(&deed::with_server_apart(&deed::text(&value, "tool_name"), &[]), input, &value);
         let source = deed.source(&CONFIG, |path| path.parse().ok(), false);
         // Nothing is trusted here, so whatever comes from outside must taint.
         assert!(source.is_some() || !matches!(deed, Deed::Outside(_)));

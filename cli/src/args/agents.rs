@@ -27,7 +27,7 @@ pub struct StartSession {
     /// The agent's name, as rules and commits show it
     #[arg(long, value_name = "NAME", required_unless_present = "resume")]
     pub agent: Option<Name>,
-    /// The program that runs the agent; claude, codex and gemini are set up with hooks
+    /// The program that runs the agent; claude, codex, copilot, gemini and opencode get hooks
     #[arg(long, value_name = "NAME")]
     pub harness: Option<Name>,
     /// Make that harness use its own sandbox
@@ -45,7 +45,7 @@ pub struct Run {
     /// The agent's name, as rules and commits show it [default: the command's]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<Name>,
-    /// The harness that the command starts: claude, codex or gemini [default: by its name]
+    /// The harness that the command starts: claude, codex, copilot, gemini or opencode [default: by its name]
     #[arg(long, value_name = "NAME")]
     pub harness: Option<Name>,
     /// Go on in an earlier workspace; a failed change's output goes into the prompt

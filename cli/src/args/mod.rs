@@ -93,8 +93,11 @@ pub enum Command {
     },
     /// Answer one call of a harness's hook, given on stdin; exit 2 blocks the call
     Hook {
-        /// claude, codex or gemini
+        /// claude, codex, copilot, gemini or opencode
         harness: String,
+        /// An MCP server of the user's, where the harness does not say which server a tool is from
+        #[arg(long, value_name = "NAME")]
+        mcp_server: Vec<String>,
     },
     /// Serve this workspace's commands as MCP tools, on stdin and stdout
     Mcp,
@@ -225,6 +228,12 @@ pub enum Command {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+    /// In a sandbox, call a credential helper that runs outside it
+    #[command(hide = true)]
+    Helper { socket: PathBuf },
+    /// Renew the harness's sign-in that stdin describes
+    #[command(hide = true)]
+    RenewSignIn,
     /// Run the daemon in the foreground; other commands start it when they need it
     Daemon {
         #[command(subcommand)]

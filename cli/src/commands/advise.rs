@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{change, describe};
 use crate::app::App;
 use crate::failure::{Exit, Result};
+use crate::https;
 use crate::output::indented;
 use crate::preferences::{Advisor, Preferences};
 
@@ -52,9 +53,6 @@ pub fn run(app: &mut App, seq: Seq) -> Result {
 }
 
 fn ask(Advisor { url, model, key_env }: &Advisor, change: &str) -> Result<String> {
-    // It fails only if one is installed already.
-    #[expect(deprecated, reason = "its successor is a large C library to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let url = format!(
         "{}/chat/completions",
         url.trim().trim_end_matches('/').trim_end_matches("/chat/completions")
@@ -64,9 +62,7 @@ fn ask(Advisor { url, model, key_env }: &Advisor, change: &str) -> Result<String
             .because(format!("the advisor at {url}: {cause}"))
             .hint("see `[advisor]` in your config.toml")
     };
-    let settings =
-        ureq::post(&url).config().timeout_global(Some(PATIENCE)).http_status_as_error(false);
-    let mut request = settings.max_redirects(0).build();
+    let mut request = https::client(PATIENCE, &[]).post(&url);
     if let Some(name) = key_env {
         let key = std::env::var(name).map_err(|_| failed(format!("{name} is not set")))?;
         request = request.header("Authorization", format!("Bearer {key}"));

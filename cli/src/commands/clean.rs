@@ -11,8 +11,8 @@ use lonca_store::{Mode, Store, object_id};
 use serde_json::json;
 
 use super::describe;
+use crate::agent::sandbox::Enclosure;
 use crate::app::App;
-use crate::enclosure::Enclosure;
 use crate::failure::{AtPath, Result};
 use crate::workspace::{Local, Register, Workspace};
 

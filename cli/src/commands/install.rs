@@ -6,10 +6,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::enclosure::own_program;
 use crate::failure::{AtPath, Exit, Result};
 use crate::hardened::{HOME, SETTINGS, SOCKET, USER, own_uid};
 use crate::output::{Output, quoted};
+use crate::program::own_program;
 
 /// A copy that only root can replace. The user's own could be swapped by an agent.
 const PROGRAM: &str = "/usr/local/libexec/lonca/lonca";

@@ -40,7 +40,7 @@ use crate::app::App;
 use crate::args::{Arguments, Cap, Command, Global, Lease, Policy, Session};
 use crate::failure::{AtPath, Result};
 use crate::output::Output;
-use crate::{bridge, notify, ui};
+use crate::{agent, bridge, notify, ui};
 
 pub fn run(command: Command, global: Global, output: &Output) -> Result {
     if let Some(folder) = &global.folder {
@@ -62,7 +62,11 @@ pub fn run(command: Command, global: Global, output: &Output) -> Result {
             clap_complete::generate(shell, &mut Arguments::command(), "lonca", &mut script);
             output.bytes(&script)
         }
-        Command::Hook { harness } => crate::hook::run(&harness, global, output),
+        Command::Helper { socket } => agent::sandbox::helpers::call(&socket),
+        Command::RenewSignIn => agent::sign_in::renew_from_stdin(),
+        Command::Hook { harness, mcp_server } => {
+            crate::hook::run(&harness, mcp_server, global, output)
+        }
         command => run_in(&mut App::new(global, output.clone())?, command),
     }
 }
@@ -143,6 +147,8 @@ fn dispatch(app: &mut App, command: Command) -> Result {
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })
         | Command::Hook { .. }
+        | Command::Helper { .. }
+        | Command::RenewSignIn
         | Command::Inside { .. } => run(command, Global::default(), &app.output),
     }
 }

@@ -8,9 +8,9 @@ use lonca_daemon::protocol::{GetStatus, Receipt, Status, Taint};
 use lonca_daemon::random_bytes;
 
 use super::change;
+use crate::agent::sandbox::Enclosure;
 use crate::app::App;
 use crate::args::Terms;
-use crate::enclosure::Enclosure;
 use crate::failure::{AtPath, Exit, Result};
 use crate::hook::watch::Watch;
 use crate::workspace::{Marker, Register, Workspace, typed_symbol};

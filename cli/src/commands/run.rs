@@ -1,37 +1,36 @@
 //! `lonca run`.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fs};
 
-use lonca_core::policy::{Config, HostPattern, OtherHosts};
+use clap::CommandFactory;
+use lonca_core::policy::Config;
 use lonca_core::{Grant, Line, Millis, Op, Outcome};
 use lonca_daemon::event::Happening;
-use lonca_daemon::files::Folder;
-use lonca_daemon::protocol::{Enter, Fate, GetEvents, Taint};
-use lonca_daemon::sandbox::{self, Admission, Doors, Forward};
+use lonca_daemon::protocol::{Fate, GetEvents};
+use lonca_daemon::sandbox::{self, Forward};
 use lonca_store::Store;
 use serde_json::json;
 
 use super::opening::{Opening, Origin};
 use super::{change, check, describe, events, init};
+use crate::agent::harness::{self, Harness, Invocation, Launch};
+use crate::agent::needs::Needs;
+use crate::agent::sandbox::{self as enclosure, Enclosure, provide};
+use crate::agent::taint::{self, TaintWatch};
 use crate::app::App;
-use crate::args::Run;
-use crate::enclosure::{self, Enclosure};
+use crate::args::{Arguments, Run};
 use crate::failure::{AtPath, Exit, Result};
-use crate::harness::{self, Harness, Launch};
-use crate::link::Link;
 use crate::output::{listed, quoted};
 use crate::preferences::config_folder;
+use crate::program::{find_program, own_program};
 use crate::workspace::{Local, Workspace};
-use crate::{presence, terminal};
+use crate::{notify, presence, terminal};
 
 /// What is passed into a sandbox so that its terminal works.
 const TERMINAL_VARIABLES: [&str; 5] = ["TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "SHELL"];
-const REFUSALS_SHOWN_MAX: usize = 20;
 
 /// One agent's run, once it has its session.
 struct Stay<'a> {
@@ -57,10 +56,19 @@ pub fn run(app: &mut App, arguments: Run) -> Result {
         mut command,
     } = arguments;
     let origin = Origin::of(app, resume.as_deref())?;
-    let program = harness::find_program(&command.remove(0))?;
+    let program = find_program(command.remove(0))?;
     let name = program.file_name().and_then(|name| init::as_name(&name.to_string_lossy()));
     let adapter = harness.as_ref().or(name.as_ref()).and_then(|name| harness::named(name.as_str()));
+    for flag in misplaced_flags(&command, adapter) {
+        let warning = format!(
+            "`--{flag}` comes after the command, so {} gets it and Lonca does not; \
+             Lonca's own flags go before the command",
+            program.file_name().unwrap_or_default().display()
+        );
+        app.output.aside("warning", warning);
+    }
     let is_isolated = is_isolated(app, without_sandbox)?;
+    let has_sandbox = adapter.is_some_and(|it| it.has_sandbox);
     let (config, has_ttl) = (app.config()?, terms.ttl.is_some());
     let (task, setback) = (terms.task.clone(), setback(app, &origin)?);
     let Opening { op, receipt, grant, workspace } = Opening::ask(app, origin, terms, |grant| {
@@ -68,7 +76,7 @@ pub fn run(app: &mut App, arguments: Run) -> Result {
         grant.agent = agent.or(default).unwrap_or(grant.agent.clone());
         grant.harness = adapter.and_then(|adapter| adapter.name.parse().ok()).or(harness);
         grant.harness_sandbox =
-            !is_isolated && adapter.is_some() && (harness_sandbox || cfg!(target_os = "macos"));
+            !is_isolated && has_sandbox && (harness_sandbox || cfg!(target_os = "macos"));
         if !has_ttl {
             grant.ttl_ms = Millis::minutes(config.sessions.ttl_minutes_max);
         }
@@ -92,11 +100,31 @@ pub fn run(app: &mut App, arguments: Run) -> Result {
         arguments: command,
         prompt,
     };
+    let watch = stay.watch_for_taint(app);
     let status = if is_isolated { stay.in_sandbox(app, &publish) } else { stay.in_the_open(app) };
-    let ended = stay.end(app);
+    let ended = stay.end(app, watch.finish());
     let status = status?;
     ended?;
     std::process::exit(status)
+}
+
+/// The flags of `lonca run` among the command's own arguments. One that is also typed before the
+/// command is meant for both.
+fn misplaced_flags(arguments: &[OsString], harness: Option<&Harness>) -> Vec<String> {
+    let name =
+        |word: OsString| Some(word.to_str()?.strip_prefix("--")?.split('=').next()?.to_owned());
+    let typed: Vec<OsString> = env::args_os().collect();
+    let own_count = typed.len().saturating_sub(arguments.len());
+    let before: Vec<String> = typed.into_iter().take(own_count).filter_map(name).collect();
+    let lonca = Arguments::command();
+    let run = lonca.find_subcommand("run").into_iter().flat_map(|run| run.get_arguments());
+    let flags: Vec<&str> =
+        run.chain(lonca.get_arguments()).filter_map(|it| it.get_long()).collect();
+    let is_harnesss = |flag: &str| harness.is_some_and(|it| it.own_flags.contains(&flag));
+    let after = arguments.iter().take_while(|it| *it != "--").cloned().filter_map(name);
+    after
+        .filter(|it| flags.contains(&it.as_str()) && !before.contains(it) && !is_harnesss(it))
+        .collect()
 }
 
 /// The first program in a sandbox. It ends with the command's own status.
@@ -157,7 +185,7 @@ impl Stay<'_> {
             (Some(_), true) => "hookssandbox, once they call in",
         };
         self.announce(app, &format!("no sandbox of Lonca's; {level}"));
-        let launch = self.launch(false)?;
+        let launch = self.launch(None)?;
         let mut command = Command::new(&self.program);
         command.args(launch.arguments).envs(launch.env).current_dir(&self.workspace.root);
         terminal::run(command).at(&self.program)
@@ -170,39 +198,36 @@ impl Stay<'_> {
             return app.report(&op, &receipt, json!({}), "").map(|_| Exit::Denied as i32);
         }
         self.announce(app, "isolated");
-        let (mut doors, refused) = (enclosure::doors(&self.config)?, Arc::default());
-        let socket = self.open_doors(&app.link, &mut doors, &refused).at("/tmp".as_ref())?;
+        let needs = self.harness.map(|it| it.needs(&self.invocation())).transpose()?;
+        let (needs, marker) = (needs.unwrap_or_default(), &self.workspace.marker);
+        let mut doors = enclosure::doors(&self.config)?;
+        let socket = provide::open_daemon_door(&mut doors, &app.link, marker).at("/tmp".as_ref())?;
         for &port in publish {
             let outer = doors.publish(port).at("a loopback port".as_ref())?;
             app.output.aside("lonca", format!("port {port} is at http://127.0.0.1:{outer}"));
         }
-        let launch = self.launch(true)?;
-        let toolchains =
-            enclosure::toolchains(app, &self.workspace, &self.config).with_program(&self.program);
+        let toolchains = enclosure::toolchains(app, &self.workspace, &self.config);
         let mut jail = self.enclosure.jail(app, &self.workspace, &toolchains, socket)?;
         self.enclosure.lend_virtualenv(&mut jail, &self.workspace, &self.config, &self.program)?;
-        let home = Folder::new(self.enclosure.home());
-        for (own, inside) in launch.sign_in.iter().filter(|(own, _)| own.is_file()) {
-            // The same file and not a copy, since a token that is refreshed voids the old one.
-            home.write(inside, b"", false).at(inside)?;
-            jail.writable(own, &Path::new(sandbox::HOME).join(inside));
+        for what in self.enclosure.provide_files(&mut jail, &toolchains, &self.program, &needs)? {
+            app.output.aside("left out", what);
         }
-        let names =
-            TERMINAL_VARIABLES.iter().chain(self.harness.into_iter().flat_map(|it| it.variables));
-        jail.env.extend(
-            names.filter_map(|name| Some((name.to_string(), env::var_os(name)?))).chain(launch.env),
-        );
-        doors.fit(&mut jail, &enclosure::own_program()?);
-        let mut program = self.program.clone();
-        if !self.is_on_path() {
-            // Such as a script of the user's checkout.
-            program = program.canonicalize().at(&program)?;
-            jail.readable(&program, &program);
-        }
-        let words: Vec<OsString> = [program.into()].into_iter().chain(launch.arguments).collect();
+        let network = self.enclosure.provide_network(
+            (&mut jail, &mut doors),
+            (&app.link, marker),
+            &self.config,
+            &needs,
+        )?;
+        let launch = self.launch(Some(&needs))?;
+        let terminal =
+            TERMINAL_VARIABLES.iter().filter_map(|it| Some((it.to_string(), env::var_os(it)?)));
+        jail.env.extend(terminal.chain(launch.env));
+        doors.fit(&mut jail, &own_program()?);
+        let words: Vec<OsString> =
+            [self.program.clone().into()].into_iter().chain(launch.arguments).collect();
         let status =
             terminal::run_apart(jail.command(&self.workspace.root, &words)).at("bwrap".as_ref());
-        let refused = refused.lock().unwrap_or_else(PoisonError::into_inner);
+        let refused = network.refused.lock();
         if !refused.is_empty() {
             app.output.aside(
                 "lonca",
@@ -212,77 +237,33 @@ impl Stay<'_> {
         status
     }
 
-    fn is_on_path(&self) -> bool {
-        env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .any(|folder| self.program.parent() == Some(&folder))
-    }
-
-    /// Opens the ways to the daemon and to the network. Returns where the first is, inside.
-    fn open_doors(
-        &self,
-        link: &Link,
-        doors: &mut Doors,
-        refused: &Arc<Mutex<BTreeSet<String>>>,
-    ) -> std::io::Result<PathBuf> {
-        let marker = self.workspace.marker.clone();
-        let mut confined = link.another();
-        confined.session =
-            Some(Enter { repo: marker.repo.clone(), session: marker.session, token: None });
-        let (confined, mut hosts) = (Arc::new(confined), self.config.sandbox.hosts.clone());
-        for (host, port) in self.harness.into_iter().flat_map(Harness::model_hosts) {
-            match host.as_str() {
-                "localhost" | "127.0.0.1" | "[::1]" => doors.service(port)?,
-                _ => hosts.extend(format!("{host}:{port}").parse::<HostPattern>()),
-            }
-        }
-        let (config, refused, daemon) =
-            (self.config.clone(), Arc::clone(refused), Arc::clone(&confined));
-        doors.proxy(move |host, port| {
-            let source = Line::flatten(&format!("web:{host}"));
-            let taint = Taint {
-                repo: marker.repo.clone(),
-                session: marker.session,
-                token: marker.token.clone(),
-                source,
-            };
-            // The taint is on the disk before the host's name is even looked up.
-            let taints = || {
-                daemon
-                    .another()
-                    .call(&taint)
-                    .is_ok_and(|it| it.is_none_or(|it| it.decision.outcome == Outcome::Allow))
-            };
-            match Admission::by(&hosts, host, port) {
-                Some(admission) => admission,
-                None if config.taint.trusted.contains(&taint.source) => Admission::Public,
-                None if config.sandbox.other_hosts == OtherHosts::Taint && taints() => {
-                    Admission::Public
-                }
-                None => {
-                    let mut refused = refused.lock().unwrap_or_else(PoisonError::into_inner);
-                    if refused.len() < REFUSALS_SHOWN_MAX {
-                        refused.insert(format!("{host}:{port}"));
-                    }
-                    Admission::Refused(format!("{host}:{port} is not in `[sandbox] hosts`"))
-                }
-            }
-        })?;
-        doors.socket("daemon", move |inside| {
-            let daemon =
-                confined.connect().map_err(|failure| std::io::Error::other(failure.cause))?;
-            sandbox::splice(inside, daemon.into_stream())
+    fn watch_for_taint(&self, app: &App) -> TaintWatch {
+        let (repo, session) = (self.workspace.marker.repo.clone(), self.grant.session);
+        let agent = self.grant.agent.clone();
+        TaintWatch::start(&app.link, repo.clone(), session, move |source| {
+            let notice = taint::notice(source.as_str());
+            terminal::interject(&notice);
+            let event = json!({ "event": "tainted", "session": session, "source": source });
+            // A command that waits for a click must not hold the run's end up.
+            std::thread::spawn(move || {
+                notify::run_command(&repo, &event, &format!("{agent}/{session}: {notice}"))
+            });
         })
     }
 
-    fn launch(&self, is_inside: bool) -> Result<Launch> {
+    fn invocation(&self) -> Invocation<'_> {
+        let checkout = self.workspace.marker.checkout.as_deref();
+        Invocation { checkout, workspace: &self.workspace.root, arguments: &self.arguments }
+    }
+
+    fn launch(&self, sandbox: Option<&Needs>) -> Result<Launch> {
         let mut launch = match self.harness {
             Some(harness) => harness.launch(&harness::Setting {
+                invocation: self.invocation(),
                 scratch: &self.enclosure.scratch,
-                workspace: &self.workspace,
                 grant: &self.grant,
-                is_inside,
+                sandbox,
                 program: &self.program,
-                arguments: &self.arguments,
                 prompt: self.prompt.as_deref(),
             })?,
             None => Launch { arguments: self.arguments.clone(), ..Launch::default() },
@@ -299,7 +280,7 @@ impl Stay<'_> {
     }
 
     /// Ends the session, and tells the user what it leaves.
-    fn end(mut self, app: &mut App) -> Result<()> {
+    fn end(mut self, app: &mut App, tainted_by: Option<Line>) -> Result<()> {
         self.enclosure.take_back(&mut self.workspace)?;
         let (session, mut status) = (self.grant.session, app.status()?);
         if status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
@@ -351,7 +332,7 @@ impl Stay<'_> {
         }
         lines.iter().for_each(|line| app.output.aside("lonca", line));
         let waiting = describe::waiting_change(&status, session);
-        let value = json!({ "session": session, "workspace": self.workspace.root, "landed": landed, "waiting": waiting, "unproposed": unproposed.as_ref().map(describe::delta_json) });
+        let value = json!({ "session": session, "workspace": self.workspace.root, "landed": landed, "waiting": waiting, "tainted_by": tainted_by, "unproposed": unproposed.as_ref().map(describe::delta_json) });
         app.output.result(value, "").map(drop)
     }
 }

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::describe;
 use super::opening::{Opening, Origin};
+use crate::agent::harness;
 use crate::app::App;
 use crate::args::{StartSession, Terms};
 use crate::failure::{Exit, Result};
-use crate::harness;
 use crate::output::{quoted, span};
 use crate::workspace::Register;
 
@@ -19,11 +19,16 @@ pub fn start(
     StartSession { agent, harness, harness_sandbox, resume, terms }: StartSession,
 ) -> Result {
     let origin = Origin::of(app, resume.as_deref())?;
+    let adapter = harness.as_ref().and_then(|name| harness::named(name.as_str()));
+    if let Some(adapter) = adapter.filter(|it| harness_sandbox && !it.has_sandbox) {
+        return Err(Exit::Usage
+            .because(format!("Lonca cannot make {} use a sandbox of its own", adapter.name))
+            .hint("leave out `--harness-sandbox`, or start it with `lonca run`"));
+    }
     let opening = Opening::ask(app, origin, terms, |grant| {
         grant.agent = agent.unwrap_or(grant.agent.clone());
         (grant.harness, grant.harness_sandbox) = (harness, harness_sandbox);
     })?;
-    let adapter = opening.grant.harness.as_ref().and_then(|name| harness::named(name.as_str()));
     let script = adapter.zip(opening.workspace.as_ref()).map(|(adapter, workspace)| {
         harness::write_script(
             adapter,

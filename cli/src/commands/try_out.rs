@@ -8,9 +8,9 @@ use lonca_store::Store;
 use serde_json::json;
 
 use super::opening::free_folder;
+use crate::agent::sandbox::Enclosure;
 use crate::app::App;
 use crate::cache::download;
-use crate::enclosure::Enclosure;
 use crate::failure::{Exit, Result};
 use crate::output::{listed, quoted};
 use crate::workspace::{Register, Scratch};

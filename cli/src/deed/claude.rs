@@ -5,10 +5,13 @@ use serde_json::{Value, json};
 use super::{Deed, Edit, Replacement, text};
 
 /// Tools that neither write a file nor bring anything in.
-const HARMLESS: &str = "Agent AskUserQuestion BashOutput CronCreate CronDelete CronList EnterPlanMode \
-    ExitPlanMode Glob KillShell ListAgents ListMcpResourcesTool LS LSP ReportFindings \
-    ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task \
-    TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch Workflow";
+const HARMLESS: &str = "Agent AskUserQuestion BashOutput CronCreate CronDelete CronList \
+    DeferredToolPlaceholder EndConversation EnterPlanMode ExitPlanMode Glob KillShell ListAgents \
+    ListMcpResourcesTool LS LSP McpTaskCheck OfferChromeSetup ProposeGoal ProposeSkills \
+    PushNotification RefreshMcpTools ReportFindings ScheduleWakeup SendMessage SendUserFile \
+    SendUserMessage ShowOnboardingRolePicker Skill SlashCommand StructuredOutput Task TaskCreate \
+    TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch \
+    WaitForMcpServers Workflow";
 
 /// What a call does.
 pub fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
@@ -32,7 +35,18 @@ pub fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
         "Grep" => Deed::Read(vec![text(input, "path")]),
         "WebFetch" => Deed::web(&text(input, "url")),
         "WebSearch" => Deed::search(),
-        "ReadMcpResourceTool" => Deed::mcp(&text(input, "server")),
+        "Monitor" => {
+            Deed::web(&text(input.get("ws").unwrap_or(input), "url").replacen("ws", "http", 1))
+        }
+        // They run `git worktree`, which writes files.
+        "EnterWorktree" | "ExitWorktree" => Deed::Shell(String::new()),
+        // They read what the account holds, which others may have written.
+        "Artifact"
+        | "Projects"
+        | "ReadNotifications"
+        | "RemoteTrigger"
+        | "ShareOnboardingGuide" => Deed::web("https://claude.ai"),
+        "ReadMcpResourceTool" | "ReadMcpResourceDirTool" => Deed::mcp(&text(input, "server")),
         _ => Deed::by_name(tool, HARMLESS),
     }
 }

@@ -4,9 +4,16 @@ use serde_json::Value;
 
 use super::{Deed, Edit, Replacement, text};
 
-const HARMLESS: &str = "close_agent create_goal get_goal list_agent_models list_agents \
-    list_mcp_resource_templates list_mcp_resources request_user_input resume_agent send_input \
-    send_message spawn_agent tool_search update_goal update_plan view_image wait wait_agent write_stdin";
+/// Tools that neither write a file nor bring anything in.
+const HARMLESS: &str = "close_agent create_goal curr_time exec followup_task get_context_remaining \
+    get_goal interrupt_agent list_agent_models list_agents list_mcp_resource_templates \
+    list_mcp_resources new_context request_permissions request_user_input \
+    request_user_input_async resume_agent send_input send_message send_message_to_user_async \
+    send_user_message_async sleep spawn_agent tool_search update_goal update_plan view_image wait \
+    wait_agent write_stdin";
+/// The hook is given a tool's namespace and its name with nothing between them.
+const NAMESPACES: [&str; 6] =
+    ["clock", "collaboration", "functions", "goals", "message_user", "multi_agent_v1"];
 
 /// What a call does.
 pub fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
@@ -14,11 +21,18 @@ pub fn deed(tool: &str, input: &Value, _: &Value) -> Deed {
         "apply_patch" => Deed::Edit(patch_edits(&text(input, "command"))),
         "Bash" => Deed::Shell(text(input, "command")),
         "read_mcp_resource" => Deed::mcp(&text(input, "server")),
-        _ => Deed::by_name(tool, HARMLESS),
+        "webrun" => Deed::search(),
+        // The model's own maker draws the picture, and it is saved outside the workspace.
+        "image_genimagegen" => Deed::Harmless,
+        _ => {
+            let name = NAMESPACES.iter().find_map(|namespace| tool.strip_prefix(namespace));
+            let is_harmless = |name: &&str| HARMLESS.split_whitespace().any(|it| it == *name);
+            Deed::by_name(name.filter(is_harmless).unwrap_or(tool), HARMLESS)
+        }
     }
 }
 
-fn patch_edits(patch: &str) -> Vec<(String, Edit)> {
+pub(super) fn patch_edits(patch: &str) -> Vec<(String, Edit)> {
     let mut edits: Vec<(String, Edit)> = Vec::new();
     for line in patch.lines() {
         let header = line.trim().strip_prefix("*** ").and_then(|header| header.split_once(": "));

@@ -4,9 +4,12 @@ use serde_json::{Value, json};
 
 use super::{Deed, Edit, Replacement, text};
 
-const HARMLESS: &str = "activate_skill ask_user cli_help codebase_investigator complete_task enter_plan_mode \
-    exit_plan_mode get_internal_docs glob invoke_agent list_background_processes list_directory \
-    read_background_output save_memory update_topic write_todos";
+/// Tools that neither write a file nor bring anything in.
+const HARMLESS: &str = "activate_skill ask_user cli_help codebase_investigator complete_task \
+    enter_plan_mode exit_plan_mode get_internal_docs glob invoke_agent list_background_processes \
+    list_directory list_mcp_resources read_background_output save_memory tracker_add_dependency \
+    tracker_create_task tracker_get_task tracker_list_tasks tracker_update_task tracker_visualize \
+    update_topic write_todos";
 
 /// What a call does.
 pub fn deed(tool: &str, input: &Value, event: &Value) -> Deed {
@@ -33,6 +36,7 @@ pub fn deed(tool: &str, input: &Value, event: &Value) -> Deed {
         ),
         "web_fetch" => Deed::web(&format!("{} {}", text(input, "url"), text(input, "prompt"))),
         "google_web_search" => Deed::search(),
+        "read_mcp_resource" => Deed::Outside(vec!["mcp:resource".to_owned()]),
         _ => Deed::by_name(tool, HARMLESS),
     }
 }

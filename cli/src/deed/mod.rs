@@ -2,7 +2,9 @@
 
 pub mod claude;
 pub mod codex;
+pub mod copilot;
 pub mod gemini;
+pub mod opencode;
 
 use lonca_core::RepoPath;
 use lonca_core::policy::Config;
@@ -131,6 +133,19 @@ impl Deed {
         sources
             .into_iter()
             .find(|source| !config.taint.trusted.iter().any(|it| it.as_str() == source))
+    }
+}
+
+/// Spells a tool that is named `SERVER-TOOL` or `SERVER_TOOL` as `mcp__SERVER__TOOL`, if the server
+/// is Lonca or one of the user's `servers`.
+pub fn with_server_apart(tool: &str, servers: &[String]) -> String {
+    let of = |server: &str| Some(tool.strip_prefix(server)?.strip_prefix(['-', '_'])?.to_owned());
+    let users = servers.iter().filter_map(|server| Some((server.as_str(), of(server)?)));
+    // Each of Lonca's tools is one word, so a server named `lonca-x` is not taken for it.
+    let own = of("lonca").filter(|name| name.chars().all(|it| it.is_ascii_lowercase()));
+    match users.max_by_key(|(server, _)| server.len()).or(own.map(|name| ("lonca", name))) {
+        Some((server, name)) => format!("mcp__{server}__{}", name.replace("__", "_")),
+        None => tool.to_owned(),
     }
 }
 

@@ -4,22 +4,24 @@
 mod edits;
 pub mod watch;
 
+use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lonca::deed::{Deed, Edit};
+use lonca::deed::{self, Deed, Edit};
 use lonca_core::{Line, Observation, Outcome};
 use lonca_daemon::protocol::Taint;
 use lonca_store::Store;
 use serde_json::{Value, json};
 
+use crate::agent::harness::{self, HOOK_TIMEOUT_SECONDS, Harness};
+use crate::agent::taint;
 use crate::app::App;
 use crate::args::Global;
 use crate::commands::{describe, events};
 use crate::failure::{AtPath, Exit, Failure, Result};
-use crate::harness::{self, HOOK_TIMEOUT_SECONDS, Harness};
-use crate::output::Output;
+use crate::output::{Output, listed};
 use crate::workspace::{Local, Workspace};
 use watch::{Moment, Watch};
 
@@ -27,18 +29,23 @@ use watch::{Moment, Watch};
 const DEADLINE: Duration = Duration::from_secs(HOOK_TIMEOUT_SECONDS / 3);
 /// The one status on which every harness blocks, and shows the agent what is on stderr.
 const BLOCK: Exit = Exit::Usage;
+/// Holds the source of a taint until the call has run. Only then can the harness be told to show it,
+/// since a hook that lets a call pass must print nothing.
+const NEW_TAINT_FILE: &str = ".git/lonca-new-taint";
 const EVENT_BYTES_MAX: u64 = 64 << 20;
 
 /// One call of the hook.
 struct Call<'a> {
     harness: &'a Harness,
     event: &'a Value,
+    /// The user's MCP servers, if the harness's names for their tools do not tell them.
+    servers: Vec<String>,
     workspace: Workspace,
     /// What relative paths start from.
     folder: PathBuf,
 }
 
-pub fn run(harness: &str, global: Global, output: &Output) -> Result {
+pub fn run(harness: &str, servers: Vec<String>, global: Global, output: &Output) -> Result {
     let block = |why: &str| -> ! {
         eprintln!("lonca: blocked, since {why}");
         std::process::exit(BLOCK as i32)
@@ -48,8 +55,9 @@ pub fn run(harness: &str, global: Global, output: &Output) -> Result {
         std::thread::sleep(DEADLINE);
         block("its hook got no answer in time; `lonca status` shows whether the daemon runs")
     });
-    let harness = harness::named(harness)
-        .ok_or(BLOCK.because("the harnesses are claude, codex and gemini"))?;
+    let known =
+        || BLOCK.because(format!("the harnesses are {}", listed(harness::ALL.map(|it| it.name))));
+    let harness = harness::named(harness).ok_or_else(known)?;
     let mut bytes = Vec::new();
     let event: Value = (std::io::stdin()
         .take(EVENT_BYTES_MAX)
@@ -61,7 +69,7 @@ pub fn run(harness: &str, global: Global, output: &Output) -> Result {
     if name.is_empty() {
         return Err(BLOCK.because("the hook's event has no `hook_event_name`"));
     }
-    match answer(harness, &event, global, output) {
+    match answer(harness, &event, servers, global, output) {
         Ok(None) => Ok(Exit::Done),
         Ok(Some(why)) => {
             output.aside("lonca", why);
@@ -83,6 +91,7 @@ fn field<'a>(event: &'a Value, key: &str) -> &'a str {
 fn answer(
     harness: &Harness,
     event: &Value,
+    servers: Vec<String>,
     global: Global,
     output: &Output,
 ) -> Result<Option<String>> {
@@ -94,7 +103,7 @@ fn answer(
     }
     // Stdout belongs to the harness, and stderr is for the one thing that the agent must read.
     let app = &mut App::new(global, Output { json: false, captured: Some(Default::default()) })?;
-    let call = Call { harness, event, workspace: app.in_workspace()?, folder };
+    let call = Call { harness, event, servers, workspace: app.in_workspace()?, folder };
     match field(event, "hook_event_name") {
         name if name == harness.events.before => call.before(app),
         name if harness.events.after.contains(&name) => {
@@ -103,9 +112,17 @@ fn answer(
             }
             let news: String =
                 events::news(app).iter().map(|news| format!("news: {news}\n")).collect();
+            let mut reply = serde_json::Map::new();
             if !news.is_empty() {
-                let reply = json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": news } });
-                output.bytes(reply.to_string().as_bytes())?;
+                let context = json!({ "hookEventName": name, "additionalContext": news });
+                reply.insert("hookSpecificOutput".to_owned(), context);
+            }
+            if let Some(source) = call.take_new_taint() {
+                let notice = format!("lonca: {}", taint::notice(Line::flatten(&source).as_str()));
+                reply.insert("systemMessage".to_owned(), notice.into());
+            }
+            if !reply.is_empty() {
+                output.bytes(json!(reply).to_string().as_bytes())?;
             }
             Ok(None)
         }
@@ -116,8 +133,9 @@ fn answer(
 
 impl Call<'_> {
     fn deed(&self) -> Deed {
+        let tool = field(self.event, "tool_name");
         (self.harness.deed)(
-            field(self.event, "tool_name"),
+            &deed::with_server_apart(tool, &self.servers),
             self.event.get("tool_input").unwrap_or(&Value::Null),
             self.event,
         )
@@ -156,12 +174,19 @@ impl Call<'_> {
                     denied.decision
                 )));
             }
+            let path = self.workspace.root.join(NEW_TAINT_FILE);
+            fs::write(&path, source).at(&path)?;
         }
         if deed.may_write() || session.is_some_and(|it| it.observation == Observation::Unobserved) {
             let moment = if deed.may_write() { Moment::Before(self.id()) } else { Moment::Now };
             Watch::note(app, &self.workspace, moment)?;
         }
         Ok(None)
+    }
+
+    fn take_new_taint(&self) -> Option<String> {
+        let path = self.workspace.root.join(NEW_TAINT_FILE);
+        fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok())
     }
 
     /// Reminds the agent of work that it has not proposed, once for each state of that work.

@@ -72,13 +72,20 @@ impl Doors {
 
     /// Lets the sandbox reach a port of this machine's loopback, under the same number.
     pub fn service(&mut self, port: u16) -> io::Result<()> {
-        if !self.forward.ports.contains(&port) {
-            self.forward.ports.push(port);
-            self.socket(&port.to_string(), move |inside| {
-                splice(inside, connect_to_loopback(port)?)
-            })?;
+        if self.forward.ports.contains(&port) {
+            return Ok(());
         }
-        Ok(())
+        self.port(port, move |inside| splice(inside, connect_to_loopback(port)?))
+    }
+
+    /// Has `serve` take each connection to a port of the sandbox's loopback.
+    pub fn port(
+        &mut self,
+        port: u16,
+        serve: impl Fn(UnixStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        self.forward.ports.push(port);
+        self.socket(&port.to_string(), serve).map(drop)
     }
 
     /// Shows a port of the sandbox on a free one of this machine's loopback, which it returns.
@@ -102,9 +109,8 @@ impl Doors {
         &mut self,
         admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
     ) -> io::Result<()> {
-        self.forward.ports.push(PROXY_PORT);
         self.has_proxy = true;
-        self.socket(&PROXY_PORT.to_string(), move |client| proxy::serve(client, &admit)).map(drop)
+        self.port(PROXY_PORT, move |client| proxy::serve(client, &admit))
     }
 
     /// Whether it has no door at all.

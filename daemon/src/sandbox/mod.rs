@@ -62,6 +62,8 @@ pub fn probe() -> Result<(), NoSandbox> {
 /// A sandbox that is being furnished.
 pub struct Jail {
     arguments: Vec<OsString>,
+    /// Where each mount is, in order, and whether it has content.
+    mounts: Vec<(PathBuf, bool)>,
     /// All of the command's environment.
     pub env: BTreeMap<String, OsString>,
     /// What runs before the command, inside.
@@ -77,6 +79,7 @@ impl Jail {
                 .chain(["--tmpfs", "/tmp", "--tmpfs", "/var/tmp"])
                 .map(Into::into)
                 .collect(),
+            mounts: Vec::new(),
             env: toolchains.environment(HOME.as_ref()),
             launcher: Vec::new(),
         };
@@ -122,6 +125,22 @@ impl Jail {
         }
     }
 
+    /// Whether something is mounted at `path`, or at a folder that holds it.
+    pub fn shows(&self, path: &Path) -> bool {
+        let last = self.mounts.iter().rfind(|(place, _)| path.starts_with(place));
+        last.is_some_and(|(_, has_content)| *has_content)
+    }
+
+    /// Whether something is mounted at `folder` or inside it.
+    pub fn has_mount_inside(&self, folder: &Path) -> bool {
+        self.mounts.iter().any(|(place, _)| place.starts_with(folder))
+    }
+
+    /// Whether `path` is in a folder of the system, which every sandbox has.
+    pub fn shows_by_default(path: &Path) -> bool {
+        is_in_system(path) || ["/dev", "/proc"].iter().any(|folder| path.starts_with(folder))
+    }
+
     /// The command that runs `words` in `folder` of the sandbox.
     pub fn command(&self, folder: &Path, words: &[OsString]) -> Command {
         // Looked up now, since the sandbox's own `PATH` is about to replace this process's.
@@ -136,6 +155,7 @@ impl Jail {
     }
 
     fn option(&mut self, name: &str, paths: &[&Path]) {
+        self.mounts.extend(paths.last().map(|place| (place.to_path_buf(), name != "--tmpfs")));
         self.arguments.push(name.into());
         self.arguments.extend(paths.iter().map(|path| path.as_os_str().to_owned()));
     }

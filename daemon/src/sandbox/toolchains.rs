@@ -31,8 +31,8 @@ const INSTALLATIONS: [(&str, &str); 13] = [
     ("RBENV_ROOT", ".rbenv"),
     ("SDKMAN_DIR", ".sdkman"),
 ];
-/// Variables that choose a toolchain, a language or certificates, and hold no secret.
-const SETTINGS: [&str; 16] = [
+/// Variables that choose a toolchain or a language, and hold no secret.
+const SETTINGS: [&str; 11] = [
     "LANG",
     "LC_ALL",
     "TZ",
@@ -44,12 +44,10 @@ const SETTINGS: [&str; 16] = [
     "CONDA_PREFIX",
     "GOROOT",
     "JAVA_HOME",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
 ];
+/// Variables that say where the certificates to trust are.
+const CERTIFICATES: [&str; 5] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT"];
 /// A `bin` that stands beside one of these is of no use without the rest of its folder.
 const PREFIX_MARKS: [&str; 6] =
     ["pyvenv.cfg", "conda-meta", "go.env", "release", "lib/node_modules", "Cellar"];
@@ -85,9 +83,15 @@ impl Toolchains {
         let path: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default())
             .filter(|folder| folder.is_absolute())
             .collect();
-        let mut settings: BTreeMap<String, String> =
-            SETTINGS.iter().filter_map(|it| Some((it.to_string(), env::var(it).ok()?))).collect();
+        let mut settings: BTreeMap<String, String> = SETTINGS
+            .iter()
+            .chain(&CERTIFICATES)
+            .filter_map(|it| Some((it.to_string(), env::var(it).ok()?)))
+            .collect();
         let mut folders: BTreeSet<PathBuf> = path.iter().flat_map(|it| with_prefix(it)).collect();
+        let certificates =
+            CERTIFICATES.iter().filter_map(|it| settings.get(*it)).map(PathBuf::from);
+        folders.extend(certificates.filter(|path| path.is_absolute()));
         for (variable, folder) in
             INSTALLATIONS.map(|(variable, usual)| (variable, place(variable, usual)))
         {
@@ -194,6 +198,12 @@ impl Toolchains {
     /// The user's home.
     pub fn user_home(&self) -> &Path {
         &self.user_home
+    }
+
+    /// Whether a sandbox that could read `real` would see a key, the whole checkout or the whole home.
+    pub fn would_expose(&self, real: &Path) -> bool {
+        let mut secrets = self.secrets.iter().filter_map(|path| path.canonicalize().ok());
+        self.private().any(|it| it.starts_with(real)) || secrets.any(|it| real.starts_with(it))
     }
 
     /// A clean environment in which the toolchains work, around a home of its own.

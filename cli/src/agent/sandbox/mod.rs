@@ -3,6 +3,12 @@
 //! The sandbox gets a copy of the workspace's `.git`. Afterwards only objects and refs are taken
 //! back from it, so no hook or setting that was written there is ever read outside.
 
+pub mod helpers;
+mod network;
+pub mod provide;
+mod relay;
+mod user_files;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -19,6 +25,7 @@ use walkdir::WalkDir;
 
 use crate::app::App;
 use crate::failure::{AtPath, Exit, Result};
+use crate::program::own_program;
 use crate::workspace::{MARKER_FILE, Marker, Register, Workspace, reset_index};
 
 const MARKER_BYTES_MAX: u64 = 16 << 20;
@@ -220,10 +227,6 @@ pub fn doors(config: &Config) -> Result<Doors> {
         .try_for_each(|port| doors.service(port.get()))
         .at("/tmp".as_ref())?;
     Ok(doors)
-}
-
-pub fn own_program() -> Result<PathBuf> {
-    std::env::current_exe().at("lonca".as_ref())
 }
 
 /// The user's global ignore file, and the one at the top of their checkout.

@@ -1,0 +1,114 @@
+//! Gives a sandbox what its harness [`Needs`], and its ways to the daemon and the network.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lonca_core::policy::Config;
+use lonca_daemon::files::Folder;
+use lonca_daemon::protocol::Enter;
+use lonca_daemon::sandbox::{self, Doors, HOME, Jail, Toolchains};
+
+use super::network::Network;
+use super::user_files::UserFiles;
+use super::{Enclosure, helpers, relay};
+use crate::agent::needs::{HELPERS_FOLDER, Needs};
+use crate::agent::sign_in::{FOLDER_INSIDE, SharedSignIn};
+use crate::failure::{AtPath, Result};
+use crate::link::Link;
+use crate::workspace::Marker;
+
+/// The user's files that `program` and its harness need.
+pub fn user_files<'a>(toolchains: &'a Toolchains, program: &Path, needs: &Needs) -> UserFiles<'a> {
+    let mut files = UserFiles::new(toolchains);
+    files.add_program(program);
+    needs.read_only.iter().for_each(|path| files.add(path));
+    needs.commands.iter().for_each(|command| files.add_command(command));
+    files
+}
+
+/// Opens a door on which the sandbox reaches the daemon as its session. Returns its path inside.
+pub fn open_daemon_door(doors: &mut Doors, link: &Link, marker: &Marker) -> io::Result<PathBuf> {
+    let link = confined(link, marker);
+    doors.socket("daemon", move |inside| {
+        let daemon = link.connect().map_err(|failure| io::Error::other(failure.cause))?;
+        sandbox::splice(inside, daemon.into_stream())
+    })
+}
+
+fn confined(link: &Link, marker: &Marker) -> Link {
+    let mut link = link.another();
+    link.session = Some(Enter { repo: marker.repo.clone(), session: marker.session, token: None });
+    link
+}
+
+impl Enclosure {
+    /// Puts the harness's files and variables into `jail`. Returns what could not come along.
+    pub fn provide_files(
+        &self,
+        jail: &mut Jail,
+        toolchains: &Toolchains,
+        program: &Path,
+        needs: &Needs,
+    ) -> Result<BTreeSet<String>> {
+        let (home, files) = (Folder::new(self.home()), user_files(toolchains, program, needs));
+        files.mount(jail, &home)?;
+        for (place, own) in &needs.links {
+            home.link(place, own).at(own)?;
+        }
+        for (place, bytes) in &needs.files {
+            home.write(place, bytes, false).at(place)?;
+        }
+        jail.env.extend(needs.env.clone());
+        if !needs.helpers.is_empty() {
+            let mut path = OsString::from(format!("{HOME}/{HELPERS_FOLDER}:"));
+            path.extend(jail.env.remove("PATH"));
+            jail.env.insert("PATH".to_owned(), path);
+        }
+        Ok(needs.left_out.union(&files.left_out).cloned().collect())
+    }
+
+    /// Opens the proxy, and the doors to the harness's model, sign-in and helpers.
+    pub fn provide_network(
+        &self,
+        (jail, doors): (&mut Jail, &mut Doors),
+        (link, marker): (&Link, &Marker),
+        config: &Config,
+        needs: &Needs,
+    ) -> Result<Arc<Network>> {
+        let (home, folder) = (Folder::new(self.home()), self.scratch.join("sign-in"));
+        let mut sign_in = None;
+        if let Some(file) = needs.sign_in_file.clone().filter(|it| it.path.is_file()) {
+            let copy = Path::new(FOLDER_INSIDE).join(file.place.file_name().unwrap_or_default());
+            home.link(&file.place, &copy).at(&file.place)?;
+            sign_in = Some(SharedSignIn::start(file, needs.authorities(), &folder)?);
+            jail.writable(&folder, FOLDER_INSIDE.as_ref());
+        }
+        let (local, model_endpoints): (BTreeSet<_>, _) =
+            needs.endpoints.iter().cloned().partition(|it| it.is_loopback());
+        let network = Arc::new(Network {
+            config: config.clone(),
+            model_endpoints,
+            background_hosts: needs.background_hosts.clone(),
+            sign_in,
+            link: confined(link, marker),
+            marker: marker.clone(),
+            refused: Default::default(),
+        });
+        let mut open = || {
+            local.iter().try_for_each(|endpoint| doors.service(endpoint.port))?;
+            let checkout = marker.checkout.clone().filter(|it| it.is_dir());
+            helpers::serve(needs, doors, &home, &checkout.unwrap_or("/".into()))?;
+            if let Some(relay) = &needs.relay {
+                let address = relay::serve(relay.clone(), &needs.authorities(), doors)?;
+                jail.env.insert(relay.variable.to_owned(), address.into());
+            }
+            let network = Arc::clone(&network);
+            doors.proxy(move |host, port| network.admit(host, port))
+        };
+        open().at("the sandbox's sockets".as_ref())?;
+        Ok(network)
+    }
+}

@@ -1,0 +1,142 @@
+//! Keeps one sandbox's copy of the sign-in the same as the user's, and both fresh.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use lonca_daemon::files::remove;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::renew::Renewal;
+use super::{SignInFile, Tokens};
+use crate::failure::{AtPath, Exit, Result};
+use crate::terminal;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const RETRY_INTERVAL: Duration = Duration::from_secs(15);
+/// How long after its copy has changed a harness may still be asking about the token before.
+const CROSSING_TIME: Duration = Duration::from_secs(10);
+/// However often sandboxes ask, the user's file is renewed no more often than this.
+const RENEWAL_INTERVAL_MIN: Duration = Duration::from_secs(1);
+
+pub struct SharedSignIn {
+    file: SignInFile,
+    authorities: Vec<PathBuf>,
+    /// The sandbox has this folder mounted, so it cannot put a link in its place.
+    folder: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What the copy holds.
+    copied: Option<Value>,
+    /// When the copy last changed, unless the harness has asked for a renewal since.
+    changed: Option<Instant>,
+    failure: Option<FailedRenewal>,
+}
+
+struct FailedRenewal {
+    access_token: String,
+    /// `None` if it can never work.
+    retry: Option<Instant>,
+}
+
+impl SharedSignIn {
+    /// Puts a fresh copy into `folder`, and keeps it so until the result is dropped.
+    pub fn start(file: SignInFile, authorities: Vec<PathBuf>, folder: &Path) -> Result<Arc<Self>> {
+        remove(folder).and_then(|()| fs::create_dir(folder)).at(folder)?;
+        let state = Mutex::default();
+        let shared = Arc::new(Self { file, authorities, folder: folder.to_owned(), state });
+        shared.keep_fresh().at(folder)?;
+        shared.state.lock().changed = None;
+        let weak = Arc::downgrade(&shared);
+        thread::spawn(move || {
+            // A copy that the sandbox has made unwritable is the sandbox's loss alone.
+            while weak.upgrade().map(|shared| shared.keep_fresh()).is_some() {
+                thread::sleep(POLL_INTERVAL);
+            }
+        });
+        Ok(shared)
+    }
+
+    /// Whether a connection to `host` is the harness trying to renew the sign-in.
+    pub fn is_token_host(&self, host: &str) -> bool {
+        self.file.token_host().is_some_and(|it| it == host) && self.file.is_renewable()
+    }
+
+    /// Answers such an attempt. When the attempt then fails, the harness reads its copy again.
+    pub fn renew_on_demand(&self) -> io::Result<()> {
+        let mut state = self.state.lock();
+        let tokens = self.copy(&mut state)?;
+        let has_crossed = state.changed.take().is_some_and(|it| it.elapsed() < CROSSING_TIME);
+        if let Some(tokens) = tokens.filter(|_| !has_crossed) {
+            let age = tokens.written.elapsed().unwrap_or_default();
+            thread::sleep(RENEWAL_INTERVAL_MIN.saturating_sub(age));
+            self.renew(&mut state, &tokens)?;
+            state.changed = None;
+        }
+        Ok(())
+    }
+
+    fn keep_fresh(&self) -> io::Result<()> {
+        let mut state = self.state.lock();
+        let is_due =
+            |it: &Tokens| self.file.renewal_time(it).is_some_and(|it| it <= SystemTime::now());
+        match self.copy(&mut state)?.filter(is_due) {
+            Some(tokens) => self.renew(&mut state, &tokens),
+            None => Ok(()),
+        }
+    }
+
+    /// Brings the copy up to date, and returns what the user's file holds.
+    fn copy(&self, state: &mut State) -> io::Result<Option<Tokens>> {
+        let place = self.folder.join(self.file.place.file_name().unwrap_or_default());
+        let Some(tokens) = self.file.read() else {
+            // A user who signs out signs their agents out too.
+            if !self.file.path.exists() && state.copied.take().is_some() {
+                fs::remove_file(place)?;
+            }
+            return Ok(None);
+        };
+        let content = self.file.without_refresh_tokens(tokens.content.clone());
+        if state.copied.as_ref() != Some(&content) {
+            let mut new = NamedTempFile::new_in(&self.folder)?;
+            write!(new, "{content}")?;
+            new.persist(place)?;
+            (state.copied, state.changed) = (Some(content), Some(Instant::now()));
+        }
+        Ok(Some(tokens))
+    }
+
+    fn renew(&self, state: &mut State, tokens: &Tokens) -> io::Result<()> {
+        let stale = tokens.text(&self.file.access_token).unwrap_or_default().to_owned();
+        let earlier = state.failure.as_ref().filter(|it| it.access_token == stale);
+        if earlier.is_some_and(|it| it.retry.is_none_or(|retry| Instant::now() < retry)) {
+            return Ok(());
+        }
+        let (file, authorities) = (self.file.clone(), self.authorities.clone());
+        let renewal = Renewal { file, stale, authorities };
+        if let Err(failure) = renewal.perform_apart() {
+            let is_final = failure.exit == Exit::Denied;
+            if is_final || earlier.is_none() {
+                let next = match is_final {
+                    true => "Sign in again outside Lonca, and this agent goes on with that",
+                    false => "Lonca keeps trying",
+                };
+                terminal::interject(&format!(
+                    "the sign-in was not renewed: {}. {next}.",
+                    failure.cause
+                ));
+            }
+            let retry = (!is_final).then(|| Instant::now() + RETRY_INTERVAL);
+            state.failure = Some(FailedRenewal { access_token: renewal.stale, retry });
+        }
+        self.copy(state).map(drop)
+    }
+}
