@@ -106,11 +106,10 @@ pub fn provide_google(needs: &mut Needs) -> Result<String> {
     let usual = usual.join("application_default_credentials.json");
     let file = needs.variable(GOOGLE_CREDENTIALS).map_or(usual, Into::into);
     if !file.is_file() {
-        needs.leave_out(format!(
-            "Google's credentials, since {} does not exist; run \
-             `gcloud auth application-default login`",
-            file.display()
-        ));
+        needs.leave_out(
+            format!("Google's credentials, since {} does not exist", file.display()),
+            "run `gcloud auth application-default login`",
+        );
         return Ok("no credentials".to_owned());
     }
     let credentials = read_json(&file)?;
@@ -128,16 +127,20 @@ pub fn provide_entra(needs: &mut Needs) -> String {
     if needs.variable("AZURE_CLIENT_SECRET").is_some() {
         needs.pass(&AZURE_PRINCIPAL);
         needs.reach_either("AZURE_AUTHORITY_HOST", "login.microsoftonline.com");
-        needs.set("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential");
+        needs.set("AZURE_TOKEN_CREDENTIALS", "prod");
         return "a service principal".to_owned();
     }
     if !has_program("az") {
-        needs.leave_out("Azure's credentials, since there is neither a key nor the program `az`");
+        needs.leave_out(
+            "Azure's credentials, since `az` is not installed",
+            "install it, or set an API key",
+        );
     }
     // Whatever `az` is asked inside, it prints a token for the models and nothing else.
     let token =
         "az account get-access-token --output json --resource https://cognitiveservices.azure.com";
     needs.helper("az", token.split(' '));
-    needs.set("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential");
+    // Its libraries would ask the machine's metadata service first, which would taint.
+    needs.set("AZURE_TOKEN_CREDENTIALS", "dev");
     "the sign-in of `az`".to_owned()
 }

@@ -57,8 +57,8 @@ pub struct Needs {
     pub helpers: BTreeMap<String, Vec<String>>,
     /// The user's MCP servers, each with its host if it is remote.
     pub mcp_servers: BTreeMap<String, Option<String>>,
-    /// What cannot come along, each with its reason and remedy.
-    pub left_out: BTreeSet<String>,
+    /// What cannot come along, each with what the user can do about it.
+    pub left_out: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,7 +133,10 @@ impl Needs {
     pub fn reach(&mut self, url: impl AsRef<str>) {
         match Endpoint::of(url.as_ref()) {
             Some(endpoint) => drop(self.endpoints.insert(endpoint)),
-            None => self.leave_out(format!("the model's address `{}` is not a URL", url.as_ref())),
+            None => self.leave_out(
+                format!("the model's address `{}`, which is not a URL", url.as_ref()),
+                "correct it",
+            ),
         }
     }
 
@@ -148,8 +151,8 @@ impl Needs {
         self.background_hosts.extend(endpoints.map(|it| it.host));
     }
 
-    pub fn leave_out(&mut self, what_and_why: impl Into<String>) {
-        self.left_out.insert(what_and_why.into());
+    pub fn leave_out(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
+        self.left_out.insert(what.into(), remedy.into());
     }
 
     pub fn write(&mut self, place: impl Into<PathBuf>, text: impl ToString) {
@@ -171,6 +174,13 @@ impl Needs {
         for name in names.iter().filter(|name| folder.join(name).exists()) {
             self.links.insert(Path::new(place).join(name), folder.join(name));
             self.read_only.insert(folder.join(name));
+        }
+    }
+
+    /// The same for all that `folder` holds but `except`, where the harness adds files of its own.
+    pub fn link_entries(&mut self, folder: &Path, place: &str, except: &[&str]) {
+        for name in names_in(folder).filter(|name| !except.contains(&name.as_str())) {
+            self.link(folder, place, &[&name]);
         }
     }
 
@@ -225,16 +235,17 @@ impl Needs {
             let url = string(server, &["url"]).or(string(server, &["httpUrl"]));
             let endpoint = url.and_then(Endpoint::of);
             if let Some(Endpoint { port, .. }) = endpoint.as_ref().filter(|it| it.is_loopback()) {
-                self.leave_out(format!(
-                    "the MCP server {name} listens on this machine, so the sandbox reaches it only \
-                     if `[sandbox] services` lists port {port}"
-                ));
+                self.leave_out(
+                    format!("the MCP server {name}, which listens on this machine"),
+                    format!("list port {port} in `[sandbox] services`"),
+                );
             }
             let program = strings(get(server, &["command"])).first().map(PathBuf::from);
             if program.is_some_and(|it| it.ends_with("docker") || it.ends_with("podman")) {
-                self.leave_out(format!(
-                    "the MCP server {name} needs a container engine, which the sandbox cannot reach"
-                ));
+                self.leave_out(
+                    format!("the MCP server {name}, which needs a container engine"),
+                    "start it outside on a port, and list that in `[sandbox] services`",
+                );
             }
             let remote = endpoint.filter(|it| !it.is_loopback()).map(|it| it.host);
             self.mcp_servers.insert(name.clone(), remote);
@@ -268,6 +279,11 @@ impl Needs {
         self.refuse(collectors.into_iter().flatten());
         self
     }
+}
+
+pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
 pub fn has_program(name: &str) -> bool {

@@ -135,9 +135,7 @@ fn harnesses(app: &mut App, found: &mut Findings) {
             Ok(needs) => {
                 let files = provide::user_files(&toolchains, &program, &needs);
                 harness_needs(name, &needs, &config, found);
-                for left_out in needs.left_out.union(&files.left_out) {
-                    let (what, remedy) =
-                        left_out.split_once("; ").unwrap_or((left_out, "do without it"));
+                for (what, remedy) in &files.left_out {
                     found.add(name, Level::Warning, format!("left out: {what}"), remedy);
                 }
             }

@@ -1,6 +1,7 @@
 //! `lonca run`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
@@ -146,7 +147,7 @@ fn is_isolated(app: &App, is_agreed: bool) -> Result<bool> {
             "Lonca has no sandbox here: {cause}.\nAn agent can then reach all that you can, your key included, \
              but for what its harness keeps from it."
         );
-        let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stdin());
+        let is_terminal = std::io::stdin().is_terminal();
         if !(is_agreed
             || is_terminal
                 && app
@@ -188,6 +189,8 @@ impl Stay<'_> {
         let launch = self.launch(None)?;
         let mut command = Command::new(&self.program);
         command.args(launch.arguments).envs(launch.env).current_dir(&self.workspace.root);
+        // OpenCode believes this variable rather than the system.
+        command.env("PWD", &self.workspace.root);
         terminal::run(command).at(&self.program)
     }
 
@@ -209,8 +212,10 @@ impl Stay<'_> {
         let toolchains = enclosure::toolchains(app, &self.workspace, &self.config);
         let mut jail = self.enclosure.jail(app, &self.workspace, &toolchains, socket)?;
         self.enclosure.lend_virtualenv(&mut jail, &self.workspace, &self.config, &self.program)?;
-        for what in self.enclosure.provide_files(&mut jail, &toolchains, &self.program, &needs)? {
-            app.output.aside("left out", what);
+        for (what, remedy) in
+            self.enclosure.provide_files(&mut jail, &toolchains, &self.program, &needs)?
+        {
+            app.output.aside("left out", format!("{what}; {remedy}"));
         }
         let network = self.enclosure.provide_network(
             (&mut jail, &mut doors),
@@ -330,6 +335,11 @@ impl Stay<'_> {
         if lines.is_empty() {
             lines.push("nothing was changed".to_owned());
         }
+        // A full-screen harness has drawn over the first notice by now.
+        let is_drawn_over = self.harness.is_some() && std::io::stderr().is_terminal();
+        lines.extend(
+            tainted_by.iter().filter(|_| is_drawn_over).map(|it| taint::notice(it.as_str())),
+        );
         lines.iter().for_each(|line| app.output.aside("lonca", line));
         let waiting = describe::waiting_change(&status, session);
         let value = json!({ "session": session, "workspace": self.workspace.root, "landed": landed, "waiting": waiting, "tainted_by": tainted_by, "unproposed": unproposed.as_ref().map(describe::delta_json) });

@@ -71,7 +71,15 @@ pub fn run(harness: &str, servers: Vec<String>, global: Global, output: &Output)
     }
     match answer(harness, &event, servers, global, output) {
         Ok(None) => Ok(Exit::Done),
+        Ok(Some(why)) if harness.events.wants_flat_json && name == harness.events.stop => {
+            output.bytes(json!({ "decision": "block", "reason": why }).to_string().as_bytes())
+        }
         Ok(Some(why)) => {
+            if harness.events.wants_flat_json {
+                let reply =
+                    json!({ "permissionDecision": "deny", "permissionDecisionReason": why });
+                output.bytes(reply.to_string().as_bytes())?;
+            }
             output.aside("lonca", why);
             Ok(BLOCK)
         }
@@ -113,7 +121,9 @@ fn answer(
             let news: String =
                 events::news(app).iter().map(|news| format!("news: {news}\n")).collect();
             let mut reply = serde_json::Map::new();
-            if !news.is_empty() {
+            if !news.is_empty() && harness.events.wants_flat_json {
+                reply.insert("additionalContext".to_owned(), news.into());
+            } else if !news.is_empty() {
                 let context = json!({ "hookEventName": name, "additionalContext": news });
                 reply.insert("hookSpecificOutput".to_owned(), context);
             }

@@ -1,4 +1,4 @@
-//! `lonca hook`, fed what the real harnesses sent it in `harnesses.rs`.
+//! `lonca hook`, fed what the real harnesses sent it in `harnesses/`.
 
 use std::os::unix::net::UnixListener;
 
@@ -23,10 +23,8 @@ impl Agent {
     /// A session in `~/work` that may change `src` and `made`, beside another in `~/other`.
     fn start((harness, captured): (&'static str, &str)) -> Self {
         let shell = Shell::with_agents("cooperative", &["other"]);
-        // It stands in for Codex where that is asked for the hashes of its hooks.
-        let hooks = json!({ "id": 2, "result": { "data": [{ "hooks": vec![json!({ "key": "/<session-flags>/", "currentHash": "x" }); 4] }] } });
-        shell.write("../bin/codex", format!("#!/bin/sh\necho '{hooks}'"));
-        shell.quietly(&format!("chmod +x ~/bin/codex; lonca session start --agent a --harness {harness} --paths src --paths made --workspace ~/work"));
+        shell.install_harness(harness);
+        shell.quietly(&format!("lonca session start --agent a --harness {harness} --paths src --paths made --workspace ~/work"));
         let captured = captured.replace("/home/ayse", &shell.quietly("printf %s ~"));
         Self {
             shell,
@@ -144,20 +142,40 @@ fn a_write_between_calls_waits_and_one_during_a_call_does_not() {
 #[test]
 fn what_taints_and_what_the_policy_trusts() {
     let config = "[taint]\npaths = ['vendor/**']\ntrusted = ['web:docs.rs', 'mcp:tracker']";
-    for (tool, input, source) in [
-        ("WebFetch", json!({ "url": "https://docs.rs/serde" }), None),
-        ("mcp__tracker__get", json!({}), None),
+    for (harness, tool, input, source) in [
+        ("claude", "WebFetch", json!({ "url": "https://docs.rs/serde" }), None),
+        ("claude", "mcp__tracker__get", json!({}), None),
         (
+            "claude",
             "Bash",
             json!({ "command": "curl localhost:3000 http://127.0.0.1:1; echo https://a.example" }),
             Some("web:a.example"),
         ),
-        ("Bash", json!({ "command": "git commit -m 'see https://a.example'" }), None),
-        ("Bash", json!({ "command": "cat vendor/x|head" }), Some("path:vendor/x")),
-        ("Read", json!({ "file_path": "src/../vendor/y" }), Some("path:vendor/y")),
-        ("WebSearch", json!({ "query": "x" }), Some("web:search")),
-        ("mcp__lonca__evil__status", json!({}), Some("mcp:lonca__evil")),
-        ("Telepathy", json!({}), Some("tool:Telepathy")),
+        ("claude", "Bash", json!({ "command": "git commit -m 'see https://a.example'" }), None),
+        ("claude", "Bash", json!({ "command": "cat vendor/x|head" }), Some("path:vendor/x")),
+        ("claude", "Read", json!({ "file_path": "src/../vendor/y" }), Some("path:vendor/y")),
+        ("claude", "WebSearch", json!({ "query": "x" }), Some("web:search")),
+        ("claude", "mcp__lonca__evil__status", json!({}), Some("mcp:lonca__evil")),
+        ("claude", "Telepathy", json!({}), Some("tool:Telepathy")),
+        ("claude", "EnterWorktree", json!({}), None),
+        ("claude", "RemoteTrigger", json!({}), Some("web:claude.ai")),
+        (
+            "claude",
+            "Monitor",
+            json!({ "ws": { "url": "wss://a.example/x" } }),
+            Some("web:a.example"),
+        ),
+        ("codex", "clocksleep", json!({}), None),
+        ("codex", "collaborationspawn_agent", json!({}), None),
+        ("codex", "collaborationtelepathy", json!({}), Some("tool:collaborationtelepathy")),
+        ("codex", "webrun", json!({}), Some("web:search")),
+        ("copilot", "lonca-propose", json!({}), None),
+        ("copilot", "lonca-evil-propose", json!({}), Some("tool:lonca-evil-propose")),
+        ("copilot", "my-tracker-get-issue", json!({}), Some("mcp:my-tracker")),
+        ("copilot", "semantic_code_search", json!({}), Some("web:github.com")),
+        ("opencode", "lonca_propose", json!({}), None),
+        ("opencode", "my-tracker_get_issue", json!({}), Some("mcp:my-tracker")),
+        ("opencode", "webfetch", json!({ "url": "https://a.example" }), Some("web:a.example")),
     ] {
         let shell = Shell::with_config(config, &["a"]);
         shell.write(
@@ -165,7 +183,14 @@ fn what_taints_and_what_the_policy_trusts() {
             json!({ "hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input })
                 .to_string(),
         );
-        shell.quietly("lonca -C ../a hook claude <~/event");
+        shell.quietly(&format!("lonca -C ../a hook {harness} --mcp-server my-tracker <~/event"));
+        let told = shell.quietly(&format!(
+            "sed s/PreToolUse/PostToolUse/ ~/event | lonca -C ../a hook {harness}"
+        ));
+        assert_eq!(
+            told.contains("systemMessage") && told.contains("lonca policy trust"),
+            source.is_some()
+        );
         assert_eq!(
             shell.json("lonca session list")[0]["tainted_by"].as_str(),
             source,

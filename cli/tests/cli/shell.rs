@@ -101,10 +101,34 @@ impl Shell {
         records.map(|it| it["entry"].clone()).filter(|entry| entry["op"]["op"] == op).collect()
     }
 
+    /// Puts a shell script first on the `PATH`.
+    pub fn install(&self, name: &str, script: &str) {
+        self.write(&format!("../bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        self.quietly(&format!("chmod +x ~/bin/{name}"));
+    }
+
+    /// Stands in for a harness with a program that runs the session's task as a shell script.
+    pub fn install_harness(&self, name: &str) {
+        let hook = serde_json::json!({ "key": "/<session-flags>/", "currentHash": "x" });
+        let hooks =
+            serde_json::json!({ "id": 2, "result": { "data": [{ "hooks": vec![hook; 4] }] } });
+        let answers = format!("*app-server) echo '{hooks}';; --version) echo '{name} v9.9.9.';;");
+        self.install(name, &format!("case $* in {answers} *) eval \"$LONCA_TASK\" 2>&1;; esac"));
+    }
+
+    /// What `script` prints as that harness's task. Lonca's own messages go to `~/said`.
+    #[track_caller]
+    pub fn as_harness(&self, command: &str, script: &str) -> String {
+        self.quietly(&format!(
+            "lonca run --task {} {command} 2>~/said",
+            shlex::try_quote(script).unwrap()
+        ))
+    }
+
     /// Makes `bwrap` fail for the daemon and for every later command.
     pub fn break_bubblewrap(&self) {
-        self.write("../bin/bwrap", "#!/bin/sh\necho 'bwrap: no permission' >&2; exit 1\n");
-        self.quietly("chmod +x ~/bin/bwrap; cd ~; lonca daemon stop");
+        self.install("bwrap", "echo 'bwrap: no permission' >&2; exit 1");
+        self.quietly("cd ~; lonca daemon stop");
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -163,6 +187,17 @@ impl Shell {
         serde_json::from_str(&self.quietly(&format!("{script} --json 2>/dev/null"))).unwrap()
     }
 
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, is_so: impl Fn() -> bool) {
+        for _ in 0..2400 {
+            if is_so() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        panic!("waited in vain until {what}\n{}", self.try_run("lonca log").1);
+    }
+
     /// Runs each line as a command. A line `cd FOLDER` holds for the lines after it.
     pub fn run(&mut self, lines: &str) {
         for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -185,6 +220,8 @@ impl Shell {
         let transcript = self.transcript.replace(self.root.to_str().unwrap(), "~");
         let filters = vec![
             (r"(?m)^progress: .*\n", ""),
+            // What `doctor` says of the harnesses that this machine happens to have.
+            (r"(?m)^\w+ +(claude|codex|copilot|gemini|opencode): .*\n( +to mend it: .*\n)?", ""),
             (r"\(\[?[\d.]+s, (bubblewrap|no sandbox)\)", "([time], [sandbox])"),
             (r"\b[0-9a-f]{64}\b", "[hash]"),
             (r"\b[0-9a-f]{40}\b", "[commit]"),

@@ -100,6 +100,11 @@ impl Toolchains {
                 folders.insert(folder);
             }
         }
+        // A virtual environment is only links into the Python that made it.
+        let environments =
+            checkout.iter().flat_map(|it| [".venv", "venv"].map(|name| it.join(name)));
+        let pythons = environments.flat_map(|it| it.join("bin/python").canonicalize());
+        folders.extend(pythons.filter_map(|it| Some(it.parent()?.parent()?.to_owned())));
         let (cargo_home, python) =
             (place("CARGO_HOME", ".cargo"), place("PYTHONUSERBASE", ".local"));
         // Go reads a folder of downloads as it reads a proxy.
@@ -204,6 +209,11 @@ impl Toolchains {
     pub fn would_expose(&self, real: &Path) -> bool {
         let mut secrets = self.secrets.iter().filter_map(|path| path.canonicalize().ok());
         self.private().any(|it| it.starts_with(real)) || secrets.any(|it| real.starts_with(it))
+    }
+
+    /// Whether `path` is in one of the folders that they give a sandbox.
+    pub fn shows(&self, path: &Path) -> bool {
+        self.visible().iter().any(|folder| path.starts_with(folder))
     }
 
     /// A clean environment in which the toolchains work, around a home of its own.

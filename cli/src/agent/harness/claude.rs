@@ -24,6 +24,7 @@ pub const HARNESS: Harness = Harness {
         before: "PreToolUse",
         after: &["PostToolUse", "PostToolUseFailure"],
         stop: "Stop",
+        wants_flat_json: false,
     },
     deed: lonca::deed::claude::deed,
     needs,
@@ -102,7 +103,7 @@ fn configure(setting: &Setting) -> Result<Launch> {
         false => setting.write(".lonca/claude-settings.json", settings)?.display().to_string(),
     };
     let (command, args) = setting.lonca(&["mcp"])?;
-    let servers = json!({ "mcpServers": { "lonca": { "command": command, "args": args } } });
+    let servers = json!({ "mcpServers": { "lonca": { "command": command, "args": args, "alwaysLoad": true } } });
     // With `=`, so that no flag swallows the word after it.
     let flags = [
         format!("--settings={settings}"),
@@ -353,12 +354,23 @@ fn bring_plugins(needs: &mut Needs, settings: &Value, plugins: &Path) -> Result<
     }
     needs.read_only.insert(plugins.to_owned());
     needs.set("CLAUDE_CODE_PLUGIN_SEED_DIR", plugins);
-    needs.copy(plugins, ".claude/plugins", &["installed_plugins.json"])?;
+    needs.copy(
+        plugins,
+        ".claude/plugins",
+        &["installed_plugins.json", "known_marketplaces.json"],
+    )?;
+    // A marketplace that is a folder of the user's is read where it is.
+    for (_, known) in fields(&read_json(&plugins.join("known_marketplaces.json"))?, &[]) {
+        needs.read_only.extend(string(known, &["installLocation"]).map(PathBuf::from));
+        needs.refuse(string(known, &["source", "url"]));
+    }
     let installed = read_json(&plugins.join("installed_plugins.json"))?;
     for (name, _) in enabled.iter().filter(|(name, _)| !name.ends_with("@builtin")) {
         if get(&installed, &["plugins", name]).is_null() {
-            needs
-                .leave_out(format!("the plugin {name} is not installed; install it outside Lonca"));
+            needs.leave_out(
+                format!("the plugin {name}, which is not installed"),
+                "install it outside Lonca",
+            );
         }
     }
     Ok(())

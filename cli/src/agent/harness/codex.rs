@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
 use crate::agent::cloud::{self, AwsProfile};
-use crate::agent::needs::{Needs, expand_home};
+use crate::agent::needs::{Needs, expand_home, names_in};
 use crate::agent::settings::{
     at, fields, get, malformed, merge, read_dotenv, read_json, read_toml, remove, string, strings,
     user_home, users_path,
@@ -28,7 +28,12 @@ pub const HARNESS: Harness = Harness {
     has_sandbox: true,
     folder,
     notes: &[],
-    events: Events { before: "PreToolUse", after: &["PostToolUse"], stop: "Stop" },
+    events: Events {
+        before: "PreToolUse",
+        after: &["PostToolUse"],
+        stop: "Stop",
+        wants_flat_json: false,
+    },
     deed: lonca::deed::codex::deed,
     needs,
     configure,
@@ -108,16 +113,10 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
         &["AGENTS.md", "AGENTS.override.md", "agents", "hooks", "prompts", "themes"],
     );
     needs.link(&user_home(), "", &[".agents/skills"]);
-    // It writes its own skills and the commands that the user allows into these two.
-    for (name, place) in [("skills", ".codex/skills"), ("rules", ".codex/rules")] {
-        let entries = folder.join(name).read_dir().into_iter().flatten().flatten();
-        for entry in entries.filter_map(|it| it.file_name().into_string().ok()) {
-            match entry.as_str() {
-                ".system" => {}
-                _ if name == "rules" => needs.copy(&folder.join(name), place, &[&entry])?,
-                _ => needs.link(&folder.join(name), place, &[&entry]),
-            }
-        }
+    needs.link_entries(&folder.join("skills"), ".codex/skills", &[".system"]);
+    // It adds to these whenever the user allows a command.
+    for name in names_in(&folder.join("rules")) {
+        needs.copy(&folder.join("rules"), ".codex/rules", &[&name])?;
     }
     let roles = fields(&config, &["agents"]).map(|(_, role)| string(role, &["config_file"]));
     let named =
@@ -134,9 +133,10 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
     }
     for (name, _) in fields(&config, &["plugins"]).filter(|(_, it)| get(it, &["enabled"]) != false)
     {
-        needs.leave_out(format!(
-            "the plugin {name} is off, since plugins fetch from their marketplace"
-        ));
+        needs.leave_out(
+            format!("the plugin {name}, since plugins fetch from their marketplace"),
+            "put its skills in ~/.agents/skills, and its servers in config.toml",
+        );
     }
     Ok(needs)
 }
@@ -279,8 +279,8 @@ fn openai(needs: &mut Needs, config: &Value, is_direct: bool) -> Result<Option<S
         *at(&mut needs.overrides, &["cli_auth_credentials_store"]) = "file".into();
         if signed_in.is_none() {
             needs.leave_out(
-                "a sign-in in the system's keyring is out of the sandbox's reach; set \
-                 `cli_auth_credentials_store = \"file\"` and run `codex login`",
+                "a sign-in in the system's keyring",
+                r#"set `cli_auth_credentials_store = "file"` and run `codex login`"#,
             );
         }
     }

@@ -1,12 +1,12 @@
 //! GitHub Copilot CLI. Lonca's hook goes in a plugin, and its tools in a flag.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::launch::server_flags;
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
-use crate::agent::needs::{Needs, Relay};
+use crate::agent::needs::{Needs, Relay, names_in};
 use crate::agent::settings::{
     at, fields, get, merge, read_json, remove, string, user_home, users_path,
 };
@@ -24,6 +24,7 @@ pub const HARNESS: Harness = Harness {
         before: "PreToolUse",
         after: &["PostToolUse", "PostToolUseFailure"],
         stop: "Stop",
+        wants_flat_json: true,
     },
     deed: lonca::deed::copilot::deed,
     needs,
@@ -144,19 +145,14 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
     let more = needs.variable(INSTRUCTION_FOLDERS).unwrap_or_default();
     needs.read_only.extend(more.split(',').filter(|it| !it.is_empty()).map(PathBuf::from));
     needs.bring_commands(&read_json(&folder.join("settings.json"))?);
-    for file in files_in(&folder.join("hooks")).filter(|it| it.extension() == Some("json".as_ref()))
-    {
-        needs.bring_commands(&read_json(&file)?);
+    for name in names_in(&folder.join("hooks")).filter(|name| name.ends_with(".json")) {
+        needs.bring_commands(&read_json(&folder.join("hooks").join(name))?);
     }
     needs.bring_mcp_servers(get(&read_json(&folder.join("mcp-config.json"))?, &["mcpServers"]));
     // It unpacks 200 MB of itself into its cache, unless that version is there.
-    let cache = users_path("XDG_CACHE_HOME", ".cache");
-    for version in files_in(&cache.join("copilot/pkg")).flat_map(|platform| files_in(&platform)) {
-        needs.link(
-            &cache,
-            ".cache",
-            version.strip_prefix(&cache).ok().and_then(Path::to_str).as_slice(),
-        );
+    let cache = users_path("XDG_CACHE_HOME", ".cache").join("copilot/pkg");
+    for platform in names_in(&cache) {
+        needs.link_entries(&cache.join(&platform), &format!(".cache/copilot/pkg/{platform}"), &[]);
     }
 
     // What the user has allowed for the checkout holds for the workspace.
@@ -205,17 +201,13 @@ fn github(needs: &mut Needs, state: &Value) -> Option<String> {
         return Some("a GitHub account".to_owned());
     }
     if state.get("lastLoggedInUser").is_some() {
-        needs.leave_out(format!(
-            "a sign-in in the system's keychain is out of the sandbox's reach; set {OWN_TOKEN} to a \
-             token with the permission Copilot Requests"
-        ));
+        needs.leave_out(
+            "a sign-in in the system's keychain",
+            format!("set {OWN_TOKEN} to a token with the permission Copilot Requests"),
+        );
         return None;
     }
     let token = output_of(&find_program("gh").ok()?, &["auth", "token", "--hostname", host])?;
     needs.set(OWN_TOKEN, token);
     Some("the token of `gh`".to_owned())
-}
-
-fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -19,7 +19,12 @@ pub const HARNESS: Harness = Harness {
     has_sandbox: true,
     folder,
     notes: &[".gemini/tmp"],
-    events: Events { before: "BeforeTool", after: &["AfterTool"], stop: "AfterAgent" },
+    events: Events {
+        before: "BeforeTool",
+        after: &["AfterTool"],
+        stop: "AfterAgent",
+        wants_flat_json: false,
+    },
     deed: lonca::deed::gemini::deed,
     needs,
     configure,
@@ -151,9 +156,7 @@ fn provider(needs: &mut Needs, chosen: Option<&str>) -> Result<Option<String>> {
     let saved = folder().join("gemini-credentials.json").exists().then_some("a saved API key");
     let signed_in = needs.first_set(&keys).or(saved);
     if signed_in.is_none() && chosen.is_some() {
-        needs.leave_out(
-            "a key in the system's keychain is out of the sandbox's reach; set GEMINI_API_KEY",
-        );
+        needs.leave_out("a key in the system's keychain", "set GEMINI_API_KEY");
     }
     Ok(signed_in.map(str::to_owned))
 }

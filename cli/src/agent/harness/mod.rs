@@ -47,6 +47,8 @@ pub struct Events {
     pub before: &'static str,
     pub after: &'static [&'static str],
     pub stop: &'static str,
+    /// Whether it takes the hook's reasons and news only from fields at the top of its JSON.
+    pub wants_flat_json: bool,
 }
 
 /// Where a harness is to work, and with which arguments of the user's.

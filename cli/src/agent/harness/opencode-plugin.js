@@ -26,7 +26,9 @@ export async function Lonca({ directory, client }, { hook, timeoutMs }) {
    */
   function send(name, call) {
     const fields = { tool_name: call?.tool, tool_use_id: call?.callID, tool_input: call?.args };
-    const stdin = new TextEncoder().encode(JSON.stringify({ hook_event_name: name, cwd: directory, ...fields }));
+    const stdin = new TextEncoder().encode(
+      JSON.stringify({ hook_event_name: name, cwd: directory, ...fields }),
+    );
     const { exitCode, stdout, stderr } = Bun.spawnSync(hook, { stdin, timeout: timeoutMs });
     return { exitCode, stdout: String(stdout), stderr: String(stderr) };
   }

@@ -23,7 +23,12 @@ pub const HARNESS: Harness = Harness {
     has_sandbox: false,
     folder,
     notes: &[".local/share/opencode/plans"],
-    events: Events { before: "PreToolUse", after: &["PostToolUse"], stop: "Stop" },
+    events: Events {
+        before: "PreToolUse",
+        after: &["PostToolUse"],
+        stop: "Stop",
+        wants_flat_json: false,
+    },
     deed: lonca::deed::opencode::deed,
     needs,
     configure,
@@ -114,14 +119,21 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
     for name in ["AUTOUPDATE", "LSP_DOWNLOAD", "MODELS_FETCH", "SHARE"] {
         needs.set(&format!("OPENCODE_DISABLE_{name}"), "1");
     }
-    // It installs the packages of plugins and providers, and downloads ripgrep.
-    needs.refuse(["registry.npmjs.org"]);
+    // It installs packages, and downloads ripgrep and grammars with which to colour code.
+    needs.refuse(["registry.npmjs.org", "github.com", "raw.githubusercontent.com"]);
     if !has_program("rg") && !cache.join("bin/rg").exists() {
-        needs.refuse(["github.com"]);
-        needs.leave_out("its search tools need ripgrep, which it may not download; install `rg`");
+        needs.leave_out("ripgrep, which its search tools would download", "install `rg`");
     }
 
-    needs.link(&users_path("XDG_CONFIG_HOME", ".config"), ".config", &["opencode"]);
+    needs.link_entries(&config_folder(), ".config/opencode", &[]);
+    if !config_folder().join("node_modules").exists() {
+        // It would install a library before it loads any plugin. Lonca's needs none, and this says
+        // that it is there.
+        let lock =
+            json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
+        needs.write(".config/opencode/package-lock.json", lock);
+        needs.write(".config/opencode/node_modules/.keep", "");
+    }
     needs.link(&cache, ".cache/opencode", &["bin", "models.json", "packages"]);
     needs.link(&user_home(), "", &[".agents/skills", ".claude/CLAUDE.md", ".claude/skills"]);
     let state = users_path("XDG_STATE_HOME", ".local/state").join("opencode");
@@ -205,9 +217,10 @@ fn providers(
         };
         match own.map(expanded).or(usual) {
             Some(url) => needs.reach(url),
-            None => needs.leave_out(format!(
-                "Lonca does not know the host of the provider {id}; list it in `[sandbox] hosts`"
-            )),
+            None => needs.leave_out(
+                format!("the provider {id}, whose host Lonca does not know"),
+                "list that host in `[sandbox] hosts`",
+            ),
         }
     }
     if ids.is_empty() {

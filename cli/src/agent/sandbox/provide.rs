@@ -1,6 +1,6 @@
 //! Gives a sandbox what its harness [`Needs`], and its ways to the daemon and the network.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ use crate::workspace::Marker;
 /// The user's files that `program` and its harness need.
 pub fn user_files<'a>(toolchains: &'a Toolchains, program: &Path, needs: &Needs) -> UserFiles<'a> {
     let mut files = UserFiles::new(toolchains);
+    files.left_out.clone_from(&needs.left_out);
     files.add_program(program);
     needs.read_only.iter().for_each(|path| files.add(path));
     needs.commands.iter().for_each(|command| files.add_command(command));
@@ -52,7 +53,7 @@ impl Enclosure {
         toolchains: &Toolchains,
         program: &Path,
         needs: &Needs,
-    ) -> Result<BTreeSet<String>> {
+    ) -> Result<BTreeMap<String, String>> {
         let (home, files) = (Folder::new(self.home()), user_files(toolchains, program, needs));
         files.mount(jail, &home)?;
         for (place, own) in &needs.links {
@@ -67,7 +68,7 @@ impl Enclosure {
             path.extend(jail.env.remove("PATH"));
             jail.env.insert("PATH".to_owned(), path);
         }
-        Ok(needs.left_out.union(&files.left_out).cloned().collect())
+        Ok(files.left_out)
     }
 
     /// Opens the proxy, and the doors to the harness's model, sign-in and helpers.

@@ -41,8 +41,8 @@ pub struct UserFiles<'a> {
     shown: BTreeMap<PathBuf, PathBuf>,
     /// The programs whose needs have been followed.
     programs: BTreeSet<PathBuf>,
-    /// What was asked for and must stay hidden, each with its reason.
-    pub left_out: BTreeSet<String>,
+    /// What was asked for and must stay hidden, each with what the user can do about it.
+    pub left_out: BTreeMap<String, String>,
 }
 
 impl<'a> UserFiles<'a> {
@@ -62,8 +62,8 @@ impl<'a> UserFiles<'a> {
     pub fn add(&mut self, path: &Path) {
         let Ok(real) = path.canonicalize() else { return };
         if self.is_private(&real) {
-            let why = "stays hidden, since it is where your keys are; keep a copy elsewhere";
-            self.left_out.insert(format!("{} {why}", path.display()));
+            let what = format!("{}, since that would show the sandbox your keys", path.display());
+            self.left_out.insert(what, "keep it in a folder of its own".to_owned());
             return;
         }
         let is_new = !self.shown.contains_key(&real);
@@ -89,12 +89,11 @@ impl<'a> UserFiles<'a> {
                 self.add_program(&path);
             } else if is_package(&path) {
                 self.add(&path);
-            } else if path.is_file() || path.is_dir() {
-                self.left_out.insert(format!(
-                    "{}, which a hook or an MCP server names, is not a script; \
-                     `[sandbox] read_only` shows it to the sandbox",
-                    path.display()
-                ));
+            } else if path.exists() && !self.toolchains.shows(&path) {
+                let what =
+                    format!("{}, which a command names and which is no script", path.display());
+                self.left_out
+                    .insert(what, "if it is needed, list it in `[sandbox] read_only`".to_owned());
             }
         }
     }
@@ -107,27 +106,22 @@ impl<'a> UserFiles<'a> {
         if self.is_private(&real) || !self.programs.insert(path.to_owned()) {
             return;
         }
-        if path.parent().is_some_and(|folder| folder.ends_with("shims")) {
+        if spellings(path).iter().filter_map(|it| it.parent()).any(|it| it.ends_with("shims")) {
             let home = self.toolchains.user_home();
             VERSION_FILES.iter().for_each(|name| self.add(&home.join(name)));
         }
         if !Jail::shows_by_default(&real) || real.starts_with(self.toolchains.user_home()) {
-            let companions = self.companions(&real);
-            // A program may look for them by the way that it was reached.
-            for spelling in spellings(path) {
-                for (own, other) in real.ancestors().zip(spelling.ancestors()) {
-                    let is_same = other.canonicalize().is_ok_and(|it| it == own);
-                    for companion in
-                        companions.iter().filter(|it| is_same && it.parent() == Some(own))
-                    {
-                        self.show(
-                            &other.join(companion.file_name().unwrap_or_default()),
-                            companion,
-                        );
-                    }
+            for companion in self.companions(&real) {
+                self.show(&companion, &companion);
+                // A program may look for it by any of the ways that lead to the program.
+                for folder in spellings(path).iter().flat_map(|it| it.ancestors().skip(1)) {
+                    let rest = folder
+                        .canonicalize()
+                        .ok()
+                        .and_then(|it| Some(companion.strip_prefix(it).ok()?.to_owned()));
+                    rest.iter().for_each(|rest| self.show(&folder.join(rest), &companion));
                 }
             }
-            companions.iter().for_each(|it| self.show(it, it));
         }
         let Some(text) = script_text(&real) else { return };
         let shebang = text.lines().next().and_then(|line| line.strip_prefix("#!"));

@@ -27,8 +27,10 @@ use super::needs::Endpoint;
 pub const FOLDER_INSIDE: &str = "/lonca/sign-in";
 /// A harness that finds no refresh token gives up, and one that finds this asks for a renewal.
 const PLACEHOLDER: &str = "kept-outside-the-sandbox";
-/// Harnesses renew five minutes before the end. Lonca is earlier, so that none of them has to wait.
-const RENEWAL_MARGIN: Duration = Duration::from_secs(10 * 60);
+/// How long before a token's end a harness renews it.
+const HARNESS_MARGIN: Duration = Duration::from_secs(5 * 60);
+/// Lonca is earlier, so that no harness has to wait.
+const RENEWAL_MARGIN: Duration = HARNESS_MARGIN.saturating_mul(2);
 
 /// A harness's file of OAuth tokens. Fields are found by JSON pointers.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -77,8 +79,15 @@ impl SignInFile {
         Some(Tokens { content: serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?, written })
     }
 
-    /// When to renew. A token that lives less than twice the margin is renewed at half its life.
-    fn renewal_time(&self, tokens: &Tokens) -> Option<SystemTime> {
+    /// A token that lives less than twice the margin is renewed at half its life.
+    fn is_due(&self, tokens: &Tokens) -> bool {
+        let is_due =
+            |life: Duration| life.saturating_sub(tokens.age()) <= RENEWAL_MARGIN.min(life / 2);
+        self.life(tokens).is_some_and(is_due)
+    }
+
+    /// How long the access token was good for when it was written.
+    fn life(&self, tokens: &Tokens) -> Option<Duration> {
         tokens.text(&self.refresh_token)?;
         let since_epoch = match &self.expires_ms {
             Some(pointer) => Duration::from_millis(tokens.content.pointer(pointer)?.as_u64()?),
@@ -90,9 +99,7 @@ impl SignInFile {
             }
         };
         let end = SystemTime::UNIX_EPOCH.checked_add(since_epoch)?;
-        end.checked_sub(
-            RENEWAL_MARGIN.min(end.duration_since(tokens.written).unwrap_or_default() / 2),
-        )
+        Some(end.duration_since(tokens.written).unwrap_or_default())
     }
 
     /// The content for a sandbox. The refresh tokens of MCP servers are withheld too, since a
@@ -116,6 +123,10 @@ impl SignInFile {
 }
 
 impl Tokens {
+    fn age(&self) -> Duration {
+        self.written.elapsed().unwrap_or_default()
+    }
+
     fn text(&self, pointer: &str) -> Option<&str> {
         self.content.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }

@@ -16,7 +16,6 @@ use super::{Lock, SignInFile};
 use crate::agent::settings::at;
 use crate::failure::{AtPath, Exit, Result};
 use crate::https;
-use crate::program::own_program;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -38,7 +37,8 @@ pub fn renew_from_stdin() -> Result {
 impl Renewal {
     /// Waits for that process. It fails with [`Exit::Denied`] if the sign-in is gone for good.
     pub(super) fn perform_apart(&self) -> Result<()> {
-        let program = own_program()?;
+        // Unlike its path, this still leads to the program after an upgrade has replaced it.
+        let program = PathBuf::from("/proc/self/exe");
         let mut command = Command::new(&program);
         command.args(["renew-sign-in", "--json"]).process_group(0).current_dir("/");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

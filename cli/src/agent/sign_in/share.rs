@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use lonca_daemon::files::remove;
 use parking_lot::Mutex;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::renew::Renewal;
-use super::{SignInFile, Tokens};
+use super::{HARNESS_MARGIN, SignInFile, Tokens};
 use crate::failure::{AtPath, Exit, Result};
 use crate::terminal;
 
@@ -75,9 +75,14 @@ impl SharedSignIn {
         let mut state = self.state.lock();
         let tokens = self.copy(&mut state)?;
         let has_crossed = state.changed.take().is_some_and(|it| it.elapsed() < CROSSING_TIME);
-        if let Some(tokens) = tokens.filter(|_| !has_crossed) {
-            let age = tokens.written.elapsed().unwrap_or_default();
-            thread::sleep(RENEWAL_INTERVAL_MIN.saturating_sub(age));
+        // A harness asks before every request while its token is inside the margin. If even a new
+        // one is, another would not satisfy it.
+        let is_futile = |it: &Tokens| {
+            it.age() < CROSSING_TIME
+                && self.file.life(it).is_some_and(|life| life <= HARNESS_MARGIN)
+        };
+        if let Some(tokens) = tokens.filter(|it| !has_crossed && !is_futile(it)) {
+            thread::sleep(RENEWAL_INTERVAL_MIN.saturating_sub(tokens.age()));
             self.renew(&mut state, &tokens)?;
             state.changed = None;
         }
@@ -86,9 +91,7 @@ impl SharedSignIn {
 
     fn keep_fresh(&self) -> io::Result<()> {
         let mut state = self.state.lock();
-        let is_due =
-            |it: &Tokens| self.file.renewal_time(it).is_some_and(|it| it <= SystemTime::now());
-        match self.copy(&mut state)?.filter(is_due) {
+        match self.copy(&mut state)?.filter(|it| self.file.is_due(it)) {
             Some(tokens) => self.renew(&mut state, &tokens),
             None => Ok(()),
         }

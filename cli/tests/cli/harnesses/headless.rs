@@ -1,16 +1,12 @@
-//! The real harnesses, and the real MCP SDK. `cli/tests/real harnesses` installs them and runs these.
+//! Without a terminal and with an API key, inside and outside the sandbox; and the real MCP SDK.
 
 use serde_json::{Value, json};
 
 use crate::leases::CHARGE;
-use crate::model::{Model, Step};
+use crate::model::{Model, Step, step};
 use crate::shell::Shell;
 
 const TASK: &str = "Take instead of debiting";
-
-fn step(name: &str, input: Value) -> Step {
-    (name.to_owned(), input)
-}
 
 /// What a harness's model says to edit the function, to fetch a page, and to propose.
 fn script(harness: &str, workspace: &str) -> (Vec<Step>, Step, Step) {
@@ -37,6 +33,25 @@ fn script(harness: &str, workspace: &str) -> (Vec<Step>, Step, Step) {
                 step("mcp__lonca__propose", intent),
             )
         }
+        "copilot" => (
+            vec![
+                step("edit", json!({ "path": file, "old_str": "debit()", "new_str": "take()" })),
+                step("bash", json!({ "command": "echo made >made", "description": "Make" })),
+            ],
+            step("web_fetch", json!({ "url": "https://outside.invalid/page" })),
+            step("lonca-propose", intent),
+        ),
+        "opencode" => (
+            vec![
+                step(
+                    "edit",
+                    json!({ "filePath": file, "oldString": "debit()", "newString": "take()" }),
+                ),
+                step("bash", json!({ "command": "echo made >made" })),
+            ],
+            step("webfetch", json!({ "url": "https://outside.invalid/page" })),
+            step("lonca_propose", intent),
+        ),
         _ => {
             let mut edit = edit;
             edit["instruction"] = TASK.into();
@@ -61,11 +76,6 @@ fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
     let model = Model::start(steps);
     let url = format!("http://127.0.0.1:{}", model.port);
     shell.write(
-        "../lonca.toml",
-        format!("[sandbox]\nother_hosts = 'taint'\nservices.model = {}", model.port),
-    );
-    shell.quietly("lonca policy set --config ~/lonca.toml");
-    shell.write(
         "../.gemini/settings.json",
         r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}}"#,
     );
@@ -73,16 +83,26 @@ fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
         "../.codex/config.toml",
         format!("model = 'gpt-5.5'\nmodel_provider = 'scripted'\n[model_providers.scripted]\nname = 'scripted'\nbase_url = '{url}/v1'\nenv_key = 'OPENAI_API_KEY'\n"),
     );
+    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "models": { "m": {} }, "options": { "baseURL": format!("{url}/v1") } });
+    shell.write(
+        "../.config/opencode/opencode.json",
+        json!({ "model": "scripted/m", "provider": { "scripted": provider } }).to_string(),
+    );
+    // Outside the sandbox it would try for a minute to install its plugins' library.
+    shell.write("../.npmrc", "offline=true");
     if !is_sandboxed {
         shell.break_bubblewrap();
     }
     let command = match harness {
         "claude" => "claude -p --allowedTools Edit,Bash,WebFetch",
-        "codex" => "codex exec --sandbox danger-full-access",
+        "codex" => "codex exec --sandbox danger-full-access -c hide_agent_reasoning=true",
+        "copilot" => "copilot --allow-all",
+        "opencode" => "opencode",
         _ => "gemini --approval-mode yolo --model gemini-2.5-flash",
     };
     let printed = shell.quietly(&format!(
         "export ANTHROPIC_API_KEY=dummy OPENAI_API_KEY=dummy GEMINI_API_KEY=dummy ANTHROPIC_BASE_URL={url} GOOGLE_GEMINI_BASE_URL={url}
+         export COPILOT_PROVIDER_BASE_URL={url}/v1 COPILOT_MODEL=claude-sonnet-5
          timeout 120 lonca run --without-sandbox --task '{TASK}' --workspace ~/work {command}"
     ));
     let context =
@@ -129,23 +149,7 @@ fn lands_and_waits_after_a_fetch(harness: &str) {
     }
 }
 
-#[test]
-#[ignore = "needs the real program"]
-fn claude() {
-    lands_and_waits_after_a_fetch("claude");
-}
-
-#[test]
-#[ignore = "needs the real program"]
-fn codex() {
-    lands_and_waits_after_a_fetch("codex");
-}
-
-#[test]
-#[ignore = "needs the real program"]
-fn gemini() {
-    lands_and_waits_after_a_fetch("gemini");
-}
+for_each_harness!(lands_and_waits_after_a_fetch: claude codex copilot gemini opencode);
 
 #[test]
 #[ignore = "needs the SDK"]
