@@ -1,6 +1,7 @@
 //! What the auditor makes of honest stores, of old ones, and of forgeries.
 #![cfg(test)]
 
+mod engines;
 mod fixture;
 mod forgeries;
 mod frozen;

@@ -171,7 +171,9 @@ impl Drop for Makers {
     fn drop(&mut self) {
         let mut state = self.state.lock().unwrap_or_else(|it| it.into_inner());
         state.is_closed = true;
-        for (request, status) in state.requests.iter().filter(|_| thread::panicking()).take(300) {
+        for (request, status) in
+            state.requests.iter().rev().take(100).rev().filter(|_| thread::panicking())
+        {
             let body = if request.path.ends_with("/oauth/token") { &request.body } else { "" };
             let [host, agent] = ["host", "user-agent"].map(|name| request.header(name));
             eprintln!("{status} {host}{:.40} {agent:.20} {body}", request.path);

@@ -24,16 +24,19 @@ fn twenty_agents_and_the_user_stay_signed_in(harness: &str) {
     };
     let agents: Vec<Terminal> = (0..AGENTS).map(start).collect();
     for round in 0..3 {
-        // The first to notice renews: an agent, or the user's own harness.
         user.makers.void_access_tokens();
-        let prompts: Vec<String> =
-            (0..=AGENTS).map(|number| format!("Question {round}.{number}?")).collect();
-        std::thread::scope(|scope| {
-            scope.spawn(|| ask_outside(&user, harness, &prompts[AGENTS]));
-            for (agent, prompt) in agents.iter().zip(&prompts) {
-                scope.spawn(move || agent.ask(prompt));
-            }
-        });
+        let outside = || ask_outside(&user, harness, &format!("Question {round} from outside?"));
+        let inside = || {
+            std::thread::scope(|scope| {
+                for (number, agent) in agents.iter().enumerate() {
+                    scope.spawn(move || agent.ask(&format!("Question {round}.{number}?")));
+                }
+            });
+        };
+        // The first to notice renews: all the agents at once, or the user's own harness.
+        let turns: [&dyn Fn(); 2] =
+            if round == 1 { [&outside, &inside] } else { [&inside, &outside] };
+        turns.iter().for_each(|turn| turn());
         user.makers.assert_signed_in(&user.shell, harness);
     }
     assert!(user.makers.account(harness).renewals >= 3);

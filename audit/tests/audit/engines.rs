@@ -1,0 +1,125 @@
+//! Digests of all that engine 1 answers over two large corpora. A digest that changes means that
+//! released logs would replay differently: put the change in a later engine instead.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use lonca_core::{Hash, ObjectId};
+use lonca_store::Store;
+use serde_json::json;
+
+use crate::mirror;
+
+const MERGES_PER_FILE: usize = 4;
+const MERGES_PER_PROJECT: usize = 150;
+
+/// The facts of both sides of a merge, and the merge.
+fn answers(store: &Store, [base, ours, theirs]: [ObjectId; 3]) -> String {
+    let deltas = [ours, theirs].map(|side| store.delta(base, side).unwrap());
+    let merged = store.merge(base, ours, theirs).unwrap();
+    json!([deltas, merged.tree, merged.conflicts, merged.unmarked, merged.follows_rename])
+        .to_string()
+}
+
+/// Numbers that follow from a seed, with no library whose next version could change them.
+struct Dice(Hash);
+
+impl Dice {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = Hash::of(&self.0.0);
+        u32::from_be_bytes(*self.0.0.first_chunk().unwrap()) as usize % bound.max(1)
+    }
+
+    /// `text` with some lines deleted, changed, moved or taken from `other`.
+    fn edit(&mut self, text: &str, other: &str) -> String {
+        let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
+        for _ in 0..=self.below(2) {
+            let start = self.below(lines.len());
+            let end = lines.len().min(start + 1 + self.below(3));
+            let from = self.below(other.lines().count());
+            let run: Vec<String> = match self.below(5) {
+                0 => Vec::new(),
+                1 => lines[start..end].iter().map(|it| it.replacen('a', "b", 1)).collect(),
+                2 => lines[start..end].iter().rev().cloned().collect(),
+                3 => other.split_inclusive('\n').skip(from).take(3).map(str::to_owned).collect(),
+                _ => {
+                    lines.push(other.to_owned());
+                    continue;
+                }
+            };
+            lines.splice(start..end, run);
+        }
+        lines.concat()
+    }
+}
+
+/// Its texts come from the frozen logs, so that new test cases do not change it.
+#[test]
+fn engine_1_over_a_generated_corpus() {
+    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/logs/format-1");
+    let (folder, mut digests) = (tempfile::tempdir().unwrap(), BTreeMap::new());
+    for line in std::fs::read_to_string(frozen.join("heads.txt")).unwrap().lines() {
+        let name = line.split_once(' ').unwrap().1;
+        if !name.starts_with("merge-") && !name.starts_with("compare-") {
+            continue;
+        }
+        mirror(&frozen.join(format!("{name}.bundle")), &folder.path().join(name));
+        let store = Store::open_read_only(&folder.path().join(name)).unwrap();
+        let trunk = store.tree_of(store.read_ref("refs/heads/main").unwrap().unwrap()).unwrap();
+        let read = |id| String::from_utf8(store.read_blob(id).unwrap()).unwrap();
+        let files = store.files(trunk).unwrap();
+        let texts: Vec<_> =
+            files.into_iter().map(|(path, file)| (path.to_string(), read(file.id))).collect();
+        let (mut dice, mut all) = (Dice(Hash::of(name.as_bytes())), Vec::new());
+        for (path, text) in texts.iter().cycle().take(texts.len() * MERGES_PER_FILE) {
+            let tree = |text: &str| store.write_texts([(path.clone(), text)]).unwrap();
+            let [ours, theirs] = [(); 2].map(|()| {
+                let other = &texts[dice.below(texts.len())].1;
+                tree(&dice.edit(text, other))
+            });
+            all.push(answers(&store, [tree(text), ours, theirs]));
+        }
+        digests.insert(name.to_owned(), all);
+    }
+    assert_digests("engine-1-generated.txt", &digests);
+}
+
+#[test]
+#[ignore = "needs copies of five projects; `cli/tests/real released` gets them"]
+fn engine_1_over_real_projects() {
+    let tools = std::env::var("LONCA_TEST_TOOLS").unwrap();
+    let mut digests = BTreeMap::new();
+    for line in include_str!("projects.txt").lines() {
+        let (project, commit) = line.split_once(' ').unwrap();
+        let path = Path::new(&tools).join(project);
+        let git = |arguments: &[&str]| {
+            let output = Command::new("git").arg("-C").arg(&path).args(arguments).output().unwrap();
+            String::from_utf8(output.stdout).unwrap()
+        };
+        let store = Store::open_read_only(&path).unwrap();
+        let merges = git(&["log", "--merges", "--max-parents=2", "--format=%P", commit]);
+        let answer = |parents: &str| {
+            let (ours, theirs) = parents.split_once(' ').unwrap();
+            let base = git(&["merge-base", ours, theirs]);
+            let trees = [base.lines().next()?, ours, theirs]
+                .map(|it| store.tree_of(it.parse().unwrap()).unwrap());
+            Some(answers(&store, trees))
+        };
+        digests.insert(
+            project.to_owned(),
+            merges.lines().take(MERGES_PER_PROJECT).filter_map(answer).collect(),
+        );
+    }
+    assert_digests("engine-1-real.txt", &digests);
+}
+
+/// Each line of the file has a digest, how many merges it covers, and their name.
+fn assert_digests(file: &str, answers: &BTreeMap<String, Vec<String>>) {
+    let line = |(name, all): (&String, &Vec<String>)| {
+        format!("{} {} {name}\n", Hash::of(all.concat().as_bytes()), all.len())
+    };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/logs").join(file);
+    let found: String = answers.iter().map(line).collect();
+    assert_eq!(found, std::fs::read_to_string(path).unwrap());
+}
