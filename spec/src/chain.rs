@@ -14,6 +14,10 @@ pub fn check(state: &State, entry: &Entry) -> Result<(), Disagreement> {
         format!("its prev is {}, and the last hash is {}", entry.prev.0, state.head.0)
     } else if entry.time_ms < state.time_ms {
         format!("its time is {}, and the last was {}", entry.time_ms, state.time_ms)
+    } else if entry.format < state.format {
+        format!("it has {}, and the last had {}", entry.format, state.format)
+    } else if state.is_initialized() && entry.format > state.format && !is_allowed_upgrade(entry) {
+        format!("a log rises to {} only by an allowed format.upgrade to it", entry.format)
     } else if !state.is_initialized() && !is_allowed_init {
         "a log starts with an allowed repo.init".to_owned()
     } else if let Some(id) = entry.request.as_ref().filter(|id| state.answered.contains(id)) {
@@ -24,4 +28,9 @@ pub fn check(state: &State, entry: &Entry) -> Result<(), Disagreement> {
         return Ok(());
     };
     Err(Disagreement::Chain(problem))
+}
+
+fn is_allowed_upgrade(entry: &Entry) -> bool {
+    matches!(&entry.op.fields, Op::FormatUpgrade(upgrade) if upgrade.format == entry.format)
+        && entry.decision.outcome == Outcome::Allow
 }

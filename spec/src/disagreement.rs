@@ -4,7 +4,7 @@
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Disagreement {
-    /// The entry is not one of format 1.
+    /// The entry is of no known format, or is not one of the format that it states.
     #[error("the second implementation cannot read the entry: {0}")]
     Unreadable(String),
     /// The entry breaks a rule of the chain.

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::values::{Format, action};
+
 const LISTED_PER_CODE_MAX: usize = 20;
 
 pub const CREDENTIAL_FAILURES: [&str; 5] =
@@ -20,14 +22,19 @@ const CODES_IN_ORDER: &str = "
     case_collision scope_path scope_symbol too_large lease_missing lease_held lease_reserved
     not_asked not_held conflict_markers not_waiting wrong_entry already_approved trunk_moved
     not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
-    sandbox_required trunk_not_red policy_invalid policy_stale policy_lockout human_exists
-    key_in_use no_such_human last_human same_key not_frozen not_redactable still_waiting on_trunk
+    sandbox_required trunk_not_red policy_invalid policy_stale policy_lockout format_current
+    bad_cosignature signatures_missing human_exists key_in_use no_such_human last_human same_key
+    not_frozen not_redactable still_waiting on_trunk
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
     test_skipped parked quorum
 
     policy policy_default_deny policy_error
 ";
+const SINCE_FORMAT_2: [&str; 3] = ["format_current", "bad_cosignature", "signatures_missing"];
+
+/// The codes whose detail is an action. Any other detail is no word, whatever it spells.
+const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,6 +99,18 @@ impl Findings {
 
     pub fn is_empty(&self) -> bool {
         self.denials.is_empty() && self.escalations.is_empty()
+    }
+}
+
+/// The first format that has all the words of the reason.
+pub fn since(reason: &str) -> Format {
+    let (code, detail) = reason.split_once([':', '=']).unwrap_or((reason, ""));
+    if SINCE_FORMAT_2.contains(&code) {
+        Format::Two
+    } else if NAMING_AN_ACTION.contains(&code) {
+        action::since(detail)
+    } else {
+        Format::One
     }
 }
 

@@ -9,13 +9,14 @@ use crate::record::{
     Actor, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation, ProposalFacts,
 };
 use crate::values::time::{NEVER, after};
-use crate::values::{Hash, Path, Symbol};
+use crate::values::{Format, Hash, Path, Symbol};
 
 #[derive(Default)]
 pub struct State {
     pub next_seq: u64,
     pub head: Hash,
     pub time_ms: u64,
+    pub format: Format,
     pub id: Hash,
     pub daemon_key: String,
     pub trunk: String,

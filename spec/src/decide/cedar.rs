@@ -26,7 +26,7 @@ impl Case<'_> {
 
     /// Each action that is evaluated, with the keys that only it has.
     fn evaluations(&self) -> Vec<(&str, Context)> {
-        let action = self.op.name();
+        let action = action::judged_as(self.op.name());
         match (&self.op.fields, self.proposal_facts()) {
             (Op::ChangePropose(_), Some(facts)) => {
                 let files = facts.delta.files.iter().map(|(path, change)| {
@@ -42,7 +42,7 @@ impl Case<'_> {
 
     fn describe_change(&self, facts: &ProposalFacts) -> Context {
         let delta = &facts.delta;
-        let is_critical = delta.paths().any(|path| self.settings.critical.guards(path));
+        let is_critical = delta.paths().any(|path| self.is_critical(path));
         let symbols = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare()]);
         vec![
             ("files", long(delta.files.len())),

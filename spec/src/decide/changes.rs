@@ -75,7 +75,7 @@ impl Case<'_> {
 
     /// The escalations that come from what is proposed.
     fn risks_of(&self, delta: &Delta) -> Vec<String> {
-        let critical = delta.paths().filter(|path| self.settings.critical.guards(path));
+        let critical = delta.paths().filter(|path| self.is_critical(path));
         let mut reasons: Vec<_> = critical.map(|path| format!("critical_path:{path}")).collect();
         if self.settings.escalates_weakened_tests {
             reasons.extend(delta.tests_deleted.iter().map(|test| format!("test_deleted:{test}")));

@@ -9,7 +9,7 @@ use crate::record::{Actor, Facts, Files, HumanKey, Op, Target};
 impl Case<'_> {
     pub(super) fn check_init(&self, files: &Files, found: &mut Findings) {
         found.deny_if(self.state.is_initialized(), "already_initialized");
-        found.deny_if(Policy::parse(files).is_none(), "policy_invalid");
+        found.deny_if(Policy::parse(files, self.format).is_none(), "policy_invalid");
     }
 
     pub(super) fn check_policy_update(
@@ -20,7 +20,11 @@ impl Case<'_> {
         found: &mut Findings,
     ) {
         found.deny_if(replaces != self.state.policy_seq, "policy_stale");
-        match Policy::parse(files) {
+        self.check_new_policy(files, force, found);
+    }
+
+    pub(super) fn check_new_policy(&self, files: &Files, force: bool, found: &mut Findings) {
+        match Policy::parse(files, self.format) {
             None => found.deny("policy_invalid"),
             Some(policy) => {
                 found.deny_if(!force && !self.can_be_updated(&policy), "policy_lockout")
@@ -77,7 +81,7 @@ impl Case<'_> {
     }
 }
 
-fn probe(policy: &Policy, name: &str, action: &str) -> Findings {
+pub(super) fn probe(policy: &Policy, name: &str, action: &str) -> Findings {
     let mut found = Findings::default();
     let human = Actor::Human { name: name.to_owned() };
     policy.rules.evaluate(&human, action, human_standing(), &mut found);

@@ -4,6 +4,7 @@ mod admission;
 mod approvals;
 mod cedar;
 mod changes;
+mod format_2;
 mod governance;
 mod integration;
 mod leases;
@@ -13,12 +14,13 @@ use crate::policy::Settings;
 use crate::reasons::{Decision, Findings, Outcome, list};
 use crate::record::{Actor, Entry, Facts, Limits, Op, Operation, ProposalFacts, Run};
 use crate::state::{Request, Session, State};
-use crate::values::action;
+use crate::values::{Format, action};
 
 pub fn decide(state: &State, entry: &Entry) -> Decision {
     let case = Case {
         state,
         settings: &state.policy.settings,
+        format: entry.format,
         now: entry.time_ms,
         actor: &entry.actor,
         op: &entry.op,
@@ -38,6 +40,9 @@ pub fn decide(state: &State, entry: &Entry) -> Decision {
         Op::Approve { request, .. } if verdict.outcome == Outcome::Allow => {
             state.requests.get(request).map_or(verdict, |request| case.count_approval(request))
         }
+        Op::FormatUpgrade(upgrade) if verdict.outcome != Outcome::Deny => {
+            format_2::count_signatures(upgrade, &verdict)
+        }
         _ => verdict,
     }
 }
@@ -46,6 +51,8 @@ pub fn decide(state: &State, entry: &Entry) -> Decision {
 struct Case<'a> {
     state: &'a State,
     settings: &'a Settings,
+    /// The entry's, also in a recheck of a request that was made in an earlier format.
+    format: Format,
     now: u64,
     actor: &'a Actor,
     op: &'a Operation,
@@ -87,6 +94,7 @@ impl<'a> Case<'a> {
             Op::PolicyUpdate { files, replaces, force } => {
                 self.check_policy_update(files, *replaces, *force, found);
             }
+            Op::FormatUpgrade(upgrade) => self.check_upgrade(upgrade, found),
             Op::HumanEnroll { name, key } => {
                 self.check_new_key(key, found);
                 found.deny_if(self.state.humans.contains_key(name), format!("human_exists:{name}"));
@@ -122,8 +130,8 @@ impl<'a> Case<'a> {
             return Decision { outcome: Outcome::Allow, reasons: Vec::new() };
         }
         let cap = self.state.cap();
-        let quorum =
-            if action::has_quorum(self.op.name()) { self.settings.policy_approvals } else { 0 };
+        let has_quorum = action::has_quorum(action::judged_as(self.op.name()));
+        let quorum = if has_quorum { self.settings.policy_approvals } else { 0 };
         let mut escalations = found.escalations.clone();
         if quorum.min(cap) > 1 {
             escalations.insert("quorum".to_owned());

@@ -1,6 +1,6 @@
 //! "Taking effect".
 
-use super::{leases, requests, sessions};
+use super::{format_2, leases, requests, sessions};
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op};
 use crate::state::{Observation, State, Write};
@@ -16,6 +16,7 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             state.humans.extend(actor.human().map(|name| (name.to_owned(), human_key.clone())));
         }
         Op::PolicyUpdate { files, .. } => set_policy(state, seq, files),
+        Op::FormatUpgrade(upgrade) => format_2::upgrade(state, seq, upgrade),
         Op::HumanEnroll { name, key } => {
             state.humans.insert(name.clone(), key.clone());
         }
@@ -95,8 +96,8 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
     }
 }
 
-fn set_policy(state: &mut State, seq: u64, files: &Files) {
-    state.policy = Policy::parse(files).unwrap_or_default();
+pub fn set_policy(state: &mut State, seq: u64, files: &Files) {
+    state.policy = Policy::parse(files, state.format).unwrap_or_default();
     state.policy_seq = seq;
     requests::stop_holding(state);
 }

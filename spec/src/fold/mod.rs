@@ -1,7 +1,8 @@
-//! "fold". Its first step sets the state's `time_ms` and `head`, which the others read as `now` and
-//! as the entry's hash.
+//! "fold". Its first step sets the state's `time_ms`, `head` and `format`, which the others read as
+//! `now` and as the entry's hash and format.
 
 mod effects;
+mod format_2;
 mod leases;
 mod requests;
 mod sessions;
@@ -19,6 +20,7 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
     state.next_seq = entry.seq.saturating_add(1);
     state.head = Hash(hash.to_owned());
     state.time_ms = now;
+    state.format = entry.format;
 
     state.nonces.extend(entry.human.as_ref().map(|human| (human.time_ms, human.nonce.clone())));
     state.answered.extend(entry.request.clone());

@@ -6,6 +6,7 @@ mod settings;
 pub use self::rules::{Context, Rules};
 pub use self::settings::Settings;
 use crate::record::Files;
+use crate::values::Format;
 
 const TEXT_BYTES_MAX: usize = 1_048_576;
 
@@ -17,9 +18,9 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn parse(files: &Files) -> Option<Self> {
+    pub fn parse(files: &Files, format: Format) -> Option<Self> {
         Some(Self {
-            settings: Settings::parse(&normalize(&files.config)?)?,
+            settings: Settings::parse(&normalize(&files.config)?, format)?,
             rules: Rules::parse(&normalize(&files.policy)?)?,
         })
     }

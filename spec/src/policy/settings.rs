@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use toml::{Table, Value};
 
 use crate::values::time::{MINUTE, SECOND};
-use crate::values::{Globs, is_line, is_name};
+use crate::values::{Format, Globs, is_line, is_name};
 
 const CRITICAL_BY_DEFAULT: [&str; 17] = [
     "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
@@ -27,8 +27,12 @@ const CRITICAL_BY_DEFAULT: [&str; 17] = [
     "**/{.mcp.json,.cursorrules,.windsurfrules}",
 ];
 
+const HARNESS_SETTINGS_BY_DEFAULT: [&str; 2] =
+    ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}"];
+
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
+const SECTIONS_SINCE_FORMAT_2: &str = "harnesses";
 
 /// The settings that a rule reads.
 pub struct Settings {
@@ -41,6 +45,8 @@ pub struct Settings {
     pub escalates_tainted: bool,
     pub escalates_weakened_tests: bool,
     pub critical: Globs,
+    /// Every policy has them, but no rule of format 1 reads them.
+    pub harness_settings: Globs,
     pub change_approvals: u64,
     pub policy_approvals: u64,
     pub caps_to_enrolled_humans: bool,
@@ -53,9 +59,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str, format: Format) -> Option<Self> {
         let file: Table = text.parse().ok()?;
-        file.iter().all(|(name, keys)| is_section(name, keys)).then(|| Self::read(&file))
+        file.iter().all(|(name, keys)| is_section(name, keys, format)).then(|| Self::read(&file))
     }
 
     /// Reads a file whose every value has the right type.
@@ -67,9 +73,11 @@ impl Settings {
         let flag =
             |section, key, default| get(section, key).and_then(Value::as_bool).unwrap_or(default);
         let text = |section, key| get(section, key).and_then(Value::as_str).unwrap_or_default();
-        let critical = match get("paths", "critical") {
-            Some(given) => globs(given),
-            None => Globs::try_from(CRITICAL_BY_DEFAULT.map(String::from).to_vec()).ok(),
+        let paths = |section, key, default: &[&str]| {
+            let default: Vec<_> = default.iter().copied().map(String::from).collect();
+            get(section, key)
+                .map_or_else(|| Globs::try_from(default).ok(), globs)
+                .unwrap_or_default()
         };
         Self {
             session_ttl_ms_max: number("sessions", "ttl_minutes_max", 10080) * MINUTE,
@@ -80,7 +88,8 @@ impl Settings {
             escalates_unobserved: flag("escalate", "unobserved_sessions", true),
             escalates_tainted: flag("escalate", "tainted_sessions", true),
             escalates_weakened_tests: flag("escalate", "weakened_tests", true),
-            critical: critical.unwrap_or_default(),
+            critical: paths("paths", "critical", &CRITICAL_BY_DEFAULT),
+            harness_settings: paths("harnesses", "settings", &HARNESS_SETTINGS_BY_DEFAULT),
             change_approvals: number("approvals", "changes", 1),
             policy_approvals: number("approvals", "policy_updates", 1),
             caps_to_enrolled_humans: flag("approvals", "cap_to_enrolled_humans", true),
@@ -105,8 +114,16 @@ impl Default for Settings {
     }
 }
 
-fn is_section(name: &str, keys: &Value) -> bool {
-    SECTIONS.split_whitespace().any(|section| section == name)
+/// The first format that has the section, if any does. Each key is as old as its section.
+fn since(name: &str) -> Option<Format> {
+    [(SECTIONS, Format::One), (SECTIONS_SINCE_FORMAT_2, Format::Two)]
+        .into_iter()
+        .find(|(sections, _)| sections.split_whitespace().any(|section| section == name))
+        .map(|(_, format)| format)
+}
+
+fn is_section(name: &str, keys: &Value, format: Format) -> bool {
+    since(name).is_some_and(|since| since <= format)
         && keys
             .as_table()
             .is_some_and(|keys| keys.iter().all(|(key, value)| is_setting(name, key, value)))
@@ -127,6 +144,7 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         ("integrity", "on_unmediated") => matches!(value.as_str(), Some("restore" | "freeze")),
         ("sandbox", "other_hosts") => matches!(value.as_str(), Some("deny" | "taint")),
         ("paths", "critical")
+        | ("harnesses", "settings")
         | ("verification", "caches")
         | ("taint", "paths")
         | ("workspace", "copy" | "seed") => globs(value).is_some(),

@@ -10,11 +10,12 @@ use serde_json::Value;
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
 pub use self::op::{
     Files, Grant, Item, Landing, LeaseRequest, Limits, Negotiation, Op, Operation, Proposal, Step,
+    Upgrade,
 };
-pub use self::signature::{HumanKey, HumanSignature};
+pub use self::signature::{Cosignature, HumanKey, HumanSignature};
 use crate::Disagreement;
-use crate::reasons::Decision;
-use crate::values::Hash;
+use crate::reasons::{self, Decision};
+use crate::values::{Format, Hash, action};
 
 const FIELDS: [&str; 11] = [
     "actor", "decision", "evidence", "facts", "format", "human", "op", "prev", "request", "seq",
@@ -23,6 +24,7 @@ const FIELDS: [&str; 11] = [
 
 #[derive(Deserialize)]
 pub struct Entry {
+    pub format: Format,
     pub seq: u64,
     pub prev: Hash,
     pub time_ms: u64,
@@ -37,7 +39,8 @@ pub struct Entry {
 
 impl Entry {
     pub fn read(entry: &Value) -> Result<Self, Disagreement> {
-        let problem = if let Some(format) = entry.get("format").filter(|format| **format != 1) {
+        let is_unknown = |format: &&Value| Format::deserialize(*format).is_err();
+        let problem = if let Some(format) = entry.get("format").filter(is_unknown) {
             format!("format {format} is unknown")
         } else if let Some(field) = FIELDS.iter().find(|field| entry.get(field).is_none()) {
             format!("it has no `{field}`")
@@ -45,11 +48,39 @@ impl Entry {
             "it was given the hash of its facts, and not the facts".to_owned()
         } else {
             match Self::deserialize(entry) {
-                Ok(entry) => return Ok(entry),
+                Ok(read) => match read.misfit(entry.pointer("/facts/engine")) {
+                    Some(problem) => problem,
+                    None => return Ok(read),
+                },
                 Err(error) => error.to_string(),
             }
         };
         Err(Disagreement::Unreadable(problem))
+    }
+
+    /// What keeps the entry from being one of its format, given the `engine` of its facts.
+    fn misfit(&self, engine: Option<&Value>) -> Option<String> {
+        let format = self.format;
+        if let Some((word, _)) = self.words().find(|(_, since)| *since > format) {
+            Some(format!("{word:?} is no word of {format}"))
+        } else if self.facts.is_some() && engine.and_then(Value::as_u64) != Some(format.engine()) {
+            Some(format!("the facts of {format} have the engine {}", format.engine()))
+        } else {
+            None
+        }
+    }
+
+    /// "Words": each one that the entry uses, with the first format that has it.
+    fn words(&self) -> impl Iterator<Item = (&str, Format)> {
+        let granted = match &self.op.fields {
+            Op::SessionStart(grant) | Op::CapAttenuate(grant) => grant.limits.ops.as_ref(),
+            _ => None,
+        };
+        let actions = granted.into_iter().flatten().map(String::as_str).chain([self.op.name()]);
+        let given = self.decision.reasons.iter().map(String::as_str);
+        actions
+            .map(|name| (name, action::since(name)))
+            .chain(given.map(|reason| (reason, reasons::since(reason))))
     }
 }
 

@@ -1,12 +1,13 @@
 //! "Operations", with the fields that a rule reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::HumanKey;
-use crate::values::{Globs, Hash, Path, Symbol};
+use super::{Cosignature, HumanKey};
+use crate::values::{Format, Globs, Hash, Path, Symbol, is_name};
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
@@ -111,6 +112,8 @@ pub enum Op {
     RefUnmediated { name: String },
     #[serde(rename = "redact")]
     Redact { entry: u64 },
+    #[serde(rename = "format.upgrade")]
+    FormatUpgrade(Upgrade),
     #[serde(rename = "unknown")]
     Unknown { name: String },
 }
@@ -120,6 +123,26 @@ pub enum Op {
 pub struct Files {
     pub config: String,
     pub policy: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upgrade {
+    pub format: Format,
+    pub replaces: u64,
+    /// `None` keeps the policy. The attribute stops serde from taking an absent field for `null`.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub files: Option<Files>,
+    #[serde(deserialize_with = "by_name")]
+    pub cosignatures: BTreeMap<String, Cosignature>,
+}
+
+fn by_name<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Cosignature>, D::Error> {
+    let cosignatures = BTreeMap::<String, Cosignature>::deserialize(from)?;
+    match cosignatures.keys().find(|name| !is_name(name)) {
+        Some(name) => Err(D::Error::custom(format!("{name:?} is not a name"))),
+        None => Ok(cosignatures),
+    }
 }
 
 #[derive(Clone, Deserialize)]

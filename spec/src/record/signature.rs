@@ -1,13 +1,13 @@
-//! Human keys, and "Human signatures".
+//! Human keys, "Human signatures", and cosignatures.
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use ssh_key::public::{Ed25519PublicKey, KeyData};
 use ssh_key::{Algorithm, EcdsaCurve, PublicKey, SshSig};
 
-use super::Operation;
+use super::{Operation, Upgrade};
 use crate::values::Hash;
 
 const NAMESPACE: &str = "lonca";
@@ -82,26 +82,57 @@ pub struct HumanSignature {
 impl HumanSignature {
     /// Whether `key` signed this request of the human `name` to the repository `repo`.
     pub fn is_by(&self, key: &HumanKey, name: &str, op: &Operation, repo: &Hash) -> bool {
-        let mut message = json!({
+        let message = json!({
             "human": name,
             "nonce": self.nonce,
             "op": op.whole,
             "repo": repo.0,
             "time_ms": self.time_ms,
         });
-        // With its keys sorted, the compact text of serde_json is the canonical one.
-        message.sort_all_objects();
-        SshSig::from_pem(&self.sig)
-            .is_ok_and(|signature| key.has_signed(message.to_string().as_bytes(), &signature))
+        is_signed(message, &self.sig, key)
     }
 
     pub fn shows_presence(&self) -> bool {
-        SshSig::from_pem(&self.sig).is_ok_and(|signature| {
-            let trailer: Option<&Trailer> = signature.signature_bytes().last_chunk();
-            matches!(signature.algorithm(), Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)
-                && trailer.is_some_and(|[flags, ..]| flags & 1 == 1)
-        })
+        shows_presence(&self.sig)
     }
+}
+
+/// A human's consent to a `format.upgrade` that another asks for.
+#[derive(Clone, Deserialize)]
+pub struct Cosignature(String);
+
+impl Cosignature {
+    /// Whether `key` signed this upgrade of the repository `repo`, as the human `name`.
+    pub fn is_by(&self, key: &HumanKey, name: &str, upgrade: &Upgrade, repo: &Hash) -> bool {
+        let files = upgrade.files.as_ref();
+        let message = json!({
+            "files": files.map(|files| json!({"config": files.config, "policy": files.policy})),
+            "format": upgrade.format.number(),
+            "human": name,
+            "replaces": upgrade.replaces,
+            "repo": repo.0,
+        });
+        is_signed(message, &self.0, key)
+    }
+
+    pub fn shows_presence(&self) -> bool {
+        shows_presence(&self.0)
+    }
+}
+
+fn is_signed(mut message: Value, armoured: &str, key: &HumanKey) -> bool {
+    // With its keys sorted, the compact text of serde_json is the canonical one.
+    message.sort_all_objects();
+    SshSig::from_pem(armoured)
+        .is_ok_and(|signature| key.has_signed(message.to_string().as_bytes(), &signature))
+}
+
+fn shows_presence(armoured: &str) -> bool {
+    SshSig::from_pem(armoured).is_ok_and(|signature| {
+        let trailer: Option<&Trailer> = signature.signature_bytes().last_chunk();
+        matches!(signature.algorithm(), Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)
+            && trailer.is_some_and(|[flags, ..]| flags & 1 == 1)
+    })
 }
 
 fn verify_strict(key: &Ed25519PublicKey, message: &[u8], signature: &[u8]) -> Option<()> {

@@ -1,22 +1,36 @@
 //! What the format says of each action. An action is its name.
 
+use super::Format;
+
 const FILE_ACTIONS: &str = "file.add file.modify file.delete";
 const OF_HUMANS: &str = "
     repo.init session.start session.isolate import.external bridge.push approve reject
     policy.update human.enroll human.rotate human.recovery_key human.recover human.revoke
-    daemon.rotate daemon.recover freeze unfreeze redact";
+    daemon.rotate daemon.recover freeze unfreeze redact format.upgrade";
 const OF_AGENTS: &str = "cap.attenuate lease.acquire lease.interest lease.renew negotiate";
 const OF_HUMANS_AND_AGENTS: &str =
     "cap.revoke session.end lease.release change.propose change.withdraw";
 const OF_THE_DAEMON: &str = "
     session.observe session.taint daemon.resume change.integrate change.hold change.park
     ref.unmediated";
+const SINCE_FORMAT_2: &str = "format.upgrade";
 
 const STOPPED_BY_FREEZE: &str = "
     session.start session.isolate cap.attenuate lease.acquire lease.interest negotiate
-    change.propose change.integrate change.hold change.park import.external bridge.push";
+    change.propose change.integrate change.hold change.park import.external bridge.push
+    format.upgrade";
 const UNRATED: &str = "lease.renew lease.release change.withdraw cap.revoke session.end";
 const GOVERNED_BY_QUORUM: &str = "policy.update human.enroll human.revoke daemon.recover";
+
+/// The first format that has the action.
+pub fn since(action: &str) -> Format {
+    if is_among(action, SINCE_FORMAT_2) { Format::Two } else { Format::One }
+}
+
+/// The action that stands for this one in step 3 and in the verdict.
+pub fn judged_as(action: &str) -> &str {
+    if action == "format.upgrade" { "policy.update" } else { action }
+}
 
 pub fn is_for_humans(action: &str) -> bool {
     is_among(action, OF_HUMANS) || is_among(action, OF_HUMANS_AND_AGENTS)
@@ -33,6 +47,7 @@ pub fn is_for_the_daemon(action: &str) -> bool {
 /// Whether Cedar is ever asked about the action, and so whether a rule may name it.
 pub fn is_evaluated(action: &str) -> bool {
     action != "repo.init"
+        && judged_as(action) == action
         && (is_among(action, FILE_ACTIONS) || is_for_humans(action) || is_for_agents(action))
 }
 

@@ -1,6 +1,7 @@
 //! "Values": the types that the rules compare.
 
 pub mod action;
+mod format;
 mod globs;
 mod path;
 mod symbol;
@@ -8,6 +9,7 @@ pub mod time;
 
 use serde::Deserialize;
 
+pub use self::format::Format;
 pub use self::globs::Globs;
 pub use self::path::Path;
 pub use self::symbol::Symbol;

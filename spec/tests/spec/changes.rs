@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use crate::log::{Log, OPEN_POLICY};
 
-const FIRST: &str = "ses_0000000000000001";
+pub const FIRST: &str = "ses_0000000000000001";
 const SECOND: &str = "ses_0000000000000002";
 const SYMBOL: &str = "a.rs#f";
 
-fn agent(session: &str) -> Value {
+pub fn agent(session: &str) -> Value {
     json!({"kind": "agent", "name": "bot", "session": session})
 }
 
-fn daemon() -> Value {
+pub fn daemon() -> Value {
     json!({"kind": "daemon"})
 }
 
@@ -25,20 +25,23 @@ fn allow(log: &mut Log, actor: Value, op: Value, facts: Value) {
     log.step(&entry).unwrap();
 }
 
-fn start(log: &mut Log, session: &str) {
+pub fn grant(session: &str) -> Value {
     let limits = json!({
         "paths": null, "symbols": null, "ops": null, "files": null, "lines": null, "rate": null,
         "hold": false,
     });
-    let op = json!({
+    json!({
         "op": "session.start", "session": session, "token_hash": "3".repeat(64), "agent": "bot",
         "task": null, "limits": limits, "ttl_ms": 60_000, "harness": "hooked",
         "harness_sandbox": false, "resumes": null,
-    });
-    log.step(&log.entry(op, "allow", &[])).unwrap();
+    })
 }
 
-fn observe(log: &mut Log, session: &str, seen: &[&str], unseen: &[&str]) {
+pub fn start(log: &mut Log, session: &str) {
+    log.step(&log.entry(grant(session), "allow", &[])).unwrap();
+}
+
+pub fn observe(log: &mut Log, session: &str, seen: &[&str], unseen: &[&str]) {
     let op = json!({"op": "session.observe", "session": session, "seen": seen, "unseen": unseen});
     allow(log, daemon(), op, Value::Null);
 }
@@ -74,7 +77,7 @@ fn propose(log: &mut Log, session: &str, outcome: &str, reasons: &[&str]) -> usi
     entry["actor"] = agent(session);
     entry["human"] = Value::Null;
     entry["facts"] = json!({
-        "of": "proposal", "engine": 1, "base_on_trunk": true, "delta": delta(),
+        "of": "proposal", "engine": log.format, "base_on_trunk": true, "delta": delta(),
         "brings_commits": false, "undoes": [], "affected": [],
     });
     log.step(&entry).unwrap();
@@ -96,7 +99,8 @@ fn land(log: &mut Log, change: usize) {
         "result": "clean", "change": change, "tree": "4".repeat(40), "commit": commit,
         "delta": delta(), "follows_rename": false,
     });
-    allow(log, daemon(), op, json!({"of": "integration", "engine": 1, "merges": [merge]}));
+    let facts = json!({"of": "integration", "engine": log.format, "merges": [merge]});
+    allow(log, daemon(), op, facts);
 }
 
 #[test]

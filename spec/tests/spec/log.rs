@@ -1,17 +1,29 @@
-//! A log that is written by hand, with one human.
+//! A log that is written by hand, in which one human asks.
 
+use ed25519_dalek::{Signer as _, SigningKey};
 use lonca_spec::{Disagreement, Replay};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use ssh_key::private::Ed25519Keypair;
-use ssh_key::{HashAlg, LineEnding, PrivateKey};
+use ssh_key::public::{KeyData, SkEd25519};
+use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, Signature, SshSig};
 
 pub const OPEN_POLICY: &str = "permit(principal, action, resource);";
+pub const FIRST_KEY: Key = Key::Plain(7);
 
-#[derive(Default)]
 pub struct Log {
     replay: Replay,
     hashes: Vec<String>,
+    /// That of the last entry, and so of the next.
+    pub format: u64,
+    /// What the human signs with.
+    pub key: Key,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self { replay: Replay::default(), hashes: Vec::new(), format: 1, key: FIRST_KEY }
+    }
 }
 
 impl Log {
@@ -27,12 +39,10 @@ impl Log {
         let seq = self.hashes.len();
         let nonce = format!("nonce-{seq}");
         let repo = self.hashes.first().unwrap_or(&zeros);
-        let mut signed =
+        let signed =
             json!({"human": "ayse", "nonce": nonce, "op": op, "repo": repo, "time_ms": 1000});
-        signed.sort_all_objects();
-        let sig = key().sign("lonca", HashAlg::Sha512, signed.to_string().as_bytes()).unwrap();
         json!({
-            "format": 1,
+            "format": self.format,
             "seq": seq,
             "prev": self.hashes.last().unwrap_or(&zeros),
             "time_ms": 1000,
@@ -42,7 +52,7 @@ impl Log {
             "evidence": [],
             "facts": null,
             "decision": {"outcome": outcome, "reasons": reasons},
-            "human": {"nonce": nonce, "sig": sig.to_pem(LineEnding::LF).unwrap(), "time_ms": 1000},
+            "human": {"nonce": nonce, "sig": self.key.sign(signed), "time_ms": 1000},
         })
     }
 
@@ -59,6 +69,7 @@ impl Log {
         let result = self.replay.step(entry, &hash);
         if matches!(result, Ok(()) | Err(Disagreement::Decision { .. })) {
             self.hashes.push(hash);
+            self.format = entry["format"].as_u64().unwrap();
         }
         result
     }
@@ -71,11 +82,56 @@ pub fn init() -> Value {
         "branch": "main",
         "trunk": "1".repeat(40),
         "daemon_key": "2".repeat(64),
-        "human_key": key().public_key().to_openssh().unwrap(),
+        "human_key": FIRST_KEY.public(),
         "files": {"config": "", "policy": OPEN_POLICY},
     })
 }
 
-fn key() -> PrivateKey {
-    Ed25519Keypair::from_seed(&[7; 32]).into()
+/// An Ed25519 key, made from one byte.
+#[derive(Clone, Copy)]
+pub enum Key {
+    Plain(u8),
+    Security { seed: u8, is_touched: bool },
+}
+
+impl Key {
+    pub fn public(self) -> String {
+        PublicKey::from(self.data()).to_openssh().unwrap()
+    }
+
+    /// The armoured signature of the canonical text of `message`.
+    pub fn sign(self, mut message: Value) -> String {
+        message.sort_all_objects();
+        let message = message.to_string().into_bytes();
+        let signature = match self {
+            Self::Plain(seed) => {
+                PrivateKey::from(pair(seed)).sign("lonca", HashAlg::Sha512, &message).unwrap()
+            }
+            Self::Security { seed, is_touched } => {
+                let trailer = [u8::from(is_touched), 0, 0, 0, 1];
+                let signed = SshSig::signed_data("lonca", HashAlg::Sha512, &message).unwrap();
+                let wrapped =
+                    [&Sha256::digest("ssh:")[..], &trailer, &Sha256::digest(signed)[..]].concat();
+                let mut bytes =
+                    SigningKey::from_bytes(&[seed; 32]).sign(&wrapped).to_bytes().to_vec();
+                bytes.extend(trailer);
+                let signature = Signature::new(Algorithm::SkEd25519, bytes).unwrap();
+                SshSig::new(self.data(), "lonca", HashAlg::Sha512, signature).unwrap()
+            }
+        };
+        signature.to_pem(LineEnding::LF).unwrap()
+    }
+
+    fn data(self) -> KeyData {
+        match self {
+            Self::Plain(seed) => KeyData::Ed25519(pair(seed).public),
+            Self::Security { seed, .. } => {
+                KeyData::SkEd25519(SkEd25519::new(pair(seed).public, "ssh:"))
+            }
+        }
+    }
+}
+
+fn pair(seed: u8) -> Ed25519Keypair {
+    Ed25519Keypair::from_seed(&[seed; 32])
 }

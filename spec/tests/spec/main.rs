@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod changes;
+mod format_2;
 mod log;
 
 use lonca_spec::{Disagreement, Replay};
@@ -119,7 +120,7 @@ fn a_malformed_entry_is_unreadable() {
         malformed.push(entry);
     }
     for (field, value) in [
-        ("format", json!(2)),
+        ("format", json!(3)),
         ("facts", json!({"blob": "0".repeat(64)})),
         ("op", json!({"op": "melt"})),
         ("op", json!({"op": "lease.release", "symbols": ["no-name"]})),

@@ -1,0 +1,46 @@
+//! Format 2's own rules for deciding: "Critical paths" and "format.upgrade".
+
+use super::Case;
+use super::governance::probe;
+use crate::reasons::{Decision, Findings, Outcome, asks_for};
+use crate::record::{Cosignature, Upgrade};
+use crate::values::{Format, Path};
+
+impl Case<'_> {
+    pub(super) fn is_critical(&self, path: &Path) -> bool {
+        self.settings.critical.guards(path)
+            || (self.format >= Format::Two && self.settings.harness_settings.guards(path))
+    }
+
+    pub(super) fn check_upgrade(&self, upgrade: &Upgrade, found: &mut Findings) {
+        let rises = upgrade.format > self.state.format && upgrade.format == self.format;
+        found.deny_if(!rises, "format_current");
+        found.deny_if(upgrade.replaces != self.state.policy_seq, "policy_stale");
+        if let Some(files) = &upgrade.files {
+            self.check_new_policy(files, false, found);
+        }
+        for (name, cosignature) in &upgrade.cosignatures {
+            let counts = self.counts(name, cosignature, upgrade);
+            found.deny_if(!counts, format!("bad_cosignature:{name}"));
+        }
+    }
+
+    fn counts(&self, name: &str, cosignature: &Cosignature, upgrade: &Upgrade) -> bool {
+        let state = self.state;
+        let Some(key) = state.humans.get(name) else { return false };
+        self.actor.human() != Some(name)
+            && cosignature.is_by(key, name, upgrade, &state.id)
+            && (!self.settings.requires_presence || cosignature.shows_presence())
+            && probe(&state.policy, name, "approve").denials.is_empty()
+    }
+}
+
+/// Replaces a verdict other than `deny`, so that an upgrade never waits.
+pub(super) fn count_signatures(upgrade: &Upgrade, verdict: &Decision) -> Decision {
+    let needed = asks_for(&verdict.reasons).max(1);
+    let given = 1 + upgrade.cosignatures.len() as u64;
+    if given < needed {
+        return Decision::new(Outcome::Deny, format!("signatures_missing={}", needed - given));
+    }
+    Decision { outcome: Outcome::Allow, reasons: Vec::new() }
+}
