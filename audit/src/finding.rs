@@ -60,8 +60,8 @@ pub enum Fault {
         /// Its value according to the objects.
         recomputed: String,
     },
-    /// A later Lonca computed the facts.
-    #[error("its facts are of engine {0}, which this auditor does not know; upgrade lonca-audit")]
+    /// Another engine than its format's computed the facts.
+    #[error("its facts are of engine {0}, which is not the engine of its format")]
     UnknownEngine(u32),
     /// An object that an entry names is gone.
     #[error("the object {0} is missing")]

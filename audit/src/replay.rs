@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use lonca_core::{Actor, Entry, Facts, Op, Record, Seq, decide};
-use lonca_store::{ENGINE, Ledger, Mode, OUTPUTS, Store, StoreError, kept_objects, redacted_with};
+use lonca_store::{
+    Ledger, Mode, OUTPUTS, Store, StoreError, engine_of, kept_objects, redacted_with,
+};
 
 use crate::refs::RefCheck;
 use crate::{Expectations, Fault, Finding, Key, KeySwitch, Report, reader};
@@ -123,7 +125,8 @@ impl Audit {
         if let (Op::RepoInit(genesis), false) = (&entry.op, self.ledger.state.is_initialized()) {
             self.store.tree_of(genesis.trunk)?;
         }
-        if let Some(engine) = entry.facts.as_ref().map(Facts::engine).filter(|it| *it != ENGINE) {
+        let own = engine_of(entry.format).number();
+        if let Some(engine) = entry.facts.as_ref().map(Facts::engine).filter(|it| *it != own) {
             return Err(Fault::UnknownEngine(engine));
         }
         let mut excuses = redacted_with(entry);

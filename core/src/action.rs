@@ -1,4 +1,4 @@
-//! The names of what can be asked for, and who may ask.
+//! The names of what can be asked for. A new one goes last, since the log lists them in this order.
 
 use bincode::{Decode, Encode};
 use strum::{Display, EnumIter, EnumString};
@@ -98,27 +98,8 @@ pub enum Action {
     DaemonResume,
     #[strum(serialize = "ref.unmediated")]
     RefUnmediated,
-}
-
-impl Action {
-    /// Whether only the daemon asks for it.
-    pub fn is_daemons(self) -> bool {
-        matches!(
-            self,
-            Self::ChangeIntegrate
-                | Self::ChangeHold
-                | Self::ChangePark
-                | Self::SessionObserve
-                | Self::SessionTaint
-                | Self::DaemonResume
-                | Self::RefUnmediated
-        )
-    }
-
-    /// Whether a Cedar rule can ever meet it.
-    pub fn is_evaluated(self) -> bool {
-        self != Self::RepoInit && !self.is_daemons()
-    }
+    #[strum(serialize = "format.upgrade")]
+    FormatUpgrade,
 }
 
 serde_as_text!(Action);

@@ -34,6 +34,11 @@ pub enum ChainError {
     /// It logs a request that should have been refused without an entry.
     #[error("it logs a request that showed no credential")]
     NoCredential,
+    /// It uses newer rules than the entry before it, and is not the upgrade to those.
+    #[error(
+        "its format is newer than that of the entry before it, and it is not an allowed format.upgrade"
+    )]
+    FormatRose,
 }
 
 impl State {
@@ -63,6 +68,11 @@ impl State {
         }
         if entry.format < self.format {
             return Err(ChainError::FormatWentBack);
+        }
+        let is_upgrade = entry.decision.outcome == Outcome::Allow
+            && matches!(&entry.op, Op::FormatUpgrade(upgrade) if upgrade.format == entry.format);
+        if self.is_initialized() && self.format < entry.format && !is_upgrade {
+            return Err(ChainError::FormatRose);
         }
         let key = match &entry.op {
             _ if self.is_initialized() => &self.daemon_key,

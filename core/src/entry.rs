@@ -6,8 +6,8 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ctx, Decision, Evidence, Facts, Hash, HumanSignature, Millis, Name, Op, Policy, Seq, SessionId,
-    Token,
+    Ctx, Decision, Evidence, Facts, Hash, HumanSignature, Millis, Name, Op, Policy, Reason, Seq,
+    SessionId, Token,
 };
 
 /// A request, all that was read to decide it, and the decision.
@@ -38,6 +38,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The earliest format that has all its words.
+    pub fn since(&self) -> Format {
+        self.decision.reasons.iter().map(Reason::since).fold(self.op.since(), Format::max)
+    }
+
     /// The context in which to decide this entry again, under `policy`.
     pub fn ctx<'a>(&'a self, policy: &'a Policy) -> Ctx<'a> {
         Ctx {
@@ -70,17 +75,26 @@ pub enum Format {
     /// `spec/format-1.md`.
     #[default]
     V1,
+    /// `spec/format-2.md`.
+    V2,
 }
 
 impl Format {
-    /// The format of new entries.
-    pub const LATEST: Self = Self::V1;
+    /// The format of new repositories. An older one keeps its own until its humans upgrade it.
+    pub const LATEST: Self = Self::V2;
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "format {}", u64::from(*self))
+    }
 }
 
 impl From<Format> for u64 {
     fn from(format: Format) -> Self {
         match format {
             Format::V1 => 1,
+            Format::V2 => 2,
         }
     }
 }
@@ -91,6 +105,7 @@ impl TryFrom<u64> for Format {
     fn try_from(number: u64) -> Result<Self, Self::Error> {
         match number {
             1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
             _ => Err(crate::RecordError::UnknownFormat(number)),
         }
     }

@@ -43,7 +43,7 @@ impl Facts {
         }
     }
 
-    /// Them, if they are a proposal's.
+    /// The proposal's facts, if that is what these are.
     pub fn proposal(&self) -> Option<&ProposalFacts> {
         match self {
             Self::Proposal(facts) => Some(facts),
@@ -51,7 +51,7 @@ impl Facts {
         }
     }
 
-    /// Them, if they are an integration's.
+    /// The integration's facts, if that is what these are.
     pub fn integration(&self) -> Option<&IntegrationFacts> {
         match self {
             Self::Integration(facts) => Some(facts),

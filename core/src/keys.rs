@@ -153,12 +153,19 @@ impl HumanSignature {
 
     pub(crate) fn verifies(&self, key: &HumanKey, repo: Hash, name: &Name, op: &Op) -> bool {
         let challenge = Challenge { repo, nonce: self.nonce.clone(), time_ms: self.time_ms };
+        key.has_signed(&challenge.message(name, op), &self.sig)
+    }
+}
+
+impl HumanKey {
+    /// Whether `sig` is this key's armoured SSHSIG of `message`.
+    pub(crate) fn has_signed(&self, message: &str, sig: &str) -> bool {
         let check = || {
-            let key = PublicKey::from_openssh(&key.0).ok()?;
-            let sig = SshSig::from_pem(&self.sig).ok()?;
-            let message = challenge.message(name, op);
+            let key = PublicKey::from_openssh(&self.0).ok()?;
+            let sig = SshSig::from_pem(sig).ok()?;
             let (signed, bytes) = (
-                SshSig::signed_data(Self::NAMESPACE, sig.hash_alg(), message.as_bytes()).ok()?,
+                SshSig::signed_data(HumanSignature::NAMESPACE, sig.hash_alg(), message.as_bytes())
+                    .ok()?,
                 sig.signature_bytes(),
             );
             let is_valid = match key.key_data() {
@@ -172,23 +179,23 @@ impl HumanSignature {
                         signature,
                     )
                 }
-                _ => key.verify(Self::NAMESPACE, message.as_bytes(), &sig).is_ok(),
+                _ => key.verify(HumanSignature::NAMESPACE, message.as_bytes(), &sig).is_ok(),
             };
             let is_keys_own = sig.public_key() == key.key_data()
                 && (key.key_data().is_rsa() || sig.algorithm() == key.algorithm());
-            Some(is_valid && is_keys_own && sig.namespace() == Self::NAMESPACE)
+            Some(is_valid && is_keys_own && sig.namespace() == HumanSignature::NAMESPACE)
         };
         check().unwrap_or(false)
     }
+}
 
-    /// Whether a security key says that somebody touched it. Only a valid signature vouches for that.
-    pub(crate) fn shows_presence(&self) -> bool {
-        SshSig::from_pem(&self.sig).is_ok_and(|sig| {
-            let trailer = sig.signature_bytes().last_chunk::<SECURITY_KEY_TRAILER>();
-            matches!(sig.algorithm(), Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)
-                && trailer.is_some_and(|[flags, ..]| flags & 1 == 1)
-        })
-    }
+/// Whether a security key says that somebody touched it. Only a valid signature vouches for that.
+pub(crate) fn shows_presence(sig: &str) -> bool {
+    SshSig::from_pem(sig).is_ok_and(|sig| {
+        let trailer = sig.signature_bytes().last_chunk::<SECURITY_KEY_TRAILER>();
+        matches!(sig.algorithm(), Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)
+            && trailer.is_some_and(|[flags, ..]| flags & 1 == 1)
+    })
 }
 
 /// A byte of flags and a counter, which follow a security key's signature.

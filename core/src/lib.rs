@@ -2,7 +2,7 @@
 //!
 //! [`decide`] answers a request and [`fold`] adds an entry to the [`State`]. Neither reads a
 //! clock, a file or a random number, so a log replays to the same answers anywhere.
-//! `spec/format-1.md` says in prose what `v1` says in code.
+//! `spec/format-N.md` says in prose what `steps` and `vN` say in code.
 
 #[macro_use]
 mod ids;
@@ -16,15 +16,18 @@ mod facts;
 mod keys;
 mod lease;
 mod op;
+mod operations;
 mod path;
 pub mod policy;
 mod reason;
 mod record;
 mod session;
 mod state;
+mod steps;
 mod symbol;
 mod text;
 mod v1;
+mod v2;
 
 pub use action::Action;
 pub use chain::ChainError;
@@ -47,7 +50,8 @@ pub use session::{Bound, Grant, Landed, Limits, Observation, Session};
 pub use state::{Request, Stage, State, Trace};
 pub use symbol::SymbolId;
 pub use text::{Line, printable, printable_json};
-pub use v1::{Lockout, lockouts};
+pub use v1::governance::{Lockout, lockouts};
+pub use v2::Upgrade;
 
 /// A stack size for threads that decide many requests. Any size gives the same answers, but on a
 /// smaller one each decision maps a stack of its own for Cedar.
@@ -61,9 +65,7 @@ pub fn decide(
     human: Option<&HumanSignature>,
     ctx: &Ctx,
 ) -> Decision {
-    match ctx.format {
-        Format::V1 => v1::decide(state, actor, op, human, ctx),
-    }
+    explain(state, actor, op, human, ctx).decision
 }
 
 /// What each step of [`decide`] found on its way to the decision.
@@ -74,25 +76,17 @@ pub fn explain(
     human: Option<&HumanSignature>,
     ctx: &Ctx,
 ) -> Explanation {
-    match ctx.format {
-        Format::V1 => v1::explain(state, actor, op, human, ctx),
-    }
+    steps::explain(state, actor, op, human, ctx)
 }
 
 /// Adds an entry to the state. This is the only way that a state changes.
 #[must_use]
 pub fn fold(state: State, entry: &Entry) -> State {
-    fold_hashed(state, entry, entry.hash())
+    steps::fold::fold(state, entry, entry.hash())
 }
 
 /// [`fold`] of a record's entry, which need not be hashed again.
 #[must_use]
 pub fn fold_record(state: State, record: &Record) -> State {
-    fold_hashed(state, record.entry(), record.hash())
-}
-
-fn fold_hashed(state: State, entry: &Entry, hash: Hash) -> State {
-    match entry.format {
-        Format::V1 => v1::fold(state, entry, hash),
-    }
+    steps::fold::fold(state, record.entry(), record.hash())
 }

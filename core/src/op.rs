@@ -8,8 +8,8 @@ use strum::IntoEnumIterator;
 
 use crate::policy::PolicyFiles;
 use crate::{
-    Action, DaemonKey, Export, Grant, Hash, HumanKey, Integration, LeaseRequest, Line, Millis,
-    Name, Negotiation, ObjectId, Proposal, RepoPath, Seq, SessionId, SymbolId,
+    Action, DaemonKey, Export, Format, Grant, Hash, HumanKey, Integration, LeaseRequest, Line,
+    Millis, Name, Negotiation, ObjectId, Proposal, RepoPath, Seq, SessionId, SymbolId, Upgrade,
 };
 
 /// An operation, with all its arguments.
@@ -219,6 +219,9 @@ pub enum Op {
         /// The changes that go on a branch; `None` for trunk and the log.
         branch: Option<Export>,
     },
+    /// Raises the log's format. Its entry is the first of the new format.
+    #[serde(rename = "format.upgrade")]
+    FormatUpgrade(Upgrade),
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -281,8 +284,22 @@ impl Op {
             Self::Redact { .. } => Action::Redact,
             Self::ImportExternal { .. } => Action::ImportExternal,
             Self::BridgePush { .. } => Action::BridgePush,
+            Self::FormatUpgrade(_) => Action::FormatUpgrade,
             Self::Unknown { name } => return Err(name),
         })
+    }
+
+    /// The earliest format that has all its words.
+    ///
+    /// The fields of a released operation never change, so a field is as old as its operation. New
+    /// data goes in a new variant.
+    pub fn since(&self) -> Format {
+        let granted = match self {
+            Self::SessionStart(grant) | Self::CapAttenuate(grant) => grant.limits.ops.as_ref(),
+            _ => None,
+        };
+        let actions = granted.into_iter().flatten().copied().chain(self.action().ok());
+        actions.map(Action::since).max().unwrap_or_default()
     }
 
     /// Its name in the log.

@@ -6,10 +6,12 @@ use std::str::FromStr;
 use bincode::{Decode, Encode};
 use strum::{Display, EnumString};
 
-use crate::{Action, Bound, Check, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId};
+use crate::{
+    Action, Bound, Check, Format, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId,
+};
 
 macro_rules! reasons {
-    ($($(#[$doc:meta])* $variant:ident $(($separator:literal, $detail:ty))? = $code:literal,)*) => {
+    ($($(#[$doc:meta])* $variant:ident $(($separator:literal, $detail:ty))? = $code:literal $(since $since:ident)?,)*) => {
         /// A reason. A decision lists them in the order of this enum, and then of their spelling.
         #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
         pub enum Reason {
@@ -19,6 +21,14 @@ macro_rules! reasons {
         impl Reason {
             /// Every reason's code, in order.
             pub const CODES: &[&str] = &[$($code),*];
+
+            /// The format since which a code exists, if it is one.
+            pub fn code_since(code: &str) -> Option<Format> {
+                match code {
+                    $($code => Some(Format::V1$(.max(Format::$since))?),)*
+                    _ => None,
+                }
+            }
 
             /// The spelling without its detail.
             pub fn code(&self) -> &'static str {
@@ -158,6 +168,12 @@ reasons! {
     PolicyStale = "policy_stale",
     /// Under the new policy, the humans could never change it again.
     PolicyLockout = "policy_lockout",
+    /// The log has the format that the upgrade names, or a later one.
+    FormatCurrent = "format_current" since V2,
+    /// This human's cosignature of the upgrade does not count.
+    BadCosignature(':', Name) = "bad_cosignature" since V2,
+    /// So many more humans must sign the upgrade.
+    SignaturesMissing('=', u32) = "signatures_missing" since V2,
     /// The name is enrolled.
     HumanExists(':', Name) = "human_exists",
     /// The key is this human's.
@@ -226,6 +242,17 @@ impl Reason {
             Some(Self::Approvals(count)) => *count,
             _ => 0,
         }
+    }
+
+    /// The earliest format that has both its code and its detail.
+    pub fn since(&self) -> Format {
+        let detail = match self {
+            Self::WrongActor(action)
+            | Self::OpNotGranted(action)
+            | Self::PolicyDefaultDeny(action) => Some(action.since()),
+            _ => None,
+        };
+        Self::code_since(self.code()).max(detail).unwrap_or_default()
     }
 
     /// The session that stands in the way, if that is the reason.

@@ -52,6 +52,9 @@ pub enum RecordError {
     /// It means the right thing in the wrong bytes.
     #[error("the record is not in canonical form")]
     NotCanonical,
+    /// It says something that its own format cannot.
+    #[error("the entry has {0}, and uses a word of {1}")]
+    LaterWord(Format, Format),
 }
 
 impl Record {
@@ -87,6 +90,9 @@ impl Record {
         }
         let sig = hex::FromHex::from_hex(sig).map_err(|_| RecordError::NotCanonical)?;
         let record = Self::assemble(serde_json::from_value(entry)?, |_| sig);
+        if record.entry.format < record.entry.since() {
+            return Err(RecordError::LaterWord(record.entry.format, record.entry.since()));
+        }
         if record.hash != hash {
             return Err(RecordError::WrongHash { recorded: hash, actual: record.hash });
         }

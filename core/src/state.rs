@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
-    Actor, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name, ObjectId,
-    Op, Outcome, Policy, Proposal, ProposalFacts, Reason, Seq, Session, SessionId, SymbolId, Token,
+    Actor, Ctx, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name,
+    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, Seq, Session, SessionId,
+    SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -69,6 +70,24 @@ impl State {
     /// The time of the last entry.
     pub fn time_ms(&self) -> Millis {
         self.time_ms
+    }
+
+    /// The format of the last entry, which is also that of the next unless it is an upgrade.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The format of the entry that `op` would get next.
+    pub fn format_for(&self, op: &Op) -> Format {
+        match op {
+            Op::FormatUpgrade(upgrade) => upgrade.format.max(op.since()).max(self.format),
+            _ => self.format,
+        }
+    }
+
+    /// The context of a request at `time_ms` that has neither facts nor evidence.
+    pub fn ctx(&self, time_ms: Millis) -> Ctx<'_> {
+        Ctx { format: self.format, time_ms, policy: &self.policy, facts: None, evidence: &[] }
     }
 
     /// The repository's id: the hash of entry 0.

@@ -48,6 +48,8 @@ pub enum ErrorKind {
     Forbidden = 6,
     /// Too much is asked for at once. The same request may pass later.
     Busy = 7,
+    /// The rules denied an upgrade, which gets no entry then. The message starts with the reasons.
+    Refused = 8,
 }
 
 impl Error {

@@ -61,6 +61,11 @@ impl Home {
         self.snapshot(name).with_extension("index")
     }
 
+    /// The upgrade for which a repository's humans are gathering signatures.
+    pub(crate) fn upgrade_draft(&self, name: &Name) -> PathBuf {
+        self.snapshot(name).with_extension("upgrade")
+    }
+
     /// When the daemon last had a repository open.
     pub(crate) fn alive(&self, name: &Name) -> PathBuf {
         self.snapshot(name).with_extension("alive")

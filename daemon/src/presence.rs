@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use lonca_core::{Actor, Ctx, Format, Millis, Op, Outcome, State, decide};
+use lonca_core::{Actor, Millis, Op, Outcome, State, decide};
 
 use crate::{Error, Repo, Submission};
 
@@ -24,13 +24,7 @@ pub(crate) fn renew_if_due(repo: &Repo, agent: &Actor) -> Result<(), Error> {
         let interests =
             state.interests(time_ms).filter(|it| it.session == own).map(|it| it.request.ttl_ms);
         let idle_ms = time_ms.since(session.active_ms);
-        let ctx = Ctx {
-            format: Format::LATEST,
-            time_ms,
-            policy: state.policy(),
-            facts: None,
-            evidence: &[],
-        };
+        let ctx = state.ctx(time_ms);
         leases.chain(interests).any(|ttl_ms| ttl_ms <= idle_ms + idle_ms)
             && decide(state, agent, &op, None, &ctx).outcome == Outcome::Allow
     };

@@ -114,7 +114,9 @@ pub(crate) enum Halt {
 
 impl From<StoreError> for Halt {
     fn from(error: StoreError) -> Self {
-        if is_systems(&error) { Self::Failure(error.into()) } else { Self::Damage(error.into()) }
+        // The daemon signed such a policy, so the fault is this version's and not the log's.
+        let is_own = is_systems(&error) || matches!(error, StoreError::UnreadablePolicy(..));
+        if is_own { Self::Failure(error.into()) } else { Self::Damage(error.into()) }
     }
 }
 
@@ -158,7 +160,7 @@ pub(crate) fn replay(
             let record = record.map_err(|error| damaged(&error))?;
             state.check_next(&record).map_err(|error| damaged(&error))?;
             let entry = record.entry();
-            // Anybody can sign with a key that the entry itself brings. Only a human's word counts then.
+            // Anybody can sign with a key that the entry itself brings. Only the human's signature counts then.
             if state.candidate_key(&entry.actor, &entry.op).is_some()
                 && decide(
                     state,
@@ -168,7 +170,7 @@ pub(crate) fn replay(
                     &entry.ctx(state.policy()),
                 ) != entry.decision
             {
-                return Err(damaged(&"it changes the daemon's key without a human's word"));
+                return Err(damaged(&"it replaces the daemon key without a valid human signature"));
             }
             it.journal.observe(state, entry);
             it.ledger.advance(store, &record)?;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{Reference, Repository, RepositoryInitOptions};
-use lonca_core::{DaemonSigner, Genesis, Name, Outcome, Record};
+use lonca_core::{DaemonSigner, Format, Genesis, Name, Outcome, Record};
 use lonca_store::{Ledger, Store};
 
 use crate::append::append;
@@ -24,6 +24,8 @@ pub(crate) struct Registry {
     pub(crate) home: Home,
     pub(crate) options: Options,
     pub(crate) quota: Quota,
+    /// The format at which a new repository starts.
+    pub(crate) first_format: Mutex<Format>,
     repos: Mutex<BTreeMap<Name, Arc<Repo>>>,
     is_stopped: AtomicBool,
 }
@@ -35,6 +37,7 @@ impl Registry {
             home,
             options,
             quota: Quota::default(),
+            first_format: Mutex::new(Format::LATEST),
             repos: Mutex::default(),
             is_stopped: false.into(),
         };
@@ -121,8 +124,9 @@ impl Registry {
         let signed_ms = submission.human.as_ref().map(|it| it.time_ms).unwrap_or_default();
         let time_ms = self.options.clock.wall().max(signed_ms);
         let faults = &self.options.faults;
+        let format = *self.first_format.lock().unwrap_or_else(PoisonError::into_inner);
         let record: Record =
-            decide_and_sign(&store, &ledger.state, submission, time_ms, &signer, faults)?;
+            decide_and_sign(&store, (&ledger.state, format), submission, time_ms, &signer, faults)?;
         let receipt = Receipt::from(&record);
         if receipt.decision.outcome != Outcome::Allow {
             return Err(ErrorKind::Invalid.error(format!("repo.init: {}", receipt.decision)));

@@ -4,11 +4,11 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use lonca_core::Name;
+use lonca_core::{Format, Name};
 
 use crate::error::AtPath;
 use crate::home::create_private_folder;
@@ -86,6 +86,11 @@ impl Daemon {
     /// One of its repositories.
     pub fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {
         self.registry.get(name)
+    }
+
+    /// Has new repositories start at `format` and not at the latest, for testing an older one.
+    pub fn start_repositories_at(&self, format: Format) {
+        *self.registry.first_format.lock().unwrap_or_else(PoisonError::into_inner) = format;
     }
 
     /// Serves until a client stops it.

@@ -13,7 +13,7 @@ use crate::journal::Journal;
 use crate::{Error, ErrorKind};
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 5;
+const LAYOUT: u32 = 6;
 
 /// The sum of a log up to the commit `log`.
 pub(crate) struct Snapshot {

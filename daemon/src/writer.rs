@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use lonca_core::{
     Actor, Ctx, DaemonSigner, Entry, Evidence, Format, HumanSignature, Line, Millis, ObjectId, Op,
-    Record, Seq, Spelling, State, Token, decide,
+    Outcome, Record, Seq, Spelling, State, Token, decide,
 };
 use lonca_store::{LOG_REF, Ledger, Prepared, Store, oid};
 
@@ -200,9 +200,10 @@ impl Writer {
             return Err(ErrorKind::Outdated.error("the repository has moved on"));
         }
         let signer = self.repo.keyring.signer(state, &submission.actor, &submission.op)?;
+        let format = state.format_for(&submission.op);
         let record = decide_and_sign(
             &self.store,
-            state,
+            (state, format),
             submission,
             self.repo.timeline.now(),
             &signer,
@@ -284,7 +285,7 @@ pub(crate) fn answer_again(earlier: &Record, retry: &Submission) -> Answer {
 /// anybody could fill the log.
 pub(crate) fn decide_and_sign(
     store: &Store,
-    state: &State,
+    (state, format): (&State, Format),
     submission: Submission,
     time_ms: Millis,
     signer: &DaemonSigner,
@@ -292,13 +293,24 @@ pub(crate) fn decide_and_sign(
 ) -> Result<Record, Error> {
     faults.before(Point::Decide)?;
     let Submission { request, actor, op, human, prepared, evidence, .. } = submission;
+    if format < op.since() {
+        return Err(ErrorKind::Invalid.error(format!(
+            "this request needs {}, and the repository has {format}; run `lonca upgrade`",
+            op.since()
+        )));
+    }
     let facts = store.finish(prepared, state, &actor, &op, time_ms)?;
-    let format = Format::LATEST;
     let ctx =
         Ctx { format, time_ms, policy: state.policy(), facts: facts.as_ref(), evidence: &evidence };
     let decision = decide(state, &actor, &op, human.as_ref(), &ctx);
     if decision.is_credential_failure() {
         return Err(Error::no_credential(&decision.reasons));
+    }
+    // Its entry would have the new format, and so would raise the log's all the same.
+    if state.is_initialized() && state.format() < format && decision.outcome != Outcome::Allow {
+        let reasons = decision.spelled_reasons().join(", ");
+        return Err(ErrorKind::Refused
+            .error(format!("{reasons}; the upgrade is refused, and nothing was logged")));
     }
     let (seq, prev) = (state.next_seq(), state.head());
     let entry =

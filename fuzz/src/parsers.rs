@@ -104,6 +104,14 @@ fn record(line: &str) -> bool {
 fn entry(bytes: &[u8]) -> bool {
     let Ok(entry) = serde_json::from_slice::<Entry>(bytes) else { return false };
     let signed = Record::sign(entry, &DaemonSigner::from_seed(&[1; 32]));
+    if signed.entry().format < signed.entry().since() {
+        let second = Replay::default().step(&json!(signed.entry()), &signed.hash().to_string());
+        assert!(matches!(second, Err(Disagreement::Unreadable(_))), "{second:?}");
+        assert!(
+            Record::parse(&signed.spelling().line, |_| signed.spelling().facts.clone()).is_err()
+        );
+        return false;
+    }
     let read = Record::parse(&signed.spelling().line, |_| signed.spelling().facts.clone()).unwrap();
     assert_eq!(read.entry(), signed.entry());
     let second = Replay::default().step(&json!(read.entry()), &read.hash().to_string());
@@ -143,8 +151,12 @@ fn hook(event: &str) -> bool {
 
 /// The second implementation allows a log to start with these files only if the first parses them.
 fn policy(config: &str, policy: &str) -> bool {
+    [Format::V1, Format::V2].map(|format| policy_in(format, config, policy)).contains(&true)
+}
+
+fn policy_in(format: Format, config: &str, policy: &str) -> bool {
     let files = PolicyFiles { config: config.to_owned(), policy: policy.to_owned() };
-    let first = Policy::parse(&files);
+    let first = Policy::parse_as(&files, format);
     let (key, name) = (KeyFile::from_seed(&[1; 32]), "ayse".parse::<Name>().unwrap());
     let op = Op::RepoInit(Genesis {
         name: name.clone(),
@@ -158,7 +170,7 @@ fn policy(config: &str, policy: &str) -> bool {
     let challenge = Challenge { repo: Hash::default(), nonce: nonce.clone(), time_ms };
     let sig = key.sign(challenge.message(&name, &op).as_bytes()).unwrap();
     let entry = Entry {
-        format: Format::V1,
+        format,
         seq: Default::default(),
         prev: Hash::default(),
         time_ms,

@@ -8,7 +8,8 @@ use lonca_core::{Action, Claim, Line, Name, SymbolId};
 use lonca_scenarios::{Act, Edit, Forgery, Leases, NewSession, Scenario, Step};
 
 const KEYS: &[&str] = &["spare", "spare", "bora", "fido"];
-const PATHS: &[&str] = &["src/a.rs", "src/b.rs", "x", "src", "build.rs", ".git/x", "SRC/a.rs"];
+const PATHS: &[&str] =
+    &["src/a.rs", "src/b.rs", "x", "src", "build.rs", "opencode.json", ".git/x", "SRC/a.rs"];
 const SYMBOLS: &[&str] = &["src/a.rs#f", "src/a.rs#g", "src/a.rs#<file>", "x#<file>"];
 const TEXTS: &[&str] = &[
     "fn f() { one() }\nfn g() { f() }\n",
@@ -23,6 +24,7 @@ const CONFIGS: &[&str] = &[
     "approvals = { changes = 2, policy_updates = 2 }",
     "leases = { pin_minutes = 0, contended_minutes_max = 1, reservation_seconds = 0 }",
     "integrity.on_unmediated = 'freeze'",
+    "harnesses.settings = ['src/**']",
     "nonsense",
 ];
 const POLICIES: &[&str] = &[
@@ -136,7 +138,7 @@ impl Cast {
         let request = one_of(input, &self.requests)?;
         let session = one_of(input, &self.agents)?;
         let evidence = Vec::new();
-        Ok(match input.int_in_range(0..=47)? {
+        Ok(match input.int_in_range(0..=48)? {
             0..=6 => (agents, Act::ChangePropose(self.edit(input)?)),
             7 => (humans, Act::ChangePropose(self.edit(input)?)),
             8..=11 => (humans, Act::Approve { request }),
@@ -170,6 +172,12 @@ impl Cast {
                     Ok(path.iter().flat_map(|it| it.parse()).collect())
                 };
                 (agents, Act::SessionObserve { seen: paths()?, unseen: paths()? })
+            }
+            48 => {
+                let cosigners =
+                    rarely(input, 2, |it| one_of(it, &self.humans))?.into_iter().collect();
+                let config = rarely(input, 3, |it| pick(it, CONFIGS))?;
+                (humans, Act::FormatUpgrade { cosigners, config })
             }
             37 => (None, Act::ChangePark { change: request }),
             38 => (None, Act::ChangeHold { change: request, evidence }),

@@ -87,7 +87,7 @@ impl Step {
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Expected {
-    /// The request showed no credential.
+    /// The request showed no credential, or was an upgrade that the rules denied.
     Refused,
     /// The queue had nothing to do, or a report told nothing new.
     Idle,
@@ -255,6 +255,13 @@ pub enum Act {
     #[serde(rename = "unknown")]
     #[strum(to_string = "an unknown operation")]
     Unknown { called: Line },
+    #[serde(rename = "format.upgrade")]
+    #[strum(to_string = "format.upgrade")]
+    FormatUpgrade {
+        #[serde(default)]
+        cosigners: Vec<Name>,
+        config: Option<String>,
+    },
 }
 
 impl Act {

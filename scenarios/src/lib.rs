@@ -9,7 +9,7 @@ mod proposals;
 mod world;
 
 use lonca_core::policy::PolicyFiles;
-use lonca_core::{Name, Outcome, Policy};
+use lonca_core::{Format, Name, Outcome, Policy};
 use lonca_daemon::Faults;
 
 pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, Run, Scenario, Step};
@@ -62,7 +62,18 @@ impl Scenario {
 
     /// Runs every step, compares trunk with `[trunk]`, and has the auditor replay the log.
     pub fn run(&self) -> Result<(), Failure> {
-        let mut world = self.set_up()?;
+        self.run_at(self.first_format()).map(drop)
+    }
+
+    /// The format at which its log starts: the latest, unless a step upgrades it.
+    pub fn first_format(&self) -> Format {
+        let upgrades = self.steps.iter().any(|step| matches!(step.act, Act::FormatUpgrade { .. }));
+        if upgrades { Format::V1 } else { Format::LATEST }
+    }
+
+    /// [`Scenario::run`] with a log that starts at `format`. Returns what the steps have left.
+    pub fn run_at(&self, format: Format) -> Result<World, Failure> {
+        let mut world = self.set_up_at(format, Faults::default())?;
         for (index, step) in self.steps.iter().enumerate() {
             let place = format!("step {}, in which {} asks for {}", index + 1, step.who, step.act);
             let answer = world.perform(step).map_err(|failure| match failure {
@@ -82,7 +93,7 @@ impl Scenario {
                 return Err(Failure::Unexpected(format!("{path} on trunk is:\n{found}")));
             }
         }
-        world.audit()
+        world.audit().map(|()| world)
     }
 
     /// A daemon with the scenario's repository, humans and sessions.
@@ -92,14 +103,19 @@ impl Scenario {
 
     /// The same, where things can be made to go wrong.
     pub fn set_up_with(&self, faults: Faults) -> Result<World, Failure> {
-        let profile = self.profile.files();
+        self.set_up_at(self.first_format(), faults)
+    }
+
+    fn set_up_at(&self, format: Format, faults: Faults) -> Result<World, Failure> {
+        let profile = self.profile.files_for(format);
         let files = PolicyFiles {
             config: self.config.clone().unwrap_or(profile.config),
             policy: self.policy.clone().unwrap_or(profile.policy),
         };
-        Policy::parse(&files).map_err(|problem| Failure::Invalid(problem.to_string()))?;
+        Policy::parse_as(&files, format)
+            .map_err(|problem| Failure::Invalid(problem.to_string()))?;
         let first = self.humans.first().ok_or(Failure::Invalid("`humans` is empty".into()))?;
-        let mut world = World::create(first, &self.files, files, faults)?;
+        let mut world = World::create(first, &self.files, (files, format), faults)?;
 
         for (enrolled, name) in self.humans.iter().enumerate().skip(1) {
             let act = Act::HumanEnroll { human: name.clone(), key: None };

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Actor, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Line, Millis, Name,
-    Negotiation, Op, PolicyUpdate, SymbolId, Token,
+    Actor, Format, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Line, Millis,
+    Name, Negotiation, Op, PolicyUpdate, SymbolId, Token, Upgrade,
 };
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Filter, GetLog, GetNextKey, Observe, Receipt, Taint};
@@ -41,6 +41,13 @@ impl World {
             Err(Failure::Daemon(error)) if error.kind == ErrorKind::NoCredential => {
                 let code = error.message.split(':').take(1).map(str::to_owned).collect();
                 Ok(Answer { outcome: Expected::Refused, reasons: code })
+            }
+            Err(Failure::Daemon(error)) if error.kind == ErrorKind::Refused => {
+                let reasons = error.message.split("; ").take(1).flat_map(|it| it.split(", "));
+                Ok(Answer {
+                    outcome: Expected::Refused,
+                    reasons: reasons.map(str::to_owned).collect(),
+                })
             }
             Err(failure) => Err(failure),
         }
@@ -136,6 +143,18 @@ impl World {
                     replaces,
                     force,
                 })
+            }
+            Act::FormatUpgrade { cosigners, config } => {
+                let policy = state.policy().files().policy.clone();
+                let replaces = if is_honest { state.policy_seq() } else { state.next_seq() };
+                let files = config.map(|config| PolicyFiles { config, policy });
+                let mut upgrade = Upgrade::new(Format::LATEST, replaces, files);
+                for human in cosigners {
+                    let message = upgrade.message(state.id(), &human);
+                    let sig = key_of(&human, true).sign(message.as_bytes())?;
+                    upgrade.cosignatures.insert(human, sig);
+                }
+                Op::FormatUpgrade(upgrade)
             }
             Act::HumanEnroll { human, key } => {
                 Op::HumanEnroll { key: public(key.as_ref().unwrap_or(&human))?, name: human }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Genesis, Hash, Millis, Name, ObjectId, Op, Reason, Record, Seq, SessionId, State,
+    Format, Genesis, Hash, Millis, Name, ObjectId, Op, Reason, Record, Seq, SessionId, State,
 };
 use lonca_daemon::client::{Client, Identity};
 use lonca_daemon::protocol::{GetChallenge, Receipt};
@@ -56,7 +56,7 @@ impl World {
     pub(crate) fn create(
         founder: &Name,
         texts: &BTreeMap<String, String>,
-        files: PolicyFiles,
+        (files, format): (PolicyFiles, Format),
         faults: Faults,
     ) -> Result<Self, Failure> {
         let folder = tempfile::tempdir().map_err(|error| ErrorKind::Failed.error(error))?;
@@ -66,6 +66,7 @@ impl World {
         let options =
             Options { clock: clock.clone(), runs_queue: false, faults, ..Options::default() };
         let (daemon, mut client) = start(&home, &options)?;
+        daemon.start_repositories_at(format);
 
         let source = folder.path().join("source");
         git2::Repository::init_bare(&source)?;

@@ -1,7 +1,7 @@
 //! What the auditor finds, also when the forger has the daemon's key.
 
 use lonca_audit::Expectations;
-use lonca_core::{Actor, Entry, Facts, Merge, Op, Record};
+use lonca_core::{Action, Actor, Entry, Facts, Format, Merge, Op, Reason, Record};
 use lonca_daemon::KeyFile;
 use lonca_store::{LOG_REF, POLICY_REF};
 
@@ -124,14 +124,69 @@ fn a_known_root_and_head_catch_another_log_and_a_cut_one() {
 }
 
 #[test]
-fn a_format_that_falls_or_is_unknown() {
+fn a_format_that_is_unknown() {
     let it = Fixture::new();
     let [first, second] = [0, 1].map(|seq| it.records[seq].spelling().line.as_str());
-    for format in [0, 2] {
-        let other = second.replace(r#""format":1"#, &format!(r#""format":{format}"#));
+    let latest = u64::from(Format::LATEST);
+    for format in [0, latest + 1] {
+        let other =
+            second.replace(&format!(r#""format":{latest}"#), &format!(r#""format":{format}"#));
         it.replace_log_by_lines(&[first, &other]);
         it.finds(&format!("entry 1: the entry has format {format}"));
     }
+}
+
+#[test]
+fn a_format_that_falls_or_rises_by_itself_or_borrows_from_another() {
+    // Entry 1 starts the session, 2 is the upgrade, 3 the lease and 4 the proposal.
+    let it = Fixture::of(
+        r#"
+        agents = ["a"]
+        step = [{ who = "ayse", op = "format.upgrade" }, { who = "a", op = "change.propose", write = { x = "x" } }]"#,
+    );
+    type Forgery = fn(&mut Vec<Entry>);
+    let forgeries: [(Forgery, &str); 5] = [
+        (|entries| entries[3].format = Format::V1, "entry 3: its format is older"),
+        (|entries| entries[1].format = Format::V2, "entry 1: its format is newer"),
+        (
+            |entries| entries[2].format = Format::V1,
+            "entry 2: the entry has format 1, and uses a word of format 2",
+        ),
+        (
+            |entries| entries[1].decision.reasons.push(Reason::OpNotGranted(Action::FormatUpgrade)),
+            "entry 1: the entry has format 1, and uses a word of format 2",
+        ),
+        (
+            |entries| {
+                let Some(Facts::Proposal(facts)) = &mut entries[4].facts else { panic!() };
+                facts.engine = 1;
+            },
+            "entry 4: its facts are of engine 1",
+        ),
+    ];
+    for (forgery, finding) in forgeries {
+        it.forge(forgery);
+        it.finds(finding);
+    }
+}
+
+/// A later parser could be stricter than the one that accepted the policy.
+#[test]
+fn a_stored_policy_that_does_not_parse_stops_the_daemon_from_opening_the_store() {
+    let mut it = Fixture::new();
+    it.forge(|entries| {
+        let Op::RepoInit(genesis) = &mut entries[0].op else { panic!() };
+        genesis.files.policy = "permit(".to_owned();
+    });
+    let (name, log) = (it.world.name().clone(), it.store.log_head().unwrap());
+    it.world
+        .restart_after(|home| {
+            std::fs::remove_dir_all(home.snapshot(&name).parent().unwrap()).unwrap()
+        })
+        .unwrap();
+    let error = it.world.state().unwrap_err().to_string();
+    assert!(error.contains("the policy that entry 0 set does not parse"), "{error}");
+    assert_eq!(it.store.log_head().unwrap(), log);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use lonca_audit::{Expectations, verify};
-use lonca_core::{Name, Op, Outcome, Reason, Seq};
+use lonca_core::{Action, Format, Name, Op, Outcome, Reason, Seq};
 use lonca_daemon::{Daemon, Home, Options};
+use lonca_scenarios::Scenario;
 use lonca_store::Store;
 
 use crate::mirror;
@@ -41,8 +43,34 @@ fn the_logs_of_format_1_verify_and_open() {
 
     // A request that shows no credential gets no entry.
     let unlogged = "bad_signature signature_expired signature_reused unknown_human unknown_session";
-    let mut lacking: BTreeSet<_> =
-        Op::names().chain(Reason::CODES.iter().map(|it| it.to_string())).collect();
-    lacking.retain(|it| !covered.contains(it) && it != "unknown");
+    let actions =
+        Op::names().filter(|it| it.parse().is_ok_and(|it: Action| it.since() == Format::V1));
+    let codes = Reason::CODES.iter().filter(|code| Reason::code_since(code) == Some(Format::V1));
+    let mut lacking: BTreeSet<_> = actions.chain(codes.map(|it| it.to_string())).collect();
+    lacking.retain(|it| !covered.contains(it));
     assert_eq!(Vec::from_iter(lacking).join(" "), unlogged);
+}
+
+#[test]
+#[ignore = "needs the auditor of the first release; `cli/tests/real released` builds it"]
+fn the_released_auditor_accepts_the_format_1_logs_that_are_written_today() {
+    let auditor = Path::new(&std::env::var("LONCA_TEST_TOOLS").unwrap()).join("bin/lonca-audit");
+    let mut logs = 0;
+    for file in
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../scenarios/corpus")).unwrap()
+    {
+        let (name, path) = file.map(|it| (it.file_name(), it.path())).unwrap();
+        if !name.to_string_lossy().starts_with("format-") {
+            let scenario = Scenario::parse(&fs::read_to_string(path).unwrap()).unwrap();
+            let world = scenario.run_at(Format::V1).unwrap();
+            let output = Command::new(&auditor)
+                .args(["verify", "--cross-check"])
+                .arg(world.store_path())
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{name:?}: {output:?}");
+            logs += 1;
+        }
+    }
+    assert!(logs > 50);
 }

@@ -1,4 +1,4 @@
-//! `lonca.toml`. A key left out has its default, so the defaults are part of the format.
+//! The keys of `lonca.toml` that format 1 has. A key left out has its default, so the defaults are part of the format.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::HostPattern;
 use super::problem::{PolicyFile, Problem, nearest};
+use super::{ConfigV2, HostPattern};
 use crate::{Check, Invalid, Line, Name, PathSet};
 
 /// The limits and switches of step 2.
@@ -256,14 +256,11 @@ impl TryFrom<i64> for ApprovalCount {
     }
 }
 
-impl Config {
-    pub(super) fn parse(text: &str) -> Result<Self, Problem> {
-        toml::from_str(text).map_err(|error: toml::de::Error| {
-            let message = unknown_key_advice(error.message())
-                .unwrap_or_else(|| without_rust_types(error.message()));
-            Problem::new(PolicyFile::Config, message).at(text, error.span().map(|span| span.start))
-        })
-    }
+/// An error in `text`, in the user's terms.
+pub(super) fn problem(text: &str, error: &toml::de::Error) -> Problem {
+    let message =
+        unknown_key_advice(error.message()).unwrap_or_else(|| without_rust_types(error.message()));
+    Problem::new(PolicyFile::Config, message).at(text, error.span().map(|span| span.start))
 }
 
 fn without_rust_types(message: &str) -> String {
@@ -281,7 +278,9 @@ fn without_rust_types(message: &str) -> String {
 fn unknown_key_advice(message: &str) -> Option<String> {
     let (unknown, valid_here) = message.strip_prefix("unknown field `")?.split_once('`')?;
     let mut names = Vec::new();
-    for (section, keys) in toml::Table::try_from(Config::default()).ok()? {
+    let sections =
+        toml::Table::try_from(Config::default()).ok()?.into_iter().chain(ConfigV2::keys());
+    for (section, keys) in sections {
         names.push((section.clone(), format!("the section `[{section}]`")));
         for key in keys.as_table()?.keys() {
             names.push((key.clone(), format!("`{key}` in `[{section}]`")));

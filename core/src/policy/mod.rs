@@ -1,6 +1,7 @@
-//! A repository's two policy files, read as format 1 reads them.
+//! A repository's two policy files, read under the format in which they are set.
 
 mod config;
+mod config_v2;
 mod host;
 mod problem;
 mod profile;
@@ -14,10 +15,13 @@ use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
+use crate::Format;
+
 pub use config::{
     ApprovalCount, Approvals, Config, Escalate, Integrity, Leases, OnUnmediated, OtherHosts, Paths,
     Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
+pub use config_v2::{ConfigV2, Harnesses};
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};
 pub use profile::Profile;
@@ -52,23 +56,62 @@ impl Default for Policy {
 #[derive(Debug, Default)]
 struct Parsed {
     files: PolicyFiles,
+    format: Format,
     config: Config,
+    config_v2: ConfigV2,
     rules: Rules,
+    /// Why the files do not parse, if the log holds them all the same.
+    problem: Option<Problem>,
 }
 
 impl PolicyFiles {
     /// Its limits and switches alone, which are much quicker to read than its rules.
     pub fn config(&self) -> Result<Config, Problem> {
-        Config::parse(&cleaned(PolicyFile::Config, &self.config)?)
+        Ok(self.configs(Format::LATEST)?.0)
+    }
+
+    fn configs(&self, format: Format) -> Result<(Config, ConfigV2), Problem> {
+        config_v2::parse(&cleaned(PolicyFile::Config, &self.config)?, format)
     }
 }
 
 impl Policy {
-    /// Parses both files.
+    /// Parses both files under the latest format.
     pub fn parse(files: &PolicyFiles) -> Result<Self, Problem> {
-        let config = files.config()?;
-        let rules = Rules::parse(cleaned(PolicyFile::Rules, &files.policy)?)?;
-        Ok(Self(Arc::new(Parsed { files: files.clone(), config, rules })))
+        Self::parse_as(files, Format::LATEST)
+    }
+
+    /// Parses both files, which may use only the keys and actions that `format` has.
+    pub fn parse_as(files: &PolicyFiles, format: Format) -> Result<Self, Problem> {
+        let (config, config_v2) = files.configs(format)?;
+        let rules = Rules::parse(cleaned(PolicyFile::Rules, &files.policy)?, format)?;
+        let files = files.clone();
+        Ok(Self(Arc::new(Parsed { files, format, config, config_v2, rules, problem: None })))
+    }
+
+    /// A policy that the log has set. A fold cannot fail, so one that does not parse denies
+    /// everything, and [`Policy::problem`] says why.
+    pub(crate) fn stored(files: &PolicyFiles, format: Format) -> Self {
+        Self::parse_as(files, format).unwrap_or_else(|problem| {
+            let (files, problem) = (files.clone(), Some(problem));
+            Self(Arc::new(Parsed { files, format, problem, ..Parsed::default() }))
+        })
+    }
+
+    /// Why it does not parse, if it came from a log that sets such a policy. Nothing should be
+    /// decided under it then.
+    pub fn problem(&self) -> Option<&Problem> {
+        self.0.problem.as_ref()
+    }
+
+    /// The format that it was parsed under.
+    pub fn format(&self) -> Format {
+        self.0.format
+    }
+
+    /// The settings that format 2 adds. Under a policy of format 1 they have their defaults.
+    pub fn config_v2(&self) -> &ConfigV2 {
+        &self.0.config_v2
     }
 
     /// The texts that it was parsed from.
@@ -107,7 +150,7 @@ fn cleaned(file: PolicyFile, text: &str) -> Result<String, Problem> {
 
 impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
-        self.files() == other.files()
+        (self.files(), self.format()) == (other.files(), other.format())
     }
 }
 
@@ -115,13 +158,14 @@ impl Eq for Policy {}
 
 impl Encode for Policy {
     fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
-        self.files().encode(encoder)
+        (self.files(), self.format()).encode(encoder)
     }
 }
 
 impl<Context> Decode<Context> for Policy {
     fn decode<D: Decoder<Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        Self::parse(&PolicyFiles::decode(decoder)?)
+        let (files, format): (PolicyFiles, Format) = Decode::decode(decoder)?;
+        Self::parse_as(&files, format)
             .map_err(|problem| DecodeError::OtherString(problem.to_string()))
     }
 }

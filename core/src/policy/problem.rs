@@ -77,3 +77,8 @@ impl fmt::Display for Problem {
         }
     }
 }
+
+/// The message for a word that the policy's format does not have yet.
+pub(super) fn needs_upgrade(word: &str, since: crate::Format) -> String {
+    format!("{word} needs {since}; `lonca upgrade` takes the repository there")
+}

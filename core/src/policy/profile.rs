@@ -4,6 +4,7 @@
 use strum::{Display, EnumIter, EnumString};
 
 use super::PolicyFiles;
+use crate::Format;
 
 /// A ready-made policy.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, EnumIter, EnumString)]
@@ -19,7 +20,16 @@ pub enum Profile {
 }
 
 impl Profile {
-    /// Its two files.
+    /// Its two files, with the settings that `format` has.
+    pub fn files_for(self, format: Format) -> PolicyFiles {
+        let mut files = self.files();
+        if Format::V2 <= format {
+            files.config += include_str!("../../profiles/format-2.toml");
+        }
+        files
+    }
+
+    /// Its two files, as every format accepts them.
     pub fn files(self) -> PolicyFiles {
         let config = match self {
             Self::Cooperative => include_str!("../../profiles/cooperative.toml"),

@@ -10,8 +10,8 @@ use cedar_policy::{
 use miette::Diagnostic;
 use strum::IntoEnumIterator;
 
-use super::problem::{PolicyFile, Problem, nearest};
-use crate::{Action, Actor, ContextValue, Evaluation, Line};
+use super::problem::{PolicyFile, Problem, nearest, needs_upgrade};
+use crate::{Action, Actor, ContextValue, Evaluation, Format, Line};
 
 /// A flat chain of `||` counts as depth too.
 const DEPTH_MAX: usize = 256;
@@ -52,7 +52,7 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(super) fn parse(source: String) -> Result<Self, Problem> {
+    pub(super) fn parse(source: String, format: Format) -> Result<Self, Problem> {
         on_large_stack(|| {
             let parsed = PolicySet::from_str_with_depth_limit(&source, DEPTH_MAX)
                 .map_err(|error| diagnosed(&error, &source))?;
@@ -67,7 +67,7 @@ impl Rules {
             policies.sort_by_key(|policy| start(policy));
             let mut rules = Self::default();
             for policy in policies {
-                rules.add(policy).map_err(|Fault { message, near }| {
+                rules.add(policy, format).map_err(|Fault { message, near }| {
                     let within = policy.to_string().find(&near).unwrap_or(0);
                     Problem::new(PolicyFile::Rules, message)
                         .at(&source, start(policy).map(|start| start + within))
@@ -78,8 +78,8 @@ impl Rules {
         })
     }
 
-    fn add(&mut self, policy: &cedar_policy::Policy) -> Result<(), Fault> {
-        check_names(policy)?;
+    fn add(&mut self, policy: &cedar_policy::Policy, format: Format) -> Result<(), Fault> {
+        check_names(policy, format)?;
         let approvals = approvals(policy)?;
         let id = policy.annotation("id").map_or_else(|| policy.id().to_string(), str::to_owned);
         let id =
@@ -184,7 +184,7 @@ fn start(policy: &cedar_policy::Policy) -> Option<usize> {
     policy.as_ref().loc().map(|loc| loc.start())
 }
 
-fn check_names(policy: &cedar_policy::Policy) -> Result<(), Fault> {
+fn check_names(policy: &cedar_policy::Policy, format: Format) -> Result<(), Fault> {
     let unknown = |what: &str, name: &str, known: Vec<String>| {
         let nearest = nearest(name, known, String::clone).unwrap_or_default();
         Fault::new(name, format!("unknown {what} `{name}`; did you mean `{nearest}`?"))
@@ -206,6 +206,10 @@ fn check_names(policy: &cedar_policy::Policy) -> Result<(), Fault> {
         }
         if kind == ACTION && !actions().any(|action| action == name) {
             return Err(unknown("action", name, actions().collect()));
+        }
+        let since = name.parse().ok().filter(|_| kind == ACTION).map_or(format, Action::since);
+        if format < since {
+            return Err(Fault::new(name, needs_upgrade(&format!("the action `{name}`"), since)));
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Step 2 for proposals: the claim, the scope, the leases, and the built-in escalations.
 
-use super::{Case, leases, scope};
+use super::{leases, scope};
+use crate::steps::Case;
 use crate::{
     Action, Claim, Delta, Findings, Observation, Proposal, Reason, Seq, Session, SymbolId, Touch,
 };
@@ -91,7 +92,7 @@ fn escalate(case: &Case, session: &Session, delta: &Delta, found: &mut Findings)
     if session.grant.limits.hold {
         wait(Reason::HeldSession);
     }
-    for path in delta.paths().filter(|path| config.paths.critical.guards(path)) {
+    for path in delta.paths().filter(|path| case.is_critical(path)) {
         wait(Reason::CriticalPath(path.clone()));
     }
     if config.escalate.weakened_tests {

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Case, cedar};
+use crate::policy::PolicyFiles;
+use crate::steps::{Case, cedar};
 use crate::{
-    Action, Actor, Findings, Genesis, HumanKey, Name, Policy, PolicyUpdate, Reason, State,
+    Action, Findings, Format, Genesis, HumanKey, Name, Policy, PolicyUpdate, Reason, State,
 };
 
 /// The actions without which a repository can get stuck.
@@ -24,16 +25,20 @@ const WAYS_OUT: [Action; 11] = [
 
 pub(super) fn check_init(case: &Case, genesis: &Genesis, found: &mut Findings) {
     found.deny_if(case.state.is_initialized(), Reason::AlreadyInitialized);
-    found.deny_if(Policy::parse(&genesis.files).is_err(), Reason::PolicyInvalid);
+    found
+        .deny_if(Policy::parse_as(&genesis.files, case.ctx.format).is_err(), Reason::PolicyInvalid);
 }
 
 pub(super) fn check_update(case: &Case, update: &PolicyUpdate, found: &mut Findings) {
     found.deny_if(update.replaces != case.state.policy_seq, Reason::PolicyStale);
-    match Policy::parse(&update.files) {
+    check_files(case, &update.files, update.force, found);
+}
+
+pub(crate) fn check_files(case: &Case, files: &PolicyFiles, force: bool, found: &mut Findings) {
+    match Policy::parse_as(files, case.ctx.format) {
         Ok(policy) => {
-            let is_final =
-                !case.state.humans.keys().any(|it| could_update(case.state, &policy, it));
-            found.deny_if(is_final && !update.force, Reason::PolicyLockout);
+            let could = |human| could_update(case.state, case.ctx.format, &policy, human);
+            found.deny_if(!force && !case.state.humans.keys().any(could), Reason::PolicyLockout);
         }
         Err(_) => found.deny(Reason::PolicyInvalid),
     }
@@ -66,8 +71,8 @@ pub(super) fn check_revoke(case: &Case, name: &Name, found: &mut Findings) {
 }
 
 /// Whether `human` could ask for a policy update under `policy`, and get its approvals.
-fn could_update(state: &State, policy: &Policy, human: &Name) -> bool {
-    let asking = probe(policy, human, Action::PolicyUpdate);
+fn could_update(state: &State, format: Format, policy: &Policy, human: &Name) -> bool {
+    let asking = cedar::probe(format, policy, human, Action::PolicyUpdate);
     let approvals = &policy.config().approvals;
     let cap = if approvals.cap_to_enrolled_humans { state.humans.len() } else { usize::MAX };
     let quorum = (approvals.policy_updates.get() as usize).min(cap);
@@ -77,16 +82,12 @@ fn could_update(state: &State, policy: &Policy, human: &Name) -> bool {
             || state.humans.get(name).is_some_and(HumanKey::is_on_security_key)
     };
     let counts = |name: &&Name| {
-        (quorum > 1 && *name == human) || probe(policy, name, Action::Approve).denials.is_empty()
+        (quorum > 1 && *name == human)
+            || cedar::probe(format, policy, name, Action::Approve).denials.is_empty()
     };
     can_sign(human)
         && asking.denials.is_empty()
         && state.humans.keys().filter(|it| can_sign(it)).filter(counts).count() >= needed
-}
-
-fn probe(policy: &Policy, human: &Name, action: Action) -> Findings {
-    let actor = Actor::Human { name: human.clone() };
-    cedar::findings(policy, &[policy.rules().evaluate(&actor, action, cedar::standing(None))])
 }
 
 /// A way out of trouble that a policy closes to a human.
@@ -103,7 +104,7 @@ pub struct Lockout {
 /// The ways out of trouble that `policy` would deny the enrolled humans.
 pub fn lockouts(state: &State, policy: &Policy) -> Vec<Lockout> {
     let denied = |human: &Name, action| {
-        let reasons = probe(policy, human, action).denials;
+        let reasons = cedar::probe(state.format, policy, human, action).denials;
         (!reasons.is_empty()).then(|| Lockout { human: human.clone(), action, reasons })
     };
     state.humans.keys().flat_map(|human| WAYS_OUT.map(|it| denied(human, it))).flatten().collect()

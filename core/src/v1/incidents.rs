@@ -1,7 +1,7 @@
 //! Rules for when something has gone wrong: a write around the gate, or a secret in the store.
 
-use super::Case;
 use crate::policy::OnUnmediated;
+use crate::steps::Case;
 use crate::{Facts, Findings, Line, Reason, Redactable, Seq};
 
 const LOG_REF: &str = "refs/lonca/oplog";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Case, approvals};
+use crate::steps::{Case, approvals};
 use crate::{
     Delta, Explanation, Facts, Findings, Integration, Merge, ObjectId, Outcome, Reason, Request,
     Sandbox, Seq, Stage, SymbolId,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::holdings::{self, Hold};
-use super::{Case, scope, sessions};
+use super::{scope, sessions};
+use crate::steps::Case;
+use crate::steps::holdings::{self, Obstacle};
 use crate::{
     Findings, Holding, Interest, Lease, LeaseRequest, Line, Negotiation, Reason, SessionId, Step,
     SymbolId,
@@ -107,8 +108,8 @@ pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
     }
 }
 
-fn foreign_holds<'a>(case: &'a Case, wanted: &'a SymbolId) -> impl Iterator<Item = Hold<'a>> {
-    let is_own = |hold: &Hold| {
+fn foreign_holds<'a>(case: &'a Case, wanted: &'a SymbolId) -> impl Iterator<Item = Obstacle<'a>> {
+    let is_own = |hold: &Obstacle| {
         case.actor.session().is_some_and(|own| case.state.share_workspace(own, hold.session))
     };
     holdings::competing(case.state, case.config(), case.ctx.time_ms, wanted)

@@ -1,6 +1,6 @@
 //! What a session may touch. It is held to its own grant, and to that of each session above it.
 
-use super::Case;
+use crate::steps::Case;
 use crate::{Bound, Delta, Findings, Limits, Reason, RepoPath, SymbolId};
 
 fn limits<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Limits> + use<'a> {

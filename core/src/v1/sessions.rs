@@ -1,7 +1,7 @@
 //! Step 2 for operations on sessions.
 
-use super::Case;
-use super::limits::{FAMILY_MAX, GENERATIONS_MAX};
+use crate::steps::Case;
+use crate::steps::limits::{FAMILY_MAX, GENERATIONS_MAX};
 use crate::{Bound, Findings, Grant, Limits, Millis, Reason, SessionId};
 
 pub(super) fn check_start(case: &Case, grant: &Grant, found: &mut Findings) {

@@ -3,18 +3,28 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{Delta, FileChange, ObjectId, RepoPath, SymbolId};
-use lonca_symbols::Test;
+use lonca_symbols::{Engine, Test};
 
 use crate::{File, FileEdit, Store, StoreError};
 
 impl Store {
-    /// The difference between two trees.
+    /// [`Store::delta_with`] engine 1.
     pub fn delta(&self, old: ObjectId, new: ObjectId) -> Result<Delta, StoreError> {
+        self.delta_with(Engine::V1, old, new)
+    }
+
+    /// The difference between two trees.
+    pub fn delta_with(
+        &self,
+        engine: Engine,
+        old: ObjectId,
+        new: ObjectId,
+    ) -> Result<Delta, StoreError> {
         let mut delta = Delta::default();
         let (mut tests_removed, mut tests_added) = (Vec::new(), Vec::new());
         for (path, edit) in self.file_edits(old, new)? {
             let (old, new) = (self.comparable(edit.old)?, self.comparable(edit.new)?);
-            let file = lonca_symbols::compare(&path.unescaped(), old.as_deref(), new.as_deref());
+            let file = engine.compare(&path.unescaped(), old.as_deref(), new.as_deref());
 
             delta.lines_added += file.lines_added;
             delta.lines_removed += file.lines_removed;

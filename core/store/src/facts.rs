@@ -4,14 +4,22 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    Actor, Facts, Integration, IntegrationFacts, Landing, Merge, Millis, ObjectId, Op, Proposal,
-    ProposalFacts, RepoPath, Seq, State, SymbolId,
+    Actor, Facts, Format, Integration, IntegrationFacts, Landing, Merge, Millis, ObjectId, Op,
+    Proposal, ProposalFacts, RepoPath, Seq, State, SymbolId,
 };
 
-use crate::{Store, StoreError};
+use crate::{Engine, Store, StoreError};
 
-/// The version of the facts and merges. Any change to one of their answers needs a new number.
+/// The number of format 1's engine. [`engine_of`] gives each format's.
 pub const ENGINE: u32 = lonca_symbols::ENGINE;
+
+/// The engine of a format's facts and merges.
+pub fn engine_of(format: Format) -> Engine {
+    match format {
+        Format::V1 => Engine::V1,
+        Format::V2 => Engine::V2,
+    }
+}
 
 /// The slow part of an operation's facts, done before the writer's turn.
 #[derive(Debug, Clone, Default)]
@@ -81,23 +89,31 @@ impl Store {
         op: &Op,
         time_ms: Millis,
     ) -> Result<(), StoreError> {
+        let engine = engine_of(state.format());
+        // The log has been upgraded since they were prepared.
+        if prepared.facts.as_ref().is_some_and(|facts| facts.engine() != engine.number()) {
+            *prepared = self.prepare(state, actor, op, time_ms)?;
+            return Ok(());
+        }
         if matches!(op, Op::ChangeHold { .. }) && *actor == Actor::Daemon {
             prepared.facts =
-                Some(Facts::Trunk { engine: ENGINE, tree: self.tree_of(state.trunk())? });
+                Some(Facts::Trunk { engine: engine.number(), tree: self.tree_of(state.trunk())? });
         }
         if let (Op::Redact { entry, .. }, Actor::Human { .. }) = (op, actor) {
-            prepared.facts =
-                Some(Facts::Redaction { engine: ENGINE, target: self.redactable(state, *entry)? });
+            prepared.facts = Some(Facts::Redaction {
+                engine: engine.number(),
+                target: self.redactable(state, *entry)?,
+            });
         }
         let Some(proposal) = op.proposal() else { return Ok(()) };
         // Trunk only moves forward, so a base that was on it still is.
         let mut facts = match prepared.facts.take() {
             Some(Facts::Proposal(facts)) if facts.base_on_trunk => facts,
-            _ => Box::new(self.proposal_facts(op, proposal, state.trunk())?),
+            _ => Box::new(self.proposal_facts(engine, op, proposal, state.trunk())?),
         };
         let others = state.leases(time_ms).filter(|(_, it)| Some(it.session) != actor.session());
         let leased = others.map(|(symbol, _)| symbol);
-        facts.affected = self.affected(&facts, leased, state.trunk(), prepared)?;
+        facts.affected = self.affected(engine, &facts, leased, state.trunk(), prepared)?;
         facts.undoes = self.undone_changes(state, proposal, &facts.delta, &mut prepared.undone)?;
         prepared.facts = Some(Facts::Proposal(facts));
         Ok(())
@@ -105,15 +121,16 @@ impl Store {
 
     fn proposal_facts(
         &self,
+        engine: Engine,
         op: &Op,
         proposal: &Proposal,
         trunk: ObjectId,
     ) -> Result<ProposalFacts, StoreError> {
-        let nothing = ProposalFacts { engine: ENGINE, ..ProposalFacts::default() };
+        let nothing = ProposalFacts { engine: engine.number(), ..ProposalFacts::default() };
         if !self.is_in_history(proposal.base, trunk)? {
             return Ok(nothing);
         }
-        let mut delta = self.delta(self.tree_of(proposal.base)?, proposal.tree)?;
+        let mut delta = self.delta_with(engine, self.tree_of(proposal.base)?, proposal.tree)?;
         // Markers that a teammate committed, as in a tutorial, are no conflict of this merge.
         if let (Op::ImportExternal { .. }, Some(commit)) = (op, proposal.commit) {
             for path in delta.conflict_markers.clone() {
@@ -139,6 +156,7 @@ impl Store {
     /// The leased symbols whose text on trunk uses a name that the change breaks.
     fn affected<'a>(
         &self,
+        engine: Engine,
         facts: &ProposalFacts,
         leased: impl Iterator<Item = &'a SymbolId>,
         trunk: ObjectId,
@@ -154,7 +172,7 @@ impl Store {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
                     let bytes = self.content(file)?.unwrap_or_default();
-                    unknown.insert(lonca_symbols::references(&path.unescaped(), &bytes))
+                    unknown.insert(engine.references(&path.unescaped(), &bytes))
                 }
             };
             let is_affected = references.iter().any(|(symbol, used)| {
@@ -174,14 +192,16 @@ impl Store {
         parent: ObjectId,
         changes: impl IntoIterator<Item = Seq>,
     ) -> Result<(Integration, IntegrationFacts), StoreError> {
+        let engine = engine_of(state.format());
         let mut integration = Integration { parent, changes: Vec::new() };
-        let mut facts = IntegrationFacts { engine: ENGINE, merges: Vec::new() };
+        let mut facts = IntegrationFacts { engine: engine.number(), merges: Vec::new() };
         let mut tip = parent;
         for change in changes {
             let Some(request) = state.requests().get(&change) else { break };
             let Some((proposal, _)) = request.change() else { break };
             let ours = self.tree_of(tip)?;
-            let merged = self.merge(self.tree_of(proposal.base)?, ours, proposal.tree)?;
+            let merged =
+                self.merge_with(engine, self.tree_of(proposal.base)?, ours, proposal.tree)?;
             if !merged.conflicts.is_empty() {
                 integration.changes.push(Landing { change, commit: None });
                 facts.merges.push(Merge::Conflict { change, symbols: merged.conflicts });
@@ -194,7 +214,7 @@ impl Store {
                 change,
                 commit: tip,
                 tree,
-                delta: Box::new(self.delta(ours, tree)?),
+                delta: Box::new(self.delta_with(engine, ours, tree)?),
                 follows_rename: merged.follows_rename,
             });
         }

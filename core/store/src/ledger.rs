@@ -22,7 +22,7 @@ pub const OUTPUTS: &str = "refs/lonca/outputs/";
 /// Where the refs of [`kept_objects`] are. After its prefix each name starts with its entry's number.
 pub const KEPT_PREFIXES: [&str; 4] = [PROPOSALS, MERGES, OUTPUTS, FOREIGN];
 
-/// A state, and the one thing more that it takes to name every ref's place.
+/// The state, with the commit of its policy. Together they say where every ref belongs.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ledger {
     /// The sum of the log.
@@ -37,6 +37,9 @@ impl Ledger {
         let before = self.state.is_initialized().then(|| self.state.policy_seq());
         self.state = fold_record(std::mem::take(&mut self.state), record);
         let seq = self.state.policy_seq();
+        if let Some(problem) = self.state.policy().problem() {
+            return Err(StoreError::UnreadablePolicy(seq, problem.clone()));
+        }
         if before != Some(seq) {
             let files = self.state.policy().files();
             let tree = store.write_texts([

@@ -19,13 +19,15 @@ mod tree;
 use std::path::Path;
 
 use git2::{ObjectType, Odb, Oid, Repository};
-use lonca_core::{ObjectId, RecordError, RepoPath};
+use lonca_core::policy::Problem;
+use lonca_core::{ObjectId, RecordError, RepoPath, Seq};
 
 pub use diff::FileDiff;
-pub use facts::{ENGINE, Prepared};
+pub use facts::{ENGINE, Prepared, engine_of};
 pub use ledger::{
     KEPT_PREFIXES, LOG_REF, Ledger, NAMESPACE, OTHER_LOGS, OUTPUTS, POLICY_REF, kept_objects,
 };
+pub use lonca_symbols::Engine;
 pub use merge::TreeMerge;
 pub use redaction::redacted_with;
 pub use tree::{File, FileEdit, Mode};
@@ -61,6 +63,12 @@ pub enum StoreError {
     /// A line of the log is not a record.
     #[error(transparent)]
     Record(#[from] RecordError),
+    /// The log sets a policy that this version cannot parse.
+    #[error(
+        "the policy that entry {0} set does not parse in this version of Lonca ({1}); nothing was \
+         changed, so go on with the version that last opened it"
+    )]
+    UnreadablePolicy(Seq, Problem),
 }
 
 impl Store {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{ObjectId, RepoPath, SymbolId};
-use lonca_symbols::Merged;
+use lonca_symbols::{Engine, Merged};
 
 use crate::delta::ids;
 use crate::tree::FileEdits;
@@ -31,10 +31,21 @@ struct Versions {
 }
 
 impl Store {
-    /// Applies to `ours` what `theirs` did to `base`. Only files that differ between those two are
-    /// carried over, so nothing gets in that their facts do not show.
+    /// [`Store::merge_with`] engine 1.
     pub fn merge(
         &self,
+        base: ObjectId,
+        ours: ObjectId,
+        theirs: ObjectId,
+    ) -> Result<TreeMerge, StoreError> {
+        self.merge_with(Engine::V1, base, ours, theirs)
+    }
+
+    /// Applies to `ours` what `theirs` did to `base`. Only files that differ between those two are
+    /// carried over, so nothing gets in that their facts do not show.
+    pub fn merge_with(
+        &self,
+        engine: Engine,
         base: ObjectId,
         ours: ObjectId,
         theirs: ObjectId,
@@ -55,7 +66,7 @@ impl Store {
 
         let (mut files, mut unmarked) = (Vec::new(), BTreeSet::new());
         for (path, versions) in paths {
-            let file = self.merge_file(&path, versions, &mut conflicts, &mut unmarked)?;
+            let file = self.merge_file(engine, &path, versions, &mut conflicts, &mut unmarked)?;
             files.push((path, file));
         }
         let (tree, collisions) = self.write_tree(Some(ours), files)?;
@@ -108,6 +119,7 @@ impl Store {
 
     fn merge_file(
         &self,
+        engine: Engine,
         path: &RepoPath,
         Versions { base, ours, theirs }: Versions,
         conflicts: &mut BTreeSet<SymbolId>,
@@ -118,7 +130,7 @@ impl Store {
         }
         let merged = match (ours, theirs) {
             (Some(ours), Some(theirs)) => {
-                self.merge_content(path, base, ours, theirs, conflicts)?
+                self.merge_content(engine, path, base, ours, theirs, conflicts)?
             }
             _ => None,
         };
@@ -131,6 +143,7 @@ impl Store {
     /// `None` if the two cannot be put in one file, not even with markers.
     fn merge_content(
         &self,
+        engine: Engine,
         path: &RepoPath,
         base: Option<File>,
         ours: File,
@@ -144,7 +157,7 @@ impl Store {
         else {
             return Ok(None);
         };
-        let bytes = match lonca_symbols::merge(&path.unescaped(), &old, &left, &right) {
+        let bytes = match engine.merge(&path.unescaped(), &old, &left, &right) {
             Merged::Clean(bytes) => bytes,
             Merged::Conflict { marked, .. } if marked == left => return Ok(None),
             Merged::Conflict { marked, symbols } => {

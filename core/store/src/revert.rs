@@ -5,20 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{Delta, ObjectId, Proposal, Seq, State, Trace};
 
-use crate::{Store, StoreError, TreeMerge};
+use crate::{Engine, Store, StoreError, TreeMerge, engine_of};
 
 /// Each costs two merges.
 const CANDIDATES_MAX: usize = 16;
 
 impl Store {
-    /// `tree`, with the way from the commit `from` to the commit `to` gone once more.
+    /// [`Store::replay_with`] engine 1.
     pub fn replay(
         &self,
         from: ObjectId,
         to: ObjectId,
         tree: ObjectId,
     ) -> Result<TreeMerge, StoreError> {
-        self.merge(self.tree_of(from)?, tree, self.tree_of(to)?)
+        self.replay_with(Engine::V1, from, to, tree)
+    }
+
+    /// Applies to `tree` what changed between the commits `from` and `to`.
+    pub fn replay_with(
+        &self,
+        engine: Engine,
+        from: ObjectId,
+        to: ObjectId,
+        tree: ObjectId,
+    ) -> Result<TreeMerge, StoreError> {
+        self.merge_with(engine, self.tree_of(from)?, tree, self.tree_of(to)?)
     }
 
     /// The recent changes that a proposal takes back, whether by `lonca undo` or by hand.
@@ -36,16 +47,23 @@ impl Store {
         for trace in state.landings().iter().rev().filter(is_touched).take(CANDIDATES_MAX) {
             let is_undone = match known.entry(trace.commit) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(unknown) => *unknown.insert(self.undoes(proposal, trace)?),
+                Entry::Vacant(unknown) => {
+                    *unknown.insert(self.undoes(engine_of(state.format()), proposal, trace)?)
+                }
             };
             undone.extend(is_undone.then_some(trace.change));
         }
         Ok(undone)
     }
 
-    fn undoes(&self, proposal: &Proposal, trace: &Trace) -> Result<bool, StoreError> {
+    fn undoes(
+        &self,
+        engine: Engine,
+        proposal: &Proposal,
+        trace: &Trace,
+    ) -> Result<bool, StoreError> {
         let is_gone_from = |tree| {
-            self.replay(trace.commit, trace.parent, tree)
+            self.replay_with(engine, trace.commit, trace.parent, tree)
                 .map(|merged| merged.conflicts.is_empty() && merged.tree == tree)
         };
         Ok(self.is_in_history(trace.commit, proposal.base)?

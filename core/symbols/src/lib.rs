@@ -20,6 +20,7 @@
 
 mod compare;
 mod diff;
+mod engine;
 mod languages;
 mod merge;
 mod outline;
@@ -31,13 +32,14 @@ use std::ops::Range;
 
 pub use compare::{FileDelta, Test, compare};
 pub use diff::{diff_by_symbol, unified_diff};
+pub use engine::Engine;
 pub use merge::{Merged, merge};
 
 use outline::Outline;
 use table::Table;
 
-/// The version of these rules. Any change to an answer needs a new number.
-pub const ENGINE: u32 = 1;
+/// The number of the engine whose answers this crate's free functions give. [`Engine`] has them all.
+pub const ENGINE: u32 = Engine::V1.number();
 
 /// The whole file, and the only symbol of a file in which no definition is found.
 pub const FILE: &str = "<file>";

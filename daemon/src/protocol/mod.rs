@@ -6,8 +6,8 @@ mod replies;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    DaemonKey, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq, SessionId,
-    SymbolId, Token,
+    DaemonKey, Decision, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq,
+    SessionId, SymbolId, Token, Upgrade,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;
@@ -280,6 +280,30 @@ methods! {
         /// The proposal's entry.
         change: Seq,
     } -> FileDiff, ();
+
+    /// Asks for the repository's format.
+    "format" GetFormat {
+        /// The repository.
+        repo: Name,
+    } -> (), Formats;
+
+    /// Asks what would be decided if a human asked for an upgrade now. Nothing is logged.
+    "upgrade.rehearse" RehearseUpgrade {
+        /// The repository.
+        repo: Name,
+        /// Who would ask.
+        human: Name,
+        /// For what.
+        upgrade: Upgrade,
+    } -> (), Decision;
+
+    /// Keeps an upgrade that lacks signatures, for the next human to sign.
+    "upgrade.keep" KeepUpgrade {
+        /// The repository.
+        repo: Name,
+        /// It must have a cosignature, and each must count.
+        upgrade: Upgrade,
+    } -> (), ();
 }
 
 /// An operation that this version does not know is logged and denied, and not an error.

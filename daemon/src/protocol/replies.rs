@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Challenge, Check, DaemonKey, Decision, Evidence, Explanation, Hash, HumanKey, Interest, Lease,
-    Line, Millis, Name, ObjectId, Reason, Record, Request, Seq, Session, SessionId, State,
-    SymbolId,
+    Challenge, Check, DaemonKey, Decision, Evidence, Explanation, Format, Hash, HumanKey, Interest,
+    Lease, Line, Millis, Name, ObjectId, Reason, Record, Request, Seq, Session, SessionId, State,
+    SymbolId, Upgrade,
 };
 use serde::{Deserialize, Serialize};
 
@@ -144,6 +144,18 @@ impl PolicyInForce {
     pub(crate) fn of(state: &State) -> Self {
         Self { seq: state.policy_seq(), files: state.policy().files().clone() }
     }
+}
+
+/// The answer to `format`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Formats {
+    /// The format of the log's next entry.
+    pub log: Format,
+    /// The format under which the policy in force was set.
+    pub policy: Format,
+    /// The upgrade that some humans have signed so far. A session is never shown one.
+    pub draft: Option<Upgrade>,
 }
 
 /// Where else the store has one file of a proposal.

@@ -12,6 +12,7 @@ use crate::{Error, Submission};
 pub(super) struct Batch {
     integration: Integration,
     facts: IntegrationFacts,
+    format: Format,
     policy_seq: Seq,
     /// How many approvers each change has. A revocation takes one away.
     approvers: Vec<usize>,
@@ -44,7 +45,14 @@ impl Lineup {
                 .map(|it| state.requests().get(it).map_or(0, |it| it.approvers.len()))
                 .collect();
             let policy_seq = state.policy_seq();
-            let batch = Batch { integration, facts, policy_seq, approvers, time_ms };
+            let batch = Batch {
+                integration,
+                facts,
+                format: state.format(),
+                policy_seq,
+                approvers,
+                time_ms,
+            };
             match (0..batch.len()).find(|last| !batch.first(last + 1).lacks_only_evidence(state)) {
                 None => return Ok(Self::Ready(batch)),
                 Some(0) => return Ok(Self::Refused(batch.first(1))),
@@ -87,7 +95,7 @@ impl Batch {
     pub(super) fn is_current(&self) -> impl Fn(&State) -> bool + Send + use<> {
         let (trunk, policy_seq, changes) =
             (self.integration.parent, self.policy_seq, self.changes());
-        let approvers = self.approvers.clone();
+        let (format, approvers) = (self.format, self.approvers.clone());
         move |state| {
             let is_queued = |(seq, approvers): (&Seq, &usize)| {
                 state
@@ -95,7 +103,7 @@ impl Batch {
                     .get(seq)
                     .is_some_and(|it| it.stage == Stage::Queued && it.approvers.len() == *approvers)
             };
-            (state.trunk(), state.policy_seq()) == (trunk, policy_seq)
+            (state.trunk(), state.policy_seq(), state.format()) == (trunk, policy_seq, format)
                 && state.frozen().is_none()
                 && changes.iter().zip(&approvers).all(is_queued)
         }
@@ -123,8 +131,7 @@ impl Batch {
     fn lacks_only_evidence(self, state: &State) -> bool {
         let time_ms = self.time_ms.max(state.time_ms());
         let facts = Some(&Facts::Integration(self.facts));
-        let ctx =
-            Ctx { format: Format::LATEST, time_ms, policy: state.policy(), facts, evidence: &[] };
+        let ctx = Ctx { facts, ..state.ctx(time_ms) };
         let decision =
             decide(state, &Actor::Daemon, &Op::ChangeIntegrate(self.integration), None, &ctx);
         decision.outcome == Outcome::Allow

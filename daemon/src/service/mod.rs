@@ -4,6 +4,7 @@ mod keeping;
 mod reads;
 mod sessions;
 mod submit;
+mod upgrade;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -15,8 +16,9 @@ use crate::audience::{Audience, forbidden};
 use crate::connection::Caller;
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
-    GetDiff, GetEvents, GetLog, GetNextKey, GetObjects, GetPolicy, GetRefs, GetStatus, Greeting,
-    Hello, Method, Observe, PolicyInForce, PutObjects, Restore, Stop, Submit, Taint, Watch,
+    GetDiff, GetEvents, GetFormat, GetLog, GetNextKey, GetObjects, GetPolicy, GetRefs, GetStatus,
+    Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce, PutObjects, RehearseUpgrade,
+    Restore, Stop, Submit, Taint, Watch,
 };
 use crate::quota::Permit;
 use crate::registry::Registry;
@@ -77,6 +79,9 @@ impl<'a> Service<'a> {
             GetDiff::NAME => run(params, |call| self.diff(call, caller)),
             GetChanged::NAME => run(params, |call| self.changed(call)),
             Explain::NAME => run(params, |call| self.explain(call)),
+            GetFormat::NAME => run(params, |call| self.formats(call)),
+            RehearseUpgrade::NAME => run(params, |call| self.rehearse_upgrade(call)),
+            KeepUpgrade::NAME => run(params, |call| self.keep_upgrade(call)),
             CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {
                 let repo = self.repo_for_human(&repo)?;
                 repo.queue().check_trunk(&repo)

@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use lonca_core::{Actor, Ctx, Format, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
+use lonca_core::{Actor, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
 
 use super::Service;
 use crate::error::AtPath;
@@ -142,8 +142,7 @@ fn redacted_by(repo: &Repo, op: &Op, receipt: &Receipt) -> Result<Option<Seq>, E
 /// The writer checks this too, but by then a stranger's objects would be in the store.
 fn check_credential(state: &State, submission: &Submission, time_ms: Millis) -> Result<(), Error> {
     let Submission { actor, op, human, .. } = submission;
-    let ctx =
-        Ctx { format: Format::LATEST, time_ms, policy: state.policy(), facts: None, evidence: &[] };
+    let ctx = state.ctx(time_ms);
     let decision = decide(state, actor, op, human.as_ref(), &ctx);
     if decision.is_credential_failure() {
         Err(Error::no_credential(&decision.reasons))

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use lonca_core::Reason;
+use lonca_core::{Format, Reason};
 use lonca_scenarios::{Failure, Scenario};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -17,7 +17,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     ];
     for path in corpus()? {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        trials.push(Trial::test(format!("corpus::{name}"), move || Ok(read(&path)?.run()?)));
+        // A scenario holds in every format, unless it is about a word of a later one.
+        let scenario = read(&path).map_err(|failed| format!("{name}: {failed:?}"))?;
+        let formats = if name.starts_with("format-2-") {
+            vec![scenario.first_format()]
+        } else {
+            vec![Format::V1, Format::V2]
+        };
+        for format in formats {
+            let (name, scenario) =
+                (format!("corpus::{name}::format_{}", u64::from(format)), scenario.clone());
+            trials.push(Trial::test(name, move || Ok(scenario.run_at(format).map(drop)?)));
+        }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
@@ -50,8 +61,12 @@ fn every_reason_has_a_scenario() -> Result<(), Failed> {
 }
 
 fn every_reason_is_documented() -> Result<(), Failed> {
-    for (page, start) in [("docs/reasons.md", "\n| `"), ("spec/format-1.md", "`")] {
-        let text = fs::read_to_string(project_file(page))?;
+    for (page, start) in [("docs/reasons.md", "\n| `"), ("spec/format-1.md spec/format-2.md", "`")]
+    {
+        let text = page
+            .split(' ')
+            .map(|it| fs::read_to_string(project_file(it)))
+            .collect::<Result<String, _>>()?;
         let is_there = |code: &str| {
             ['`', ':', '='].iter().any(|end| text.contains(&format!("{start}{code}{end}")))
         };

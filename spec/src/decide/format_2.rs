@@ -36,9 +36,12 @@ impl Case<'_> {
 }
 
 /// Replaces a verdict other than `deny`, so that an upgrade never waits.
-pub(super) fn count_signatures(upgrade: &Upgrade, verdict: &Decision) -> Decision {
-    let needed = asks_for(&verdict.reasons).max(1);
-    let given = 1 + upgrade.cosignatures.len() as u64;
+pub(super) fn count_signatures(case: &Case, upgrade: &Upgrade, verdict: &Decision) -> Decision {
+    let may_approve = |name| probe(&case.state.policy, name, "approve").denials.is_empty();
+    let asker_counts = verdict.reasons.iter().any(|it| it == "quorum")
+        || case.actor.human().is_some_and(may_approve);
+    let needed = asks_for(&verdict.reasons);
+    let given = u64::from(asker_counts) + upgrade.cosignatures.len() as u64;
     if given < needed {
         return Decision::new(Outcome::Deny, format!("signatures_missing={}", needed - given));
     }

@@ -41,7 +41,7 @@ pub fn decide(state: &State, entry: &Entry) -> Decision {
             state.requests.get(request).map_or(verdict, |request| case.count_approval(request))
         }
         Op::FormatUpgrade(upgrade) if verdict.outcome != Outcome::Deny => {
-            format_2::count_signatures(upgrade, &verdict)
+            format_2::count_signatures(&case, upgrade, &verdict)
         }
         _ => verdict,
     }

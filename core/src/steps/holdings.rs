@@ -4,29 +4,30 @@ use crate::policy::Config;
 use crate::{Line, Millis, SessionId, Stage, State, SymbolId};
 
 /// A lease or a pin.
-pub(super) struct Hold<'a> {
-    pub(super) symbol: &'a SymbolId,
-    pub(super) session: SessionId,
-    pub(super) intent: &'a Line,
-    pub(super) is_lease: bool,
+pub(crate) struct Obstacle<'a> {
+    pub(crate) symbol: &'a SymbolId,
+    pub(crate) session: SessionId,
+    pub(crate) intent: &'a Line,
+    pub(crate) is_lease: bool,
     /// When it ends, if no entry ends it first.
-    pub(super) until_ms: Millis,
+    pub(crate) until_ms: Millis,
 }
 
 /// Every hold that competes with `wanted` at `now`.
-pub(super) fn competing<'a>(
+pub(crate) fn competing<'a>(
     state: &'a State,
     config: &Config,
     now: Millis,
     wanted: &'a SymbolId,
-) -> impl Iterator<Item = Hold<'a>> + use<'a> {
-    let leased = wanted.kin().flat_map(|kin| state.leases.range(kin)).map(|(symbol, lease)| Hold {
-        symbol,
-        session: lease.session,
-        intent: &lease.intent,
-        is_lease: true,
-        until_ms: lease.until_ms,
-    });
+) -> impl Iterator<Item = Obstacle<'a>> + use<'a> {
+    let leased =
+        wanted.kin().flat_map(|kin| state.leases.range(kin)).map(|(symbol, lease)| Obstacle {
+            symbol,
+            session: lease.session,
+            intent: &lease.intent,
+            is_lease: true,
+            until_ms: lease.until_ms,
+        });
     let pin_time = Millis::minutes(config.leases.pin_minutes);
     let pinned = (state.requests.values())
         // The fix of a red trunk may need the very symbols of a change that waits for it.
@@ -38,7 +39,7 @@ pub(super) fn competing<'a>(
                 Stage::Pending => request.since_ms + pin_time,
             };
             let used = facts.delta.symbols_near(wanted);
-            used.map(move |symbol| Hold {
+            used.map(move |symbol| Obstacle {
                 symbol,
                 session,
                 intent: &proposal.intent,

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::v1::admission::is_rated;
-use crate::v1::limits::{RATE_WINDOW, WRITES_MAX};
+use crate::steps::limits::{RATE_WINDOW, WRITES_MAX};
 use crate::{
-    Entry, Grant, Line, Observation, Op, Outcome, Reason, RepoPath, Seq, Session, SessionId, State,
+    Action, Entry, Grant, Line, Observation, Op, Outcome, Reason, RepoPath, Seq, Session,
+    SessionId, State,
 };
 
 /// Keeps the counters that any request moves, whatever its outcome.
-pub(super) fn count_request(state: &mut State, entry: &Entry) {
+pub(crate) fn count_request(state: &mut State, entry: &Entry) {
     let Some(own) = entry.actor.session() else { return };
     if let Some(session) = state.sessions.get_mut(&own) {
         session.denials += u64::from(entry.decision.outcome == Outcome::Deny);
@@ -19,7 +19,7 @@ pub(super) fn count_request(state: &mut State, entry: &Entry) {
     }
     // Or an agent that keeps trying would never be let in again.
     if entry.decision.reasons.contains(&Reason::RateLimited)
-        || !entry.op.action().is_ok_and(is_rated)
+        || !entry.op.action().is_ok_and(Action::is_rated)
     {
         return;
     }
@@ -33,7 +33,7 @@ pub(super) fn count_request(state: &mut State, entry: &Entry) {
 }
 
 /// Each session that has worked in the workspace of `member`.
-pub(super) fn of_workspace(
+pub(crate) fn of_workspace(
     sessions: &mut BTreeMap<SessionId, Session>,
     member: Option<SessionId>,
 ) -> impl Iterator<Item = &mut Session> {
@@ -41,7 +41,7 @@ pub(super) fn of_workspace(
     sessions.values_mut().filter(move |session| Some(session.workspace) == workspace)
 }
 
-pub(super) fn start(state: &mut State, grant: &Grant, parent: Option<SessionId>) {
+pub(crate) fn start(state: &mut State, grant: &Grant, parent: Option<SessionId>) {
     let mut session = Session {
         grant: grant.clone(),
         parent,
@@ -91,13 +91,13 @@ fn take_over(state: &mut State, heir: &mut Session) {
     earlier.into_iter().for_each(|id| end(state, id));
 }
 
-pub(super) fn isolate(state: &mut State, id: SessionId) {
+pub(crate) fn isolate(state: &mut State, id: SessionId) {
     if let Some(session) = state.sessions.get_mut(&id) {
         session.observation = Observation::Isolated;
     }
 }
 
-pub(super) fn observe(
+pub(crate) fn observe(
     state: &mut State,
     id: SessionId,
     seq: Seq,
@@ -121,14 +121,14 @@ pub(super) fn observe(
 }
 
 /// Content passes freely between a parent and its children, so the whole family is tainted.
-pub(super) fn taint(state: &mut State, id: SessionId, source: &Line) {
+pub(crate) fn taint(state: &mut State, id: SessionId, source: &Line) {
     let root = state.lineage(id).last().map_or(id, |session| session.grant.session);
     for_subtree(state, root, |session| {
         session.tainted_by.get_or_insert_with(|| source.clone());
     });
 }
 
-pub(super) fn end(state: &mut State, id: SessionId) {
+pub(crate) fn end(state: &mut State, id: SessionId) {
     let now = state.time_ms;
     let ended = for_subtree(state, id, |session| {
         session.ended = true;
@@ -138,7 +138,7 @@ pub(super) fn end(state: &mut State, id: SessionId) {
     state.interests.retain(|interest| !ended.contains(&interest.session));
 }
 
-pub(super) fn revoke(state: &mut State, id: SessionId) {
+pub(crate) fn revoke(state: &mut State, id: SessionId) {
     end(state, id);
     let revoked = for_subtree(state, id, |session| session.revoked = true);
     state.requests.retain(|_, it| it.actor.session().is_none_or(|it| !revoked.contains(&it)));

@@ -6,17 +6,36 @@ use super::Case;
 use super::limits::REVERT_MEMORY;
 use crate::ContextValue::{self, Bool, Long, Set};
 use crate::{
-    Action, Delta, Evaluation, Findings, Millis, Policy, ProposalFacts, Reason, Session, SymbolId,
+    Action, Actor, Delta, Evaluation, Findings, Format, Millis, Name, Policy, ProposalFacts,
+    Reason, Session, SymbolId,
 };
 
 type Context = BTreeMap<String, ContextValue>;
 
+/// Every attribute of a context, with the format since which it exists. A rule can ask whether there
+/// is one, so an earlier format must not see it.
+const ATTRIBUTES: &[(&str, Format)] = &[
+    ("tainted", Format::V1),
+    ("observation", Format::V1),
+    ("task", Format::V1),
+    ("path", Format::V1),
+    ("files", Format::V1),
+    ("lines", Format::V1),
+    ("critical", Format::V1),
+    ("symbols", Format::V1),
+    ("signature_changes", Format::V1),
+    ("affects_others", Format::V1),
+    ("recent_reverts", Format::V1),
+    ("is_revert", Format::V1),
+    ("tests_deleted", Format::V1),
+    ("tests_skipped", Format::V1),
+];
+
 /// Evaluates a request once, and a proposal also once for each of its files. A child's request is
 /// evaluated as each session above it too, so that no rule is escaped by making a child.
-pub(super) fn evaluate(case: &Case) -> Vec<Evaluation> {
-    let action = match case.op.action() {
-        Ok(action) if action.is_evaluated() => action,
-        _ => return Vec::new(),
+pub(crate) fn evaluate(case: &Case) -> Vec<Evaluation> {
+    let Some(action) = case.op.action().ok().and_then(|action| action.row().in_cedar) else {
+        return Vec::new();
     };
     let requests: Vec<(Action, Context)> = match case.facts {
         _ if action != Action::ChangePropose => vec![(action, Context::new())],
@@ -30,17 +49,30 @@ pub(super) fn evaluate(case: &Case) -> Vec<Evaluation> {
     standings.extend(case.lineage().skip(1).map(Some).map(standing));
     standings.dedup();
     let ask = |standing: &Context, (action, particulars): &(Action, Context)| {
-        let context = standing.clone().into_iter().chain(particulars.clone()).collect();
-        case.ctx.policy.rules().evaluate(case.actor, *action, context)
+        let context = standing.clone().into_iter().chain(particulars.clone());
+        case.ctx.policy.rules().evaluate(case.actor, *action, in_format(case.ctx.format, context))
     };
     standings.iter().flat_map(|standing| requests.iter().map(|it| ask(standing, it))).collect()
+}
+
+/// What the rules would have against `human` asking for `action`.
+pub(crate) fn probe(format: Format, policy: &Policy, human: &Name, action: Action) -> Findings {
+    let (actor, context) =
+        (Actor::Human { name: human.clone() }, in_format(format, standing(None)));
+    findings(policy, &[policy.rules().evaluate(&actor, action, context)])
+}
+
+fn in_format(format: Format, context: impl IntoIterator<Item = (String, ContextValue)>) -> Context {
+    let exists =
+        |key: &str| ATTRIBUTES.iter().any(|(name, since)| *name == key && *since <= format);
+    context.into_iter().filter(|(key, _)| exists(key)).collect()
 }
 
 fn context<const N: usize>(pairs: [(&str, ContextValue); N]) -> Context {
     pairs.map(|(key, value)| (key.to_owned(), value)).into()
 }
 
-pub(super) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings {
+pub(crate) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings {
     let mut found = Findings::default();
     for evaluation in evaluations {
         for id in &evaluation.forbids {
@@ -57,7 +89,7 @@ pub(super) fn findings(policy: &Policy, evaluations: &[Evaluation]) -> Findings 
 }
 
 /// The keys that every request has. A human has no session.
-pub(super) fn standing(session: Option<&Session>) -> Context {
+fn standing(session: Option<&Session>) -> Context {
     let task = session.and_then(|session| session.grant.task.as_ref());
     context([
         ("tainted", Bool(session.is_some_and(|session| session.tainted_by.is_some()))),
@@ -68,12 +100,11 @@ pub(super) fn standing(session: Option<&Session>) -> Context {
 
 fn change_context(case: &Case, facts: &ProposalFacts) -> Context {
     let delta = &facts.delta;
-    let critical = &case.config().paths.critical;
     let ids = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare().to_string()]);
     context([
         ("files", long(delta.files.len())),
         ("lines", long(delta.lines_added.saturating_add(delta.lines_removed))),
-        ("critical", Bool(delta.paths().any(|path| critical.guards(path)))),
+        ("critical", Bool(delta.paths().any(|path| case.is_critical(path)))),
         ("symbols", Set(ids.collect())),
         ("signature_changes", long(delta.signature_changes.len())),
         ("affects_others", Bool(!facts.affected.is_empty())),

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::v1::holdings;
-use crate::v1::limits::ASKED_LEASE_TTL;
+use crate::steps::holdings;
+use crate::steps::limits::ASKED_LEASE_TTL;
 use crate::{
     Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Millis, Negotiation,
     SessionId, State, Step, SymbolId,
 };
 
-pub(super) fn forget_expired(state: &mut State) {
+pub(crate) fn forget_expired(state: &mut State) {
     let now = state.time_ms;
     state.leases.retain(|_, lease| now < lease.until_ms);
     state.interests.retain(|it| now < it.until_ms.min(it.reserved_until_ms));
@@ -21,7 +21,7 @@ fn expiry(state: &State, session: SessionId, ttl_ms: Millis) -> Millis {
         .min(state.sessions.get(&session).map(|it| it.until_ms).unwrap_or_default())
 }
 
-pub(super) fn acquire(
+pub(crate) fn acquire(
     state: &mut State,
     session: SessionId,
     request: &LeaseRequest,
@@ -50,7 +50,7 @@ pub(super) fn acquire(
 }
 
 /// A human, who has no session, frees anybody's.
-pub(super) fn release(state: &mut State, own: Option<SessionId>, symbols: &BTreeSet<SymbolId>) {
+pub(crate) fn release(state: &mut State, own: Option<SessionId>, symbols: &BTreeSet<SymbolId>) {
     state.leases.retain(|held, lease| {
         own.is_some_and(|own| own != lease.session)
             || !held.kin_in(symbols).any(|symbol| symbol.covers(held))
@@ -60,7 +60,7 @@ pub(super) fn release(state: &mut State, own: Option<SessionId>, symbols: &BTree
     });
 }
 
-pub(super) fn renew(state: &mut State, id: SessionId) {
+pub(crate) fn renew(state: &mut State, id: SessionId) {
     let Some(session) = state.sessions.get_mut(&id) else { return };
     session.active_ms = state.time_ms;
     let renewed = |ttl_ms| (state.time_ms + ttl_ms).min(session.until_ms);
@@ -73,7 +73,7 @@ pub(super) fn renew(state: &mut State, id: SessionId) {
 }
 
 /// Stops the leases' clocks for the time since `stopped_ms`, in which nobody could renew one.
-pub(super) fn make_up_for(state: &mut State, stopped_ms: Millis) {
+pub(crate) fn make_up_for(state: &mut State, stopped_ms: Millis) {
     let lost = state.time_ms.since(stopped_ms);
     let extend = |until_ms: &mut Millis, session| {
         if let Some(session) = state.sessions.get(session).filter(|_| stopped_ms < *until_ms) {
@@ -92,7 +92,7 @@ pub(super) fn make_up_for(state: &mut State, stopped_ms: Millis) {
 }
 
 /// A session that asks again for the same symbols keeps its place.
-pub(super) fn get_in_line(state: &mut State, session: SessionId, request: LeaseRequest) {
+pub(crate) fn get_in_line(state: &mut State, session: SessionId, request: LeaseRequest) {
     let wanted: BTreeSet<&SymbolId> = request.symbols().collect();
     state.interests.retain(|it| {
         it.session != session || it.request.symbols().collect::<BTreeSet<_>>() == wanted
@@ -111,7 +111,7 @@ pub(super) fn get_in_line(state: &mut State, session: SessionId, request: LeaseR
     }
 }
 
-pub(super) fn negotiate(state: &mut State, own: SessionId, negotiation: &Negotiation) {
+pub(crate) fn negotiate(state: &mut State, own: SessionId, negotiation: &Negotiation) {
     let Negotiation { step, symbols, to, message } = negotiation;
     match step {
         Step::Ask => {
@@ -144,7 +144,7 @@ pub(super) fn negotiate(state: &mut State, own: SessionId, negotiation: &Negotia
 
 /// Shortens the leases that others have waited for too long, and works out whose turn comes when.
 /// The times go in the state, since a lease that expires frees its symbol without any entry.
-pub(super) fn update_line(state: &mut State) {
+pub(crate) fn update_line(state: &mut State) {
     let (now, policy) = (state.time_ms, state.policy.clone());
     let settings = &policy.config().leases;
     for interest in &state.interests {

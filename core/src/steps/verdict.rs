@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Case;
 use super::limits::REASONS_PER_CODE_MAX;
+use crate::operations::Quorum;
 use crate::{Decision, Findings, Op, Outcome, Reason};
 
 pub(super) fn conclude(case: &Case, mut found: Findings) -> Decision {
@@ -17,13 +18,8 @@ pub(super) fn conclude(case: &Case, mut found: Findings) -> Decision {
 
     let approvals = &case.config().approvals;
     let cap = cap(case);
-    let quorum = match case.op {
-        Op::PolicyUpdate(_)
-        | Op::HumanEnroll { .. }
-        | Op::HumanRevoke { .. }
-        | Op::DaemonRecover { .. } => approvals.policy_updates.get(),
-        _ => 0,
-    };
+    let has_quorum = case.op.action().is_ok_and(|it| it.row().quorum == Quorum::OfPolicy);
+    let quorum = if has_quorum { approvals.policy_updates.get() } else { 0 };
     // Whoever asks is the first of a quorum, so a quorum of one has nobody to wait for.
     if quorum.min(cap) > 1 {
         found.escalations.push(Reason::Quorum);

@@ -1,13 +1,13 @@
 //! Requests that wait, and the ways in which they stop waiting.
 
 use super::sessions;
-use crate::v1::approvals;
+use crate::steps::approvals;
 use crate::{
     Actor, Entry, Facts, Integration, Landed, Name, Op, Reason, Request, Seq, Stage, State, Trace,
     Work,
 };
 
-pub(super) fn escalated(state: &mut State, entry: &Entry) {
+pub(crate) fn escalated(state: &mut State, entry: &Entry) {
     match &entry.op {
         Op::Approve { request, .. } => {
             add_approver(state, entry, *request);
@@ -28,7 +28,7 @@ pub(super) fn escalated(state: &mut State, entry: &Entry) {
     }
 }
 
-pub(super) fn denied(state: &mut State, entry: &Entry) {
+pub(crate) fn denied(state: &mut State, entry: &Entry) {
     match &entry.op {
         Op::Approve { request, .. } if entry.decision.reasons.contains(&Reason::RecheckFailed) => {
             state.requests.remove(request);
@@ -44,7 +44,7 @@ pub(super) fn denied(state: &mut State, entry: &Entry) {
 }
 
 /// Adds the entry's request to those that wait. A change replaces its workspace's earlier one.
-pub(super) fn wait(state: &mut State, entry: &Entry, stage: Stage) {
+pub(crate) fn wait(state: &mut State, entry: &Entry, stage: Stage) {
     let is_change = entry.op.proposal().is_some();
     if let Some(own) = entry.actor.session().filter(|_| is_change) {
         let mut requests = std::mem::take(&mut state.requests);
@@ -99,7 +99,7 @@ fn add_approver(state: &mut State, entry: &Entry, seq: Seq) {
 }
 
 /// Counts an approval. Returns the request if it is to take effect now.
-pub(super) fn approve(state: &mut State, entry: &Entry, seq: Seq) -> Option<Request> {
+pub(crate) fn approve(state: &mut State, entry: &Entry, seq: Seq) -> Option<Request> {
     add_approver(state, entry, seq);
     let is_released = entry.decision.reasons.contains(&Reason::Released);
     let request = state.requests.get_mut(&seq).filter(|_| is_released)?;
@@ -113,7 +113,7 @@ pub(super) fn approve(state: &mut State, entry: &Entry, seq: Seq) -> Option<Requ
 }
 
 /// Voids what a key that is not trusted any more has asked for and approved.
-pub(super) fn disown(state: &mut State, human: &Name, seq: Seq) {
+pub(crate) fn disown(state: &mut State, human: &Name, seq: Seq) {
     state.requests.retain(|_, request| request.actor.human() != Some(human));
     for request in state.requests.values_mut() {
         if request.approvers.remove(human) {
@@ -124,11 +124,11 @@ pub(super) fn disown(state: &mut State, human: &Name, seq: Seq) {
 }
 
 /// A hold is about one trunk under one policy.
-pub(super) fn lift_holds(state: &mut State) {
+pub(crate) fn lift_holds(state: &mut State) {
     state.requests.values_mut().for_each(|request| request.held_by = None);
 }
 
-pub(super) fn integrate(state: &mut State, integration: &Integration) {
+pub(crate) fn integrate(state: &mut State, integration: &Integration) {
     lift_holds(state);
     for landing in &integration.changes {
         let Some(request) = state.requests.remove(&landing.change) else { continue };

@@ -2,7 +2,9 @@
 
 use super::Case;
 use super::limits::{RATE_WINDOW, SIGNATURE_LIFETIME};
-use crate::{Action, Actor, HumanSignature, Millis, Name, Op, Reason, Session};
+use crate::keys::shows_presence;
+use crate::operations::InFreeze;
+use crate::{Action, Actor, HumanSignature, Line, Millis, Name, Op, Reason, Session};
 
 /// Checks that the actor is who the request says.
 pub(super) fn authenticate(case: &Case, signature: Option<&HumanSignature>) -> Result<(), Reason> {
@@ -47,7 +49,7 @@ fn authenticate_human(
     let is_by_recovery_key = state.recovery_keys.get(name) == Some(key);
     if case.config().approvals.require_presence
         && !is_by_recovery_key
-        && !signature.shows_presence()
+        && !shows_presence(&signature.sig)
     {
         return Err(Reason::PresenceRequired);
     }
@@ -57,7 +59,10 @@ fn authenticate_human(
 /// Checks that this actor may ask for this operation now.
 pub(super) fn admit(case: &Case) -> Result<(), Reason> {
     let action = case.op.action().map_err(|name| Reason::UnknownOp(name.clone()))?;
-    if !may_ask(case.actor, action) {
+    if case.ctx.format < action.since() {
+        return Err(Reason::UnknownOp(Line::flatten(&action.to_string())));
+    }
+    if !action.row().who.includes(case.actor) {
         return Err(Reason::WrongActor(action));
     }
     if case.state.frozen.is_some() && !goes_on_when_frozen(case, case.op) {
@@ -75,7 +80,7 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
         return Err(Reason::OpNotGranted(action));
     }
     if !case.is_recheck
-        && is_rated(action)
+        && action.is_rated()
         && case.lineage().any(|it| is_spent(it, case.ctx.time_ms))
     {
         return Err(Reason::RateLimited);
@@ -83,52 +88,17 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
     Ok(())
 }
 
-/// All that it takes to answer an incident, and all that only takes rights away.
+/// An approval goes on if what it approves would.
 fn goes_on_when_frozen(case: &Case, op: &Op) -> bool {
     match op {
         Op::Approve { request, .. } => {
             case.state.requests.get(request).is_none_or(|it| goes_on_when_frozen(case, &it.op))
         }
-        Op::SessionStart(_)
-        | Op::SessionIsolate { .. }
-        | Op::CapAttenuate(_)
-        | Op::LeaseAcquire(_)
-        | Op::LeaseInterest(_)
-        | Op::Negotiate(_)
-        | Op::ChangePropose(_)
-        | Op::ChangeIntegrate(_)
-        | Op::ChangeHold { .. }
-        | Op::ChangePark { .. }
-        | Op::ImportExternal { .. }
-        | Op::BridgePush { .. } => false,
-        _ => true,
+        _ => op.action().is_ok_and(|action| action.row().in_freeze == InFreeze::GoesOn),
     }
-}
-
-/// Keeping what it has, and giving things up, cost a session nothing.
-pub(super) fn is_rated(action: Action) -> bool {
-    use Action::{CapRevoke, ChangeWithdraw, LeaseRelease, LeaseRenew, SessionEnd};
-    !matches!(action, CapRevoke | ChangeWithdraw | LeaseRelease | LeaseRenew | SessionEnd)
 }
 
 fn is_spent(session: &Session, now: Millis) -> bool {
     let recent = session.recent.iter().filter(|time| now < **time + RATE_WINDOW);
     session.grant.limits.rate.is_some_and(|rate| recent.count() >= rate as usize)
-}
-
-fn may_ask(actor: &Actor, action: Action) -> bool {
-    use Action::{
-        CapAttenuate, CapRevoke, ChangePropose, ChangeWithdraw, LeaseAcquire, LeaseInterest,
-        LeaseRelease, LeaseRenew, Negotiate, SessionEnd,
-    };
-    match action {
-        _ if action.is_daemons() => *actor == Actor::Daemon,
-        ChangePropose | ChangeWithdraw | LeaseRelease | SessionEnd | CapRevoke => {
-            *actor != Actor::Daemon
-        }
-        LeaseAcquire | LeaseRenew | LeaseInterest | Negotiate | CapAttenuate => {
-            actor.session().is_some()
-        }
-        _ => actor.human().is_some(),
-    }
 }

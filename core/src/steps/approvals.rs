@@ -3,7 +3,7 @@
 use super::{Case, verdict};
 use crate::{Decision, Explanation, Findings, Hash, Op, Outcome, Reason, Request, Seq, Stage};
 
-pub(super) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
+pub(crate) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
     let Some(request) = case.state.requests.get(&seq).filter(|it| it.stage == Stage::Pending)
     else {
         return found.deny(Reason::NotWaiting(seq));
@@ -16,7 +16,7 @@ pub(super) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
 }
 
 /// Counts an approval that has passed all three steps. The last one has the request judged again.
-pub(super) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Explanation>>) {
+pub(crate) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Explanation>>) {
     let allow = |reason| Decision { outcome: Outcome::Allow, reasons: vec![reason] };
     let is_new = case.actor.human().is_some_and(|name| !request.approvers.contains(name));
     let (given, needed) = (given(request) + u32::from(is_new), needed(case, request));
@@ -41,17 +41,17 @@ fn needed(case: &Case, request: &Request) -> u32 {
 }
 
 /// How many humans have approved it.
-pub(super) fn given(request: &Request) -> u32 {
+pub(crate) fn given(request: &Request) -> u32 {
     request.approvers.len().try_into().unwrap_or(u32::MAX)
 }
 
 /// Whether `given` approvals of what the request's approvers saw also settle these `reasons`.
-pub(super) fn is_answered(reasons: &[Reason], request: &Request, given: u32) -> bool {
+pub(crate) fn is_answered(reasons: &[Reason], request: &Request, given: u32) -> bool {
     were_seen(reasons, request) && Reason::approvals_asked(reasons) <= given
 }
 
 /// Whether the request's approvers saw each of these reasons to wait.
-pub(super) fn were_seen(reasons: &[Reason], request: &Request) -> bool {
+pub(crate) fn were_seen(reasons: &[Reason], request: &Request) -> bool {
     reasons.iter().all(|reason| {
         matches!(reason, Reason::Approvals(_) | Reason::ApprovalsCapped)
             || request.reasons.contains(reason)

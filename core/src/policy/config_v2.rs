@@ -1,0 +1,78 @@
+//! The keys of `lonca.toml` that exist since format 2. A key is of format 2 by being in [`ConfigV2`],
+//! which may also add keys to a section of format 1.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::config::{self, Config};
+use super::problem::{PolicyFile, Problem, needs_upgrade};
+use crate::{Format, PathSet};
+
+/// The settings that format 2 adds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConfigV2 {
+    /// `[harnesses]`.
+    pub harnesses: Harnesses,
+}
+
+/// The programs that run agents.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct Harnesses {
+    /// Files from which a harness loads code or settings. They count as critical paths.
+    pub settings: PathSet,
+}
+
+impl Default for Harnesses {
+    fn default() -> Self {
+        static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| {
+            let globs = ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}"].map(str::to_owned);
+            PathSet::try_from(Vec::from(globs)).unwrap_or_else(|_| PathSet::empty())
+        });
+        Self { settings: SETTINGS.clone() }
+    }
+}
+
+impl ConfigV2 {
+    /// Its sections, each with its keys.
+    pub(super) fn keys() -> toml::Table {
+        toml::Table::try_from(Self::default()).unwrap_or_default()
+    }
+}
+
+/// Takes format 2's keys out of the text, and reads the rest as format 1 does.
+pub(super) fn parse(text: &str, format: Format) -> Result<(Config, ConfigV2), Problem> {
+    let problem = |error| config::problem(text, &error);
+    let mut older = DeTable::parse(text).map_err(problem)?;
+    let mut newer = DeTable::new();
+    for (section, keys) in ConfigV2::keys() {
+        let Some((name, mut table)) = older.get_mut().remove_entry(section.as_str()) else {
+            continue;
+        };
+        let mut taken = DeTable::new();
+        if let DeValue::Table(table) = table.get_mut() {
+            let keys = keys.as_table().into_iter().flat_map(|keys| keys.keys());
+            taken.extend(keys.filter_map(|key| table.remove_entry(key.as_str())));
+        }
+        if let Some(key) = taken.keys().next().filter(|_| format < Format::V2) {
+            let message =
+                needs_upgrade(&format!("`{}` in `[{section}]`", key.get_ref()), Format::V2);
+            return Err(Problem::new(PolicyFile::Config, message).at(text, Some(key.span().start)));
+        }
+        newer.insert(name.clone(), Spanned::new(table.span(), DeValue::Table(taken)));
+        // Format 1 judges what is left, unless that is only the header of a section that it lacks.
+        let is_empty = matches!(table.get_ref(), DeValue::Table(rest) if rest.is_empty());
+        if !is_empty || format < Format::V2 {
+            older.get_mut().insert(name, table);
+        }
+    }
+    let newer = Deserializer::from(Spanned::new(older.span(), newer));
+    let config = Config::deserialize(Deserializer::from(older)).map_err(problem)?;
+    Ok((config, ConfigV2::deserialize(newer).map_err(problem)?))
+}

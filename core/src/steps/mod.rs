@@ -1,0 +1,125 @@
+//! The steps of a decision and of a fold, which every format shares. What differs from one format to
+//! the next is behind [`FormatRules`].
+
+mod admission;
+pub(crate) mod approvals;
+pub(crate) mod cedar;
+pub(crate) mod fold;
+pub(crate) mod holdings;
+pub(crate) mod limits;
+mod verdict;
+
+use crate::policy::Config;
+use crate::v1::V1;
+use crate::v2::V2;
+use crate::{
+    Actor, Ctx, Decision, Explanation, Facts, Findings, Format, HumanSignature, Op, Outcome,
+    Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, State,
+};
+
+/// What a format decides for itself. Each format handles what it adds or changes, and leaves the rest
+/// to the format before it.
+pub(crate) trait FormatRules {
+    /// Step 2. Returns the recheck that objected, if one did.
+    fn check(&self, case: &Case, found: &mut Findings) -> Option<Box<Explanation>>;
+
+    /// Has the last word on the verdict.
+    fn conclude(&self, case: &Case, explanation: &mut Explanation);
+
+    /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
+    fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);
+
+    /// Whether an agent's change to `path` waits for a human.
+    fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool;
+}
+
+fn rules_of(format: Format) -> &'static dyn FormatRules {
+    match format {
+        Format::V1 => &V1,
+        Format::V2 => &V2,
+    }
+}
+
+pub(crate) fn explain(
+    state: &State,
+    actor: &Actor,
+    op: &Op,
+    human: Option<&HumanSignature>,
+    ctx: &Ctx,
+) -> Explanation {
+    let facts = ctx.facts.and_then(Facts::proposal);
+    let case = Case { state, actor, op, facts, ctx, is_recheck: false };
+    match admission::authenticate(&case, human) {
+        Ok(()) => judge(&case),
+        Err(reason) => refused(reason),
+    }
+}
+
+/// A request before the rules.
+#[derive(Clone, Copy)]
+pub(crate) struct Case<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) actor: &'a Actor,
+    pub(crate) op: &'a Op,
+    pub(crate) facts: Option<&'a ProposalFacts>,
+    pub(crate) ctx: &'a Ctx<'a>,
+    /// Whether the request has waited, and is being judged again.
+    pub(crate) is_recheck: bool,
+}
+
+impl<'a> Case<'a> {
+    pub(crate) fn config(&self) -> &'a Config {
+        self.ctx.policy.config()
+    }
+
+    /// The session of the agent that asks.
+    pub(crate) fn session(&self) -> Option<&'a Session> {
+        self.state.sessions.get(&self.actor.session()?)
+    }
+
+    /// That session, its parent, and so on.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &'a Session> + use<'a> {
+        let state = self.state;
+        self.actor.session().into_iter().flat_map(|session| state.lineage(session))
+    }
+
+    pub(crate) fn is_critical(&self, path: &RepoPath) -> bool {
+        rules_of(self.ctx.format).is_critical(self.ctx.policy, path)
+    }
+
+    /// Judges a waiting request against the state, policy and format of this moment.
+    pub(crate) fn recheck(&self, request: &Request) -> Explanation {
+        let Request { actor, op, facts, .. } = request;
+        judge(&Case { actor, op, facts: facts.as_ref(), is_recheck: true, ..*self })
+    }
+}
+
+/// The three steps, for an actor whose credential holds.
+pub(crate) fn judge(case: &Case) -> Explanation {
+    if let Err(reason) = admission::admit(case) {
+        return refused(reason);
+    }
+    let (format, mut checks) = (rules_of(case.ctx.format), Findings::default());
+    let recheck = format.check(case, &mut checks);
+    let evaluations = cedar::evaluate(case);
+    let rules = cedar::findings(case.ctx.policy, &evaluations);
+
+    let mut findings = checks.clone();
+    findings.absorb(rules.clone());
+    let decision = verdict::conclude(case, findings);
+    let mut explanation =
+        Explanation { refused: None, checks, rules, evaluations, recheck, decision };
+    format.conclude(case, &mut explanation);
+    explanation
+}
+
+fn refused(reason: Reason) -> Explanation {
+    Explanation {
+        refused: Some(reason.clone()),
+        checks: Findings::default(),
+        rules: Findings::default(),
+        evaluations: Vec::new(),
+        recheck: None,
+        decision: Decision { outcome: Outcome::Deny, reasons: vec![reason] },
+    }
+}

@@ -1,0 +1,41 @@
+//! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
+
+mod upgrade;
+
+pub use upgrade::Upgrade;
+
+use crate::steps::{Case, FormatRules};
+use crate::v1::V1;
+use crate::{Actor, Explanation, Findings, Op, Policy, RepoPath, Seq, State};
+
+pub(crate) struct V2;
+
+impl FormatRules for V2 {
+    fn check(&self, case: &Case, found: &mut Findings) -> Option<Box<Explanation>> {
+        match case.op {
+            Op::FormatUpgrade(upgrade) => upgrade::check(case, upgrade, found),
+            _ => return V1.check(case, found),
+        }
+        None
+    }
+
+    fn conclude(&self, case: &Case, explanation: &mut Explanation) {
+        match case.op {
+            Op::FormatUpgrade(upgrade) => {
+                upgrade::count_signatures(case, upgrade, &mut explanation.decision)
+            }
+            _ => V1.conclude(case, explanation),
+        }
+    }
+
+    fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
+        match op {
+            Op::FormatUpgrade(upgrade) => upgrade::take_effect(state, seq, upgrade),
+            _ => V1.take_effect(state, seq, actor, op),
+        }
+    }
+
+    fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool {
+        V1.is_critical(policy, path) || policy.config_v2().harnesses.settings.guards(path)
+    }
+}

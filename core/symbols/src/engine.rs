@@ -1,0 +1,47 @@
+//! The versions of the facts and the merge. A released one never changes an answer, and all of them
+//! give the same symbol names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{FileDelta, Merged};
+
+/// A version of the facts and the merge. A log's format determines it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Engine {
+    /// That of format 1.
+    V1,
+    /// That of format 2.
+    V2,
+}
+
+impl Engine {
+    /// What facts record of it.
+    pub const fn number(self) -> u32 {
+        match self {
+            Self::V1 => 1,
+            Self::V2 => 2,
+        }
+    }
+
+    /// Its [`compare`](crate::compare).
+    pub fn compare(self, path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> FileDelta {
+        match self {
+            Self::V1 | Self::V2 => crate::compare(path, old, new),
+        }
+    }
+
+    /// Its [`merge`](crate::merge).
+    pub fn merge(self, path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
+        match self {
+            Self::V1 | Self::V2 => crate::merge(path, base, ours, theirs),
+        }
+    }
+
+    /// Its [`references`](crate::references).
+    pub fn references(self, path: &str, bytes: &[u8]) -> BTreeMap<String, BTreeSet<String>> {
+        match self {
+            Self::V1 | Self::V2 => crate::references(path, bytes),
+        }
+    }
+}
