@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 use lonca_core::{Action, Actor, Entry, Facts, Merge, Op, Outcome, PathSet, RepoPath, SessionId};
 use serde::{Deserialize, Serialize};
 
-use crate::index::{Row, subject};
-
 /// An entry must match every part that is given.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,13 +25,6 @@ impl Filter {
     /// Only these operations.
     pub fn ops(ops: impl IntoIterator<Item = Action>) -> Self {
         Self { ops: ops.into_iter().collect(), ..Self::default() }
-    }
-
-    /// Whether the entry is worth reading.
-    pub(crate) fn may_match(&self, row: &Row) -> bool {
-        (self.ops.is_empty() || row.action.is_some_and(|action| self.ops.contains(&action)))
-            && self.outcome.is_none_or(|outcome| row.has_outcome(outcome))
-            && (self.session.is_none() || row.has_subject || row.session == self.session)
     }
 
     /// What its row could not tell.
@@ -72,5 +63,18 @@ pub(crate) fn leased(op: &Op) -> Vec<&lonca_core::SymbolId> {
         Op::LeaseRelease { symbols } => symbols.iter().collect(),
         Op::Negotiate(negotiation) => negotiation.symbols.iter().collect(),
         _ => Vec::new(),
+    }
+}
+
+/// The session that an operation starts, reports on or ends.
+pub(crate) fn subject(op: &Op) -> Option<SessionId> {
+    match op {
+        Op::SessionStart(grant) | Op::CapAttenuate(grant) => Some(grant.session),
+        Op::SessionIsolate { session }
+        | Op::SessionObserve { session, .. }
+        | Op::SessionTaint { session, .. }
+        | Op::SessionEnd { session }
+        | Op::CapRevoke { session } => Some(*session),
+        _ => None,
     }
 }

@@ -1,5 +1,7 @@
 //! The socket's protocol: JSON-RPC 2.0, one message a line. `docs/protocol.md` describes it.
 
+pub mod client;
+pub mod event;
 mod filter;
 mod replies;
 
@@ -14,9 +16,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::event::Event;
+use self::event::Event;
 pub use filter::Filter;
-pub(crate) use filter::leased;
+pub(crate) use filter::{leased, subject};
 pub use replies::*;
 
 /// How much of a pack goes in one message.

@@ -98,7 +98,7 @@ pub struct QueueStatus {
     pub activity: Option<Activity>,
     /// Trunk's commit, if it failed the checks by itself.
     pub red_trunk: Option<ObjectId>,
-    /// Why the last trial could not be run.
+    /// Why the last checks could not be run.
     pub error: Option<String>,
 }
 

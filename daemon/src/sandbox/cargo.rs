@@ -7,28 +7,28 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::{HOME, Jail, Toolchains};
-use crate::files::{Folder, modified};
+use super::spec::Mount;
+use super::{HOME, SandboxSpec, Toolchains};
+use crate::base::files::{Folder, modified};
 
 /// Where a sandbox sees the user's crates.
 const LENT_CRATES: &str = "/lonca/lent";
 /// Where crates come from. The rest of the user's settings may hold tokens.
 const SHARED_SETTINGS: [&str; 2] = ["source", "registries"];
 
-impl Jail {
+impl SandboxSpec {
     /// Puts the sandbox's Cargo home at the path of the user's. Cargo compiles a crate again if its
     /// path changes, and then no build folder could be seeded from the user's.
     pub(super) fn mount_cargo_home(&mut self, toolchains: &Toolchains) {
         let (home, own) = (&toolchains.cargo_home, Path::new(HOME).join(".cargo"));
         if home.is_dir() {
-            self.option("--tmpfs", &[home]);
-            self.option("--ro-bind-try", &[&home.join("bin"), &home.join("bin")]);
-            self.option(
-                "--ro-bind-try",
-                &[&home.join("registry/cache"), &Path::new(LENT_CRATES).join("registry/cache")],
-            );
+            let (programs, crates) = (home.join("bin"), "registry/cache");
+            self.mount(home, Mount::EmptyFolder);
+            self.mount(&programs, Mount::ReadableIfPresent(programs.clone()));
+            let lent = Path::new(LENT_CRATES).join(crates);
+            self.mount(&lent, Mount::ReadableIfPresent(home.join(crates)));
             for name in ["registry", "git", "config.toml"] {
-                self.option("--symlink", &[&own.join(name), &home.join(name)]);
+                self.link(&own.join(name), &home.join(name));
             }
             self.env.insert("CARGO_HOME".to_owned(), home.into());
         }

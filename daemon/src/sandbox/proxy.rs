@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::Uri;
 use lonca_core::policy::HostPattern;
 
-use super::doors::splice;
+use super::port_forward::splice;
 
 const HEAD_BYTES_MAX: u64 = 64 << 10;
 const HEADERS_MAX: usize = 128;

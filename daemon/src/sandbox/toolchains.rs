@@ -11,9 +11,8 @@ use lonca_core::policy::Sandboxes;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::error::AtPath;
-use crate::home::create_private_folder;
-use crate::{Error, Home};
+use crate::base::home::create_private_folder;
+use crate::base::{AtPath, Error, Home};
 
 /// Tools that install under the user's home: the variable that says where, and the usual place.
 const INSTALLATIONS: [(&str, &str); 13] = [
@@ -252,7 +251,7 @@ impl Toolchains {
             })
         };
         let is_mounted =
-            |folder: &Path| super::is_in_system(folder) && !folder.starts_with(&user_home);
+            |folder: &Path| super::spec::is_in_system(folder) && !folder.starts_with(&user_home);
         let mut visible: Vec<PathBuf> = Vec::new();
         for folder in &self.folders {
             let is_covered = is_mounted(folder) || visible.iter().any(|it| folder.starts_with(it));

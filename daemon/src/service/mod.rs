@@ -1,6 +1,9 @@
 //! What each method of the protocol does. All of it runs on the client's own thread.
 
-mod keeping;
+mod access;
+mod admin;
+mod challenge;
+mod names;
 mod reads;
 mod sessions;
 mod submit;
@@ -12,21 +15,23 @@ use std::sync::Arc;
 use lonca_core::Name;
 use serde_json::{Value, json};
 
-use crate::audience::{Audience, forbidden};
-use crate::connection::Caller;
+use self::access::{Access, forbidden};
+use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
     GetDiff, GetEvents, GetFormat, GetLog, GetNextKey, GetObjects, GetPolicy, GetRefs, GetStatus,
     Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce, PutObjects, RehearseUpgrade,
     Restore, Stop, Submit, Taint, Watch,
 };
-use crate::quota::Permit;
-use crate::registry::Registry;
-use crate::{Error, ErrorKind, Peers, Repo, sandbox};
+use crate::repo::Repo;
+use crate::repo::registry::Registry;
+use crate::sandbox;
+use crate::transport::quota::Permit;
+use crate::transport::{Caller, Peers};
 
 pub(crate) struct Service<'a> {
     registry: &'a Registry,
-    audience: Audience,
+    access: Access,
     /// What `objects.put` has sent since the last `submit`.
     upload: Option<File>,
     /// Its place among the connections of the session that it has entered.
@@ -35,7 +40,7 @@ pub(crate) struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub(crate) fn new(registry: &'a Registry) -> Self {
-        Self { registry, audience: Audience::default(), upload: None, permit: None }
+        Self { registry, access: Access::default(), upload: None, permit: None }
     }
 
     pub(crate) fn answer(
@@ -95,7 +100,7 @@ impl<'a> Service<'a> {
 
     fn hello(&self, probe: bool) -> Result<Greeting, Error> {
         let mut repos = self.registry.names()?;
-        repos.retain(|name| self.audience.sees_repo(name));
+        repos.retain(|name| self.access.sees_repo(name));
         Ok(Greeting {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
@@ -107,7 +112,7 @@ impl<'a> Service<'a> {
     }
 
     fn stop(&self, caller: &Caller) -> Result<(), Error> {
-        self.audience.require_outsider()?;
+        self.access.require_outsider()?;
         if !caller.is_owner() {
             return Err(forbidden("a hardened daemon is stopped by root: `systemctl stop lonca`"));
         }
@@ -116,11 +121,11 @@ impl<'a> Service<'a> {
     }
 
     fn repo_for_human(&self, name: &Name) -> Result<Arc<Repo>, Error> {
-        self.audience.require_outsider().and_then(|()| self.repo(name))
+        self.access.require_outsider().and_then(|()| self.repo(name))
     }
 
     fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {
-        if !self.audience.sees_repo(name) {
+        if !self.access.sees_repo(name) {
             return Err(forbidden("a session sees only its own repository"));
         }
         self.registry.get(name)

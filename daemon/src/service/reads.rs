@@ -6,13 +6,15 @@ use std::time::Duration;
 use lonca_core::{Millis, Op, Record, Session, State, SymbolId};
 
 use super::Service;
-use crate::connection::Caller;
-use crate::index::{self, Row};
+use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLog, GetObjects,
     GetStatus, QueueStatus, Status, Watch,
 };
-use crate::{Error, ErrorKind, history, objects};
+use crate::repo::history;
+use crate::storage::index::{self, Row};
+use crate::storage::packs;
+use crate::transport::Caller;
 
 /// How long `status` goes on showing a session that is over.
 const ENDED_SESSION_SHOWN: Millis = Millis::minutes(24 * 60);
@@ -26,7 +28,7 @@ impl Service<'_> {
         let (state, time_ms) = (&repo.view().state, repo.timeline.now());
         let is_shown = |session: &Session| {
             all || time_ms < session.until_ms + ENDED_SESSION_SHOWN
-                || self.audience.session() == Some(session.grant.session)
+                || self.access.session() == Some(session.grant.session)
         };
         let checks = state.policy().config().verification.checks();
         let mut status = Status {
@@ -54,7 +56,7 @@ impl Service<'_> {
             requests: state.requests().clone(),
             queue: repo.queue_status(),
         };
-        self.audience.censor(state, &mut status);
+        self.access.censor(state, &mut status);
         Ok(status)
     }
 
@@ -75,7 +77,7 @@ impl Service<'_> {
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
         let store = repo.store()?;
-        if let Some(own) = self.audience.session() {
+        if let Some(own) = self.access.session() {
             let state = &repo.view().state;
             let landed = state.sessions().get(&own).and_then(|it| it.landed).map(|it| it.work.tree);
             for &id in want.iter().filter(|id| Some(**id) != landed) {
@@ -87,7 +89,7 @@ impl Service<'_> {
                 }
             }
         }
-        objects::send(&store, &want, &have, |chunk| caller.send_item(Bytes(chunk)))
+        packs::send(&store, &want, &have, |chunk| caller.send_item(Bytes(chunk)))
     }
 
     pub(super) fn log(&self, call: GetLog, caller: &Caller) -> Result<(), Error> {
@@ -95,14 +97,14 @@ impl Service<'_> {
         let repo = self.repo(&repo)?;
         let (store, end) = (repo.store()?, repo.view().state.next_seq());
         let end = last.map_or(end, |last| last.next().min(end));
-        let may_match = |row: &Row| filter.may_match(row);
+        let may_match = |row: &Row| row.may_match(&filter);
         let is_sent = |record: &Result<Record, Error>| {
             let Ok(entry) = record.as_ref().map(Record::entry) else { return true };
             let author = match entry.op {
                 Op::SessionTaint { session, .. } => Some(session),
                 _ => entry.actor.session(),
             };
-            filter.matches(entry) && !self.audience.is_shielded_from(&repo.view().state, author)
+            filter.matches(entry) && !self.access.is_shielded_from(&repo.view().state, author)
         };
         if let Some(count) = tail {
             let latest = index::records(&store, repo.index.rows(first..end).rev(), may_match);
@@ -121,7 +123,7 @@ impl Service<'_> {
             history::follow(&repo, change, patience, |progress| caller.send_item(progress))?;
         }
         let change = history::change(&repo, change)?;
-        self.audience.require_readable(&repo.view().state, &change.proposal.entry().actor)?;
+        self.access.require_readable(&repo.view().state, &change.proposal.entry().actor)?;
         Ok(change)
     }
 
@@ -132,7 +134,7 @@ impl Service<'_> {
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
         let record = repo.record(change)?;
-        self.audience.require_readable(&repo.view().state, &record.entry().actor)?;
+        self.access.require_readable(&repo.view().state, &record.entry().actor)?;
         history::diff(&repo, &record)?.iter().try_for_each(|file| caller.send_item(file))
     }
 
@@ -152,7 +154,7 @@ impl Service<'_> {
     pub(super) fn explain(&self, Explain { repo, seq }: Explain) -> Result<Explained, Error> {
         let repo = self.repo(&repo)?;
         let explained = history::explain(&repo, seq)?;
-        self.audience.require_readable(&repo.view().state, &explained.record.entry().actor)?;
+        self.access.require_readable(&repo.view().state, &explained.record.entry().actor)?;
         Ok(explained)
     }
 }

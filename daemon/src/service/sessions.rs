@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use lonca_core::{Actor, Hash, Observation, Op, Reason, SessionId, State};
 
 use super::Service;
-use crate::audience::{Audience, forbidden};
-use crate::connection::Caller;
-use crate::event::{Event, Happening};
+use super::names::check_names;
+use crate::base::{Error, ErrorKind};
+use crate::protocol::event::{Event, Happening};
 use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
-use crate::quota::Held;
-use crate::{Error, ErrorKind, Repo, Submission, limits, presence};
+use crate::repo::{Repo, Submission, lease_renewal};
+use crate::service::access::{Access, forbidden};
+use crate::transport::Caller;
+use crate::transport::quota::Resource;
 
 /// How much of a failing check's output an event carries.
 const OUTPUT_BYTES_MAX: usize = 8 << 10;
@@ -27,7 +29,7 @@ impl Service<'_> {
         let state = &repo.view().state;
         let grant = state.sessions().get(&session).map(|session| &session.grant);
         (grant.filter(|it| it.token_hash == Hash::of(token.as_bytes())))
-            .filter(|_| self.audience.may_act_as(state, session))
+            .filter(|_| self.access.may_act_as(state, session))
             .map(|grant| Actor::Agent { name: grant.agent.clone(), session })
             .ok_or_else(|| Error::no_credential(&[Reason::UnknownSession]))
     }
@@ -38,15 +40,15 @@ impl Service<'_> {
         Enter { repo: name, session, token }: Enter,
     ) -> Result<(), Error> {
         let repo = self.repo(&name)?;
-        if !self.audience.may_act_as(&repo.view().state, session) {
+        if !self.access.may_act_as(&repo.view().state, session) {
             return Err(forbidden("this connection belongs to another session"));
         }
         if self.permit.is_none() {
-            self.permit = Some(self.registry.quota.take(Held::ConnectionOf(session))?);
+            self.permit = Some(self.registry.quota.take(Resource::ConnectionOf(session))?);
         }
-        self.audience = Audience::of(name, session);
+        self.access = Access::of(name, session);
         match token.and_then(|token| self.agent(&repo, session, &token).ok()) {
-            Some(agent) => presence::renew_if_due(&repo, &agent),
+            Some(agent) => lease_renewal::renew_if_due(&repo, &agent),
             None => Ok(()),
         }
     }
@@ -57,7 +59,9 @@ impl Service<'_> {
         caller: &Caller,
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
-        presence::attend(&repo, &self.agent(&repo, session, &token)?, ends, || caller.has_gone())
+        lease_renewal::attend(&repo, &self.agent(&repo, session, &token)?, ends, || {
+            caller.has_gone()
+        })
     }
 
     pub(super) fn taint(
@@ -88,7 +92,7 @@ impl Service<'_> {
             return Ok(None);
         }
         let op = Op::SessionObserve { session, seen, unseen };
-        limits::check_names(&op)?;
+        check_names(&op)?;
         self.registry.quota.count_request(session, repo.timeline.now())?;
         repo.submit(Submission::new(Actor::Daemon, op)).map(Some)
     }
@@ -96,16 +100,17 @@ impl Service<'_> {
     pub(super) fn events(&self, call: GetEvents, caller: &Caller) -> Result<u64, Error> {
         let GetEvents { repo, mut after, wait_ms, follow } = call;
         let (repo, started) = (self.repo(&repo)?, Instant::now());
-        let reader = self.audience.session().filter(|_| after.is_none());
+        let reader = self.access.session().filter(|_| after.is_none());
         loop {
-            let (events, last): (Vec<Event>, u64) = repo.with_journal(|journal, state| {
-                let read = reader.map(|session| journal.mark_read(session));
-                let events = journal.after(after.or(read).unwrap_or(0));
-                (
-                    events.filter_map(|it| self.audience.receive(state, it)).collect(),
-                    journal.last_id(),
-                )
-            });
+            let (events, last): (Vec<Event>, u64) =
+                repo.with_event_buffer(|event_buffer, state| {
+                    let read = reader.map(|session| event_buffer.mark_read(session));
+                    let events = event_buffer.after(after.or(read).unwrap_or(0));
+                    (
+                        events.filter_map(|it| self.access.receive(state, it)).collect(),
+                        event_buffer.last_id(),
+                    )
+                });
             let left = Duration::from(wait_ms).saturating_sub(started.elapsed());
             let is_done = !follow && (!events.is_empty() || left.is_zero());
             events.into_iter().try_for_each(|event| caller.send_item(with_output(&repo, event)))?;

@@ -2,23 +2,25 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use lonca_core::{Actor, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
 
 use super::Service;
-use crate::error::AtPath;
+use super::names::check_names;
+use crate::base::{AtPath, Error, limits};
 use crate::protocol::{Challenged, Credential, GetChallenge, PutObjects, Receipt, Submit};
-use crate::writer::answer_again;
-use crate::{Error, Repo, Submission, challenge, limits, objects, purge};
+use crate::repo::writer::answer_again;
+use crate::repo::{Repo, Submission};
+use crate::service::challenge;
+use crate::storage::{packs, redact};
 
 impl Service<'_> {
     pub(super) fn challenge(
         &self,
         GetChallenge { repo, create }: GetChallenge,
     ) -> Result<Challenged, Error> {
-        self.audience.require_outsider()?;
+        self.access.require_outsider()?;
         let (signer, id, time_ms) = if create && !self.registry.home.store(&repo).exists() {
             (self.registry.new_signer(&repo)?, Hash::default(), self.registry.options.clock.wall())
         } else {
@@ -37,7 +39,7 @@ impl Service<'_> {
             self.upload.take().map_or_else(|| tempfile::tempfile_in(&scratch), Ok).at(&scratch)?;
         file.write_all(&data.0).at(&scratch)?;
         // A human may import or restore a history of any size.
-        if self.audience.session().is_some() {
+        if self.access.session().is_some() {
             limits::require(
                 file.stream_position().at(&scratch)?,
                 limits::PACK_BYTES_MAX,
@@ -51,9 +53,9 @@ impl Service<'_> {
     pub(super) fn submit(&self, call: Submit, mut pack: Option<File>) -> Result<Receipt, Error> {
         let Submit { repo: name, request, credential, op, replaces } = call;
         if let Credential::Human { .. } = credential {
-            self.audience.require_outsider()?;
+            self.access.require_outsider()?;
         }
-        limits::check_names(&op)?;
+        check_names(&op)?;
         let home = &self.registry.home;
         pack.as_mut().map(File::rewind).transpose().at(&home.scratch())?;
         let submission = |actor, human| Submission {
@@ -107,9 +109,9 @@ impl Service<'_> {
             }
             check_credential(&view.state, &submission, time_ms)?;
             let store = repo.store()?;
-            let _intake = repo.intake.read().unwrap_or_else(PoisonError::into_inner);
+            let _intake = repo.intake.read();
             repo.wait_until(Duration::ZERO, |_, _| true)?;
-            objects::receive(&store, &home.scratch(), pack, proposal)?;
+            packs::receive(&store, &home.scratch(), pack, proposal)?;
             if let Ok(base) = store.tree_of(proposal.base) {
                 let files = store.file_edits(base, proposal.tree)?.len();
                 limits::require(files, limits::CHANGE_FILES_MAX, "files in a change")?;
@@ -119,7 +121,7 @@ impl Service<'_> {
         let receipt = repo.submit(submission)?;
         // Also on a retry, in case the daemon died before it was done.
         if let Some(entry) = redacted_by(&repo, &op, &receipt)? {
-            self.registry.while_closed(&name, || purge::purge(home, &name, entry))?;
+            self.registry.while_closed(&name, || redact::purge(home, &name, entry))?;
         }
         Ok(receipt)
     }

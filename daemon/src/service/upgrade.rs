@@ -7,16 +7,15 @@ use lonca_core::{Decision, Name, State, Upgrade};
 use serde_json::json;
 
 use super::Service;
-use crate::error::AtPath;
-use crate::home::create_private_folder;
+use crate::base::home::create_private_folder;
+use crate::base::{AtPath, Error, ErrorKind};
 use crate::protocol::{Formats, GetFormat, KeepUpgrade, RehearseUpgrade};
-use crate::{Error, ErrorKind};
 
 impl Service<'_> {
     pub(super) fn formats(&self, GetFormat { repo: name }: GetFormat) -> Result<Formats, Error> {
         let repo = self.repo(&name)?;
         let state = &repo.view().state;
-        let draft = self.audience.session().is_none().then(|| self.draft(&name, state)).flatten();
+        let draft = self.access.session().is_none().then(|| self.draft(&name, state)).flatten();
         Ok(Formats { log: state.format(), policy: state.policy().format(), draft })
     }
 

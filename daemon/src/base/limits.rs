@@ -1,0 +1,49 @@
+//! What the daemon refuses to take, whatever the rules would say. `docs/limits.md` lists it all.
+//! A request past a limit gets no entry, so these can change without a new format.
+
+use std::time::Duration;
+
+use crate::base::{Error, ErrorKind};
+
+/// The bytes of one message.
+pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
+/// The commas of one message, which bound its values and so the memory to parse it.
+pub const MESSAGE_VALUES_MAX: usize = 500_000;
+/// Past these many bytes a message is large.
+pub const SMALL_MESSAGE_BYTES_MAX: usize = 1 << 20;
+/// Past these many commas too.
+pub const SMALL_MESSAGE_VALUES_MAX: usize = 10_000;
+/// The large messages that are handled at once.
+pub const LARGE_MESSAGES_MAX: usize = 4;
+/// How long the rest of a large message may take to come.
+pub const LARGE_MESSAGE_PATIENCE: Duration = Duration::from_secs(10);
+/// The open connections.
+pub const CONNECTIONS_MAX: usize = 512;
+/// Those that have entered one session.
+pub const SESSION_CONNECTIONS_MAX: usize = 64;
+/// One session's requests for an entry, in a minute.
+pub const REQUESTS_A_MINUTE_MAX: u32 = 60_000;
+/// The symbols or files that one request on leases or hooks names.
+pub const NAMES_MAX: usize = 50_000;
+/// The bytes of such a name.
+pub const NAME_BYTES_MAX: usize = 8192;
+/// The files that one proposal changes.
+pub const CHANGE_FILES_MAX: usize = 100_000;
+/// The bytes of a proposal's pack, packed and unpacked.
+pub const PACK_BYTES_MAX: u64 = 2 << 30;
+/// Its objects.
+pub const PACK_OBJECTS_MAX: u64 = 1_000_000;
+/// The bytes of one of those.
+pub const OBJECT_BYTES_MAX: u64 = 256 << 20;
+
+/// Refuses `count` of something if that is past `limit`.
+pub(crate) fn require<N: PartialOrd + std::fmt::Display>(
+    count: N,
+    limit: N,
+    what: &str,
+) -> Result<(), Error> {
+    if count <= limit {
+        return Ok(());
+    }
+    Err(ErrorKind::Invalid.error(format!("past the limit of {limit} {what}; send less at a time")))
+}

@@ -1,0 +1,151 @@
+//! A connection to the daemon.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use lonca_core::{HumanSignature, Name, Op, SessionId, Token};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::base::{Error, ErrorKind, HumanSigner, random_bytes};
+use crate::protocol::{Bytes, CHUNK_BYTES, Credential, GetChallenge, Method, PutObjects, Submit};
+
+/// A connection. It carries one call at a time.
+pub struct Client {
+    stream: BufReader<UnixStream>,
+    calls: u64,
+}
+
+/// Somebody who can make a credential.
+pub enum Identity {
+    /// An agent.
+    Agent {
+        /// Its session.
+        session: SessionId,
+        /// The session's token.
+        token: String,
+    },
+    /// A human.
+    Human {
+        /// Their name.
+        name: Name,
+        /// Their key.
+        key: Box<dyn HumanSigner>,
+    },
+}
+
+#[derive(Deserialize)]
+struct Incoming {
+    #[serde(default)]
+    result: Value,
+    error: Option<Error>,
+    params: Option<Notification>,
+}
+
+#[derive(Deserialize)]
+struct Notification {
+    item: Value,
+}
+
+impl Client {
+    /// Connects to the daemon at `socket`.
+    pub fn connect(socket: &Path) -> Result<Self, Error> {
+        let stream = UnixStream::connect(socket).map_err(|error| {
+            ErrorKind::Unavailable.error(format!("no daemon at {}: {error}", socket.display()))
+        })?;
+        Ok(Self { stream: BufReader::new(stream), calls: 0 })
+    }
+
+    /// The user that the daemon runs as, where the system tells.
+    pub fn daemon_uid(&self) -> Option<u32> {
+        crate::transport::peer_uid(self.stream.get_ref())
+    }
+
+    /// The connection itself, for passing on.
+    pub fn into_stream(self) -> UnixStream {
+        self.stream.into_inner()
+    }
+
+    /// Calls a method, and ignores its items.
+    pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply, Error> {
+        self.stream(params, |_| Ok::<_, Error>(()))
+    }
+
+    /// Calls a method, and hands each of its items to `on_item`. If that fails, the connection
+    /// is of no further use.
+    pub fn stream<M: Method, E: From<Error>>(
+        &mut self,
+        params: &M,
+        mut on_item: impl FnMut(M::Item) -> Result<(), E>,
+    ) -> Result<M::Reply, E> {
+        self.calls += 1;
+        let call =
+            json!({ "jsonrpc": "2.0", "id": self.calls, "method": M::NAME, "params": params });
+        let sent = self.stream.get_mut().write_all(format!("{call}\n").as_bytes());
+        loop {
+            let mut line = String::new();
+            // Read even if the write failed: a daemon that hangs up says why first.
+            if self.stream.read_line(&mut line).is_err() || !line.ends_with('\n') {
+                let cause = sent.err().unwrap_or(io::ErrorKind::UnexpectedEof.into());
+                let message = format!("the daemon hung up before it answered ({cause})");
+                return Err(ErrorKind::Unavailable.error(message).into());
+            }
+            match serde_json::from_str(&line).map_err(garbled)? {
+                Incoming { error: Some(error), .. } => return Err(error.into()),
+                Incoming { params: Some(notification), .. } => on_item(decode(notification.item)?)?,
+                Incoming { result, .. } => return Ok(decode(result)?),
+            }
+        }
+    }
+
+    /// Uploads a pack for the next `submit`.
+    pub fn upload(&mut self, mut pack: impl Read) -> Result<(), Error> {
+        loop {
+            let mut chunk = Vec::new();
+            (pack.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)).map_err(|error| {
+                ErrorKind::Failed.error(format!("cannot read the pack: {error}"))
+            })?;
+            if chunk.is_empty() {
+                return Ok(());
+            }
+            self.call(&PutObjects { data: Bytes(chunk) })?;
+        }
+    }
+
+    /// Makes the request for `op`, with a fresh id and a credential. Sending it twice is safe.
+    pub fn request(&mut self, repo: &Name, who: &Identity, op: Op) -> Result<Submit, Error> {
+        let credential = match who {
+            Identity::Agent { session, token } => {
+                Credential::Agent { session: *session, token: token.clone() }
+            }
+            Identity::Human { name, key } => {
+                let create = matches!(op, Op::RepoInit(_));
+                let challenge = self.call(&GetChallenge { repo: repo.clone(), create })?.challenge;
+                let sig = key.sign(challenge.message(name, &op).as_bytes())?;
+                let signature =
+                    HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig };
+                Credential::Human { name: name.clone(), signature }
+            }
+        };
+        Ok(Submit {
+            repo: repo.clone(),
+            request: Token::from_bytes(random_bytes()?),
+            credential,
+            op,
+            replaces: None,
+        })
+    }
+}
+
+fn decode<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
+    serde_json::from_value(value).map_err(garbled)
+}
+
+fn garbled(error: serde_json::Error) -> Error {
+    ErrorKind::Failed.error(format!(
+        "cannot read the daemon's answer ({error}); if it is of another version, \
+         run `lonca daemon stop` and try again"
+    ))
+}

@@ -1,0 +1,296 @@
+//! One open repository: the way to its writer, and the durable state that readers see.
+
+pub(crate) mod backup;
+pub(crate) mod history;
+pub(crate) mod lease_renewal;
+mod options;
+mod queue;
+pub(crate) mod registry;
+mod repack;
+mod ticker;
+pub(crate) mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use lonca_core::{Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold_record};
+use lonca_store::Store;
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+
+pub use self::options::Options;
+use self::queue::Queue;
+pub use self::writer::Submission;
+use self::writer::{Message, Writer};
+use crate::base::clock::Timeline;
+use crate::base::home::create_private_folder;
+use crate::base::{AtPath, Error, ErrorKind, Faults, Home, Point};
+use crate::protocol::{QueueStatus, Receipt};
+use crate::storage::event_buffer::EventBuffer;
+use crate::storage::index::{self, Index};
+use crate::storage::keyring::Keyring;
+use crate::storage::recovery::Recovered;
+use crate::storage::{recovery, snapshot};
+
+/// An open repository.
+pub struct Repo {
+    store: PathBuf,
+    alive: PathBuf,
+    pub(crate) keyring: Keyring,
+    pub(crate) index: Index,
+    /// Read-locked while objects come in, so that none does during a purge.
+    pub(crate) intake: RwLock<()>,
+    pub(crate) timeline: Timeline,
+    pub(crate) faults: Faults,
+    inbox: Sender<Message>,
+    published: Mutex<Published>,
+    changed: Condvar,
+    /// For those who need not wake at every entry.
+    closed: Condvar,
+    /// Locked while checks run. The writer never asks for it.
+    queue: Mutex<Queue>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+struct Published {
+    view: Arc<View>,
+    event_buffer: EventBuffer,
+    queue: QueueStatus,
+    is_open: bool,
+}
+
+/// A state whose log is on the disk.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub(crate) state: State,
+    /// The log's commit that ends with the state's last entry.
+    pub(crate) log: ObjectId,
+}
+
+impl Repo {
+    pub(crate) fn open(home: &Home, name: &Name, options: &Options) -> Result<Arc<Self>, Error> {
+        let path = home.store(name);
+        let store = Store::open(&path)?;
+        let keyring = Keyring::open(home, name);
+        home.alive(name).parent().map(create_private_folder).transpose()?;
+        let anchor = std::fs::read_to_string(home.anchor(name)).ok().and_then(|it| it.parse().ok());
+        let index = Index::open(home.index(name))?;
+        let saved = snapshot::load(&home.snapshot(name), &keyring.any()?)
+            .filter(|saved| index.holds(saved.ledger.state.next_seq(), saved.log));
+        let Recovered { ledger, event_buffer, log, is_cut, .. } =
+            recovery::recover(&store, &index, saved, anchor, &options.faults)?;
+        keyring.follow(&ledger.state)?;
+        let (inbox, outbox) = mpsc::channel();
+        let view = Arc::new(View { state: ledger.state.clone(), log });
+        let repo = Arc::new(Self {
+            store: path,
+            alive: home.alive(name),
+            keyring,
+            index,
+            intake: RwLock::default(),
+            timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
+            faults: options.faults.clone(),
+            inbox,
+            published: Mutex::new(Published {
+                view,
+                event_buffer,
+                queue: QueueStatus::default(),
+                is_open: true,
+            }),
+            changed: Condvar::new(),
+            closed: Condvar::new(),
+            queue: Mutex::new(Queue::new(home, name, options.program.clone())),
+            threads: Mutex::default(),
+        });
+        let writer = Writer::new(
+            Arc::clone(&repo),
+            store,
+            ledger,
+            log,
+            is_cut,
+            (home.snapshot(name), home.anchor(name)),
+        );
+        repo.spawn(move || writer.run(&outbox))?;
+        // Without its key a repository still opens, so that the key can be replaced.
+        if repo.keyring.find(repo.view().state.daemon_key()).is_some() {
+            let started = lease_renewal::make_up_for_absence(&repo, &repo.alive)
+                .and_then(|()| repo.inspect());
+            started.inspect_err(|_| repo.close())?;
+        }
+        if options.runs_queue {
+            let kept = Arc::clone(&repo);
+            repo.spawn(move || ticker::run(&kept, &kept.alive))?;
+            let packed = Arc::clone(&repo);
+            repo.spawn(move || repack::run(&packed))?;
+            let queued = Arc::clone(&repo);
+            repo.spawn(move || queue::run(&queued))?;
+        }
+        Ok(repo)
+    }
+
+    fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+        let thread = thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(work);
+        let thread = thread.inspect_err(|_| self.close()).at(&self.store)?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+
+    /// Hands a request to the writer, and waits until its entry is durable. No credential is
+    /// checked here but a human's signature: that is for whoever accepts the request.
+    pub fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
+        self.ask_writer(|reply| Message::Submit(Box::new(submission), reply))
+    }
+
+    /// Has the writer look whether somebody else has moved a ref, as it does before each write.
+    pub fn inspect(&self) -> Result<(), Error> {
+        self.ask_writer(Message::Inspect)
+    }
+
+    fn ask_writer<T>(
+        &self,
+        message: impl FnOnce(Sender<Result<T, Error>>) -> Message,
+    ) -> Result<T, Error> {
+        let (reply, answer) = mpsc::channel();
+        self.inbox.send(message(reply)).map_err(|_| closed())?;
+        self.faults.announce(Point::Wait);
+        answer.recv().map_err(|_| closed())?
+    }
+
+    /// Runs the queue until it makes an entry, or has nothing to do.
+    pub fn step_queue(&self) -> Result<Option<Receipt>, Error> {
+        self.queue().step(self)
+    }
+
+    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock()
+    }
+
+    pub(crate) fn queue_status(&self) -> QueueStatus {
+        let published = self.published();
+        let red_trunk = published.queue.red_trunk.filter(|it| *it == published.view.state.trunk());
+        QueueStatus { red_trunk, ..published.queue.clone() }
+    }
+
+    /// Shows readers what the queue is doing.
+    pub(crate) fn report_queue(&self, update: impl FnOnce(&mut QueueStatus)) {
+        update(&mut self.published().queue);
+        self.changed.notify_all();
+    }
+
+    /// A copy of the durable state.
+    pub fn state(&self) -> State {
+        self.view().state.clone()
+    }
+
+    /// Opens the store. libgit2's handles cannot be shared between threads.
+    pub fn store(&self) -> Result<Store, Error> {
+        Ok(Store::open(&self.store)?)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.store
+    }
+
+    pub(crate) fn view(&self) -> Arc<View> {
+        Arc::clone(&self.published().view)
+    }
+
+    /// One record of the durable log.
+    pub(crate) fn record(&self, seq: Seq) -> Result<Record, Error> {
+        let (end, store) = (self.view().state.next_seq(), self.store()?);
+        let rows = self.index.rows(seq..seq.next().min(end));
+        let record = index::records(&store, rows, |_| true).next().transpose()?;
+        record.ok_or_else(|| {
+            let last = end.get().saturating_sub(1);
+            ErrorKind::NotFound.error(format!("there is no entry {seq}; the last one is {last}"))
+        })
+    }
+
+    /// Waits until `is_ready` holds, or `patience` is over. Fails if the repository closes.
+    pub(crate) fn wait_until(
+        &self,
+        patience: Duration,
+        is_ready: impl Fn(&State, &QueueStatus) -> bool,
+    ) -> Result<Arc<View>, Error> {
+        let waits = |it: &mut Published| it.is_open && !is_ready(&it.view.state, &it.queue);
+        let mut published = self.published();
+        self.changed.wait_while_for(&mut published, waits, patience);
+        published.is_open.then(|| Arc::clone(&published.view)).ok_or_else(closed)
+    }
+
+    /// Waits for `time`, and returns false as soon as the repository closes.
+    pub(crate) fn sleep(&self, time: Duration) -> bool {
+        let mut published = self.published();
+        self.closed.wait_while_for(&mut published, |it| it.is_open, time);
+        published.is_open
+    }
+
+    /// Shows readers what has become durable. The state is copied only if one still holds it.
+    pub(crate) fn publish(&self, records: &[Record], log: ObjectId) {
+        let Published { view, event_buffer, queue, .. } = &mut *self.published();
+        let view = Arc::make_mut(view);
+        let policy_before = view.state.policy_seq();
+        for record in records {
+            event_buffer.observe(&view.state, record.entry());
+            view.state = fold_record(std::mem::take(&mut view.state), record);
+        }
+        view.log = log;
+        queue.red_trunk.take_if(|_| view.state.policy_seq() != policy_before);
+        self.changed.notify_all();
+    }
+
+    /// Lends out the events, brought up to this moment.
+    pub(crate) fn with_event_buffer<T>(
+        &self,
+        read: impl FnOnce(&mut EventBuffer, &State) -> T,
+    ) -> T {
+        let Published { view, event_buffer, .. } = &mut *self.published();
+        event_buffer.tick(&view.state, self.timeline.now());
+        read(event_buffer, &view.state)
+    }
+
+    /// Waits for an event after `id`, but no longer than `patience`.
+    pub(crate) fn wait_for_event(&self, id: u64, patience: Duration) -> Result<(), Error> {
+        let (mut published, now) = (self.published(), self.timeline.now());
+        let Published { view, event_buffer, .. } = &mut *published;
+        let patience = patience.min(event_buffer.tick(&view.state, now).since(now).into());
+        // Any entry may bring the next turn or expiry closer.
+        let log = view.log;
+        let waits = |it: &mut Published| {
+            it.is_open && it.event_buffer.last_id() <= id && it.view.log == log
+        };
+        self.changed.wait_while_for(&mut published, waits, patience);
+        published.is_open.then_some(()).ok_or_else(closed)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.published().is_open
+    }
+
+    pub(crate) fn mark_closed(&self) {
+        self.published().is_open = false;
+        self.closed.notify_all();
+        self.changed.notify_all();
+    }
+
+    /// Lets the writer answer what it has taken, and waits for its threads.
+    pub(crate) fn close(&self) {
+        // It fails only if the writer has gone already.
+        let _ = self.inbox.send(Message::Stop);
+        let threads = std::mem::take(&mut *self.threads.lock());
+        if threads.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
+            tracing::error!("a thread of {} panicked", self.store.display());
+        }
+        lease_renewal::note_alive(self, &self.alive);
+    }
+
+    fn published(&self) -> MutexGuard<'_, Published> {
+        self.published.lock()
+    }
+}
+
+fn closed() -> Error {
+    ErrorKind::Unavailable.error("the repository's writer has stopped; try again")
+}

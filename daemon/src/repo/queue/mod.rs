@@ -1,0 +1,314 @@
+//! The merge queue: tests the waiting changes together, and halves a batch that fails until one
+//! change is left to blame. It proposes each step to the writer, and the rules have the last word.
+
+mod batch;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use lonca_core::{Actor, Line, Millis, Name, ObjectId, Op, Outcome, Request, Seq, Stage, State};
+use lonca_store::Store;
+
+use crate::base::{Error, ErrorKind, Home};
+use crate::checks::{CheckResults, LocalRunner, Workdir};
+use crate::protocol::{Activity, QueueStatus, Receipt, Run};
+use crate::repo::{Repo, Submission};
+use crate::sandbox::Toolchains;
+use batch::{Batch, Lineup};
+
+const BATCH_MAX: usize = 64;
+const ERRORS_MAX: u32 = 3;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// Trunk may be red only because a service is down.
+const RED_TRUNK_RECHECK: Duration = Duration::from_mins(5);
+
+/// What the queue remembers. All of it can be found out again, so a restart loses only time.
+pub(crate) struct Queue {
+    home: Home,
+    name: Name,
+    program: Option<PathBuf>,
+    workdir: Workdir,
+    /// The trees that failed since the last verdict, and the policy whose commands they failed.
+    failed: BTreeMap<(Seq, ObjectId), CheckResults>,
+    trunk: Option<TrunkResults>,
+    errors: BTreeMap<Seq, u32>,
+    /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
+    /// its change would keep all the others from landing.
+    interrupted: Vec<Seq>,
+}
+
+/// How trunk did by itself.
+struct TrunkResults {
+    /// The policy and trunk's commit.
+    of: (Seq, ObjectId),
+    started_ms: Millis,
+    ended: Instant,
+    results: CheckResults,
+}
+
+/// Works until the repository closes.
+pub(crate) fn run(repo: &Repo) {
+    loop {
+        let has_work = |state: &State, queue: &QueueStatus| {
+            queued(state).any(|(_, is_held)| !is_held || queue.red_trunk != Some(state.trunk()))
+        };
+        if repo.wait_until(RED_TRUNK_RECHECK, has_work).is_err() {
+            return;
+        }
+        if let Err(error) = repo.step_queue() {
+            tracing::warn!("the queue of {} failed: {error}", repo.path().display());
+            // Closing cuts the pause short, and the loop then ends.
+            let _ = repo.wait_until(PAUSE_AFTER_ERROR, |_, _| false);
+        }
+    }
+}
+
+/// The queued changes, longest waiting first, and whether each is held. A freeze leaves none.
+fn queued(state: &State) -> impl Iterator<Item = (Seq, bool)> {
+    let is_due = |request: &Request| request.stage == Stage::Queued && state.frozen().is_none();
+    let mut queued: Vec<_> = state.requests().iter().filter(|(_, it)| is_due(it)).collect();
+    queued.sort_by_key(|(_, request)| request.since_ms);
+    queued.into_iter().map(|(seq, request)| (*seq, request.held_by.is_some()))
+}
+
+/// One look at the repository.
+struct Turn<'a> {
+    repo: &'a Repo,
+    state: &'a State,
+    store: Store,
+}
+
+impl Queue {
+    pub(crate) fn new(home: &Home, name: &Name, program: Option<PathBuf>) -> Self {
+        Self {
+            home: home.clone(),
+            name: name.clone(),
+            program,
+            workdir: Workdir::open(home.checks(name)),
+            failed: BTreeMap::new(),
+            trunk: None,
+            errors: BTreeMap::new(),
+            interrupted: Vec::new(),
+        }
+    }
+
+    /// Works until it has made an entry, or has nothing to do.
+    pub(crate) fn step(&mut self, repo: &Repo) -> Result<Option<Receipt>, Error> {
+        while repo.is_open() {
+            let view = repo.view();
+            let turn = Turn { repo, state: &view.state, store: repo.store()? };
+            let changes = self.next_changes(turn.state);
+            let Some(&first) = changes.first() else { break };
+            match self.advance(&turn, changes.clone()) {
+                Ok(None) => {}
+                Ok(receipt) => {
+                    self.errors.clear();
+                    self.interrupted.clear();
+                    repo.report_queue(|queue| queue.error = None);
+                    return Ok(receipt);
+                }
+                Err(error) if error.kind == ErrorKind::Outdated => self.interrupted = changes,
+                // Any of several may be the cause, so the first is tried alone.
+                Err(error) if changes.len() > 1 => {
+                    self.interrupted = vec![first];
+                    return Err(error);
+                }
+                Err(error) => return self.count_error(repo, first, error).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Runs the checks on trunk as it is. If it passes, the changes that were held go on.
+    pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
+        let view = repo.view();
+        let results = self.try_trunk(&Turn { repo, state: &view.state, store: repo.store()? })?;
+        Ok(results.into_runs().map(|(evidence, output)| Run::new(evidence, &output)).collect())
+    }
+
+    fn next_changes(&self, state: &State) -> Vec<Seq> {
+        let is_red = self.red_trunk(state).is_some();
+        let is_due = |(seq, is_held): (Seq, bool)| (!is_red || !is_held).then_some(seq);
+        let mut changes: Vec<Seq> = queued(state).filter_map(is_due).collect();
+        if changes.iter().any(|seq| self.interrupted.contains(seq)) {
+            changes.retain(|seq| self.interrupted.contains(seq));
+        }
+        // On a red trunk, halving finds nothing: any change may be the fix.
+        changes.truncate(if is_red { 1 } else { BATCH_MAX });
+        changes
+    }
+
+    /// Runs one run of the checks, or makes one entry.
+    fn advance(&mut self, turn: &Turn, changes: Vec<Seq>) -> Result<Option<Receipt>, Error> {
+        let Turn { repo, state, store } = turn;
+        if self.trunk_results(state).is_none() && queued(state).any(|(_, is_held)| is_held) {
+            return self.try_trunk(turn).map(|_| None);
+        }
+        let batch = match Lineup::of(store, state, changes, repo.timeline.now())? {
+            Lineup::Ready(batch) if state.policy().config().verification.checks().count() > 0 => {
+                batch
+            }
+            Lineup::Ready(batch) | Lineup::Refused(batch) => {
+                return repo.submit(batch.submission()).map(Some);
+            }
+        };
+        let first_failure = batch.trees().position(|tree| self.failure(state, tree).is_some());
+        match first_failure {
+            None => self.try_to_land(turn, &batch),
+            Some(0) => self.blame_or_hold(turn, &batch.first(1)),
+            Some(index) => self.try_to_land(turn, &batch.first(index.div_ceil(2))),
+        }
+    }
+
+    fn try_to_land(&mut self, turn: &Turn, batch: &Batch) -> Result<Option<Receipt>, Error> {
+        let results = self.try_tree(turn, batch.tree(), batch.changes(), &batch.is_current())?;
+        if !results.passed() {
+            self.failed.insert((turn.state.policy_seq(), batch.tree()), results);
+            return Ok(None);
+        }
+        let evidence = results.record(&turn.store)?;
+        let receipt = turn.repo.submit(Submission { evidence, ..batch.submission() })?;
+        if receipt.decision.outcome == Outcome::Allow {
+            self.keep_caches(turn.state);
+            // What failed on a red trunk, or beside changes that have gone, proves nothing now.
+            let later =
+                batch.len() < queued(turn.state).count() && self.red_trunk(turn.state).is_none();
+            self.failed.retain(|_, _| later);
+        }
+        Ok(Some(receipt))
+    }
+
+    /// Settles a change that fails on trunk with no other.
+    fn blame_or_hold(&mut self, turn: &Turn, alone: &Batch) -> Result<Option<Receipt>, Error> {
+        let Turn { repo, state, store } = turn;
+        let change = alone.changes().first().copied().unwrap_or_default();
+        let queued_ms = state.requests().get(&change).map(|it| it.since_ms).unwrap_or_default();
+        let known = self
+            .trunk_results(state)
+            .filter(|it| !it.results.passed() || it.started_ms >= queued_ms);
+        let Some(on_trunk) = known.map(|it| it.results.clone()) else {
+            return self.try_trunk(turn).map(|_| None);
+        };
+        let own = self.failure(state, alone.tree()).cloned().unwrap_or_default();
+        let submission = if on_trunk.passed() {
+            Submission { evidence: own.record(store)?, ..alone.submission() }
+        } else {
+            // It may take several of the waiting changes to fix trunk.
+            let all = queued(state).map(|(seq, _)| seq).take(BATCH_MAX).collect();
+            if let Lineup::Ready(all) = Lineup::of(store, state, all, repo.timeline.now())?
+                && self.failure(state, all.tree()).is_none()
+            {
+                return self.try_to_land(turn, &all);
+            }
+            Submission {
+                evidence: [own.record(store)?, on_trunk.record(store)?].concat(),
+                is_current: Box::new(alone.is_current()),
+                ..Submission::new(Actor::Daemon, Op::ChangeHold { change })
+            }
+        };
+        let receipt = repo.submit(submission)?;
+        // A tree that is proposed again gets a new run of the checks.
+        let is_last = queued(state).all(|(seq, is_held)| is_held || seq == change);
+        if on_trunk.passed() || is_last {
+            self.failed.clear();
+        }
+        Ok(Some(receipt))
+    }
+
+    fn try_trunk(&mut self, turn: &Turn) -> Result<CheckResults, Error> {
+        let Turn { repo, state, store } = turn;
+        let (of, started_ms) = ((state.policy_seq(), state.trunk()), repo.timeline.now());
+        let is_current = move |state: &State| (state.policy_seq(), state.trunk()) == of;
+        let tree = store.tree_of(state.trunk())?;
+        let mut results = self.try_tree(turn, tree, Vec::new(), &is_current)?;
+        let mut doubts_failures =
+            self.trunk.as_ref().is_some_and(|it| it.of == of && !it.results.passed());
+        if !results.passed() && self.workdir.is_warm() {
+            // A cache that went bad must not be taken for a red trunk.
+            let caches = self.workdir.set_caches_aside();
+            let cold = self.try_tree(turn, tree, Vec::new(), &is_current);
+            if !cold.as_ref().is_ok_and(CheckResults::passed) {
+                self.workdir.put_back(caches);
+            }
+            results = cold?;
+            doubts_failures = true;
+        }
+        if results.passed() {
+            self.keep_caches(state);
+            self.failed.retain(|_, _| !doubts_failures);
+        }
+        repo.report_queue(|queue| queue.red_trunk = (!results.passed()).then_some(state.trunk()));
+        self.trunk =
+            Some(TrunkResults { of, started_ms, ended: Instant::now(), results: results.clone() });
+        Ok(results)
+    }
+
+    fn try_tree(
+        &mut self,
+        Turn { repo, state, store }: &Turn,
+        tree: ObjectId,
+        changes: Vec<Seq>,
+        is_current: &dyn Fn(&State) -> bool,
+    ) -> Result<CheckResults, Error> {
+        let config = state.policy().config();
+        let runner = LocalRunner {
+            config,
+            toolchains: Toolchains::load(&self.home, &self.name)
+                .or_own_values(&config.sandbox)
+                .under(&config.sandbox),
+            program: self.program.as_deref(),
+            on_start: &|check, attempt| {
+                let (changes, since_ms) = (changes.clone(), repo.timeline.now());
+                repo.report_queue(|it| {
+                    it.activity = Some(Activity { changes, check, attempt, since_ms })
+                });
+            },
+            is_wanted: &|| repo.is_open() && is_current(&repo.view().state),
+        };
+        let results = runner.run(&mut self.workdir, store, tree);
+        repo.report_queue(|queue| queue.activity = None);
+        results
+    }
+
+    fn keep_caches(&mut self, state: &State) {
+        if let Err(error) = self.workdir.keep(&state.policy().config().verification.caches) {
+            tracing::warn!(
+                "cannot keep the caches of {}, so the next run is cold: {error}",
+                self.name
+            );
+        }
+    }
+
+    fn failure(&self, state: &State, tree: ObjectId) -> Option<&CheckResults> {
+        self.failed.get(&(state.policy_seq(), tree))
+    }
+
+    fn trunk_results(&self, state: &State) -> Option<&TrunkResults> {
+        let is_current = |it: &&TrunkResults| it.of == (state.policy_seq(), state.trunk());
+        self.trunk
+            .as_ref()
+            .filter(is_current)
+            .filter(|it| it.results.passed() || it.ended.elapsed() < RED_TRUNK_RECHECK)
+    }
+
+    fn red_trunk(&self, state: &State) -> Option<&TrunkResults> {
+        self.trunk_results(state).filter(|it| !it.results.passed())
+    }
+
+    /// An error is no verdict, so the change stays; but not for ever, or nobody would learn of it.
+    fn count_error(&mut self, repo: &Repo, change: Seq, error: Error) -> Result<Receipt, Error> {
+        repo.report_queue(|queue| queue.error = Some(error.message.clone()));
+        let count = self.errors.entry(change).or_default();
+        *count += 1;
+        if *count < ERRORS_MAX {
+            return Err(error);
+        }
+        self.errors.remove(&change);
+        let cause = Line::flatten(&error.message);
+        repo.submit(Submission {
+            is_current: Box::new(move |state| queued(state).any(|(seq, _)| seq == change)),
+            ..Submission::new(Actor::Daemon, Op::ChangePark { change, cause })
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! One client's connection, from its first call to its last.
+
+use std::io::BufReader;
+use std::os::unix::net::UnixStream;
+
+use serde_json::{Value, json};
+
+use crate::base::ErrorKind;
+use crate::protocol::{Method, Stop};
+use crate::repo::registry::Registry;
+use crate::service::Service;
+use crate::transport::quota::Resource;
+use crate::transport::{Call, Caller, parse, read_message};
+
+/// Answers calls until the client hangs up.
+pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
+    let caller = Caller { stream, id: Value::Null };
+    if !caller.is_among(&registry.options.peers) {
+        let why =
+            "this daemon does not serve your user; root names its users in `lonca daemon install`";
+        return drop(caller.reply(Err(ErrorKind::Forbidden.error(why))));
+    }
+    let _permit = match registry.quota.take(Resource::Connection) {
+        Ok(permit) => permit,
+        Err(error) => return drop(caller.reply(Err(error))),
+    };
+    let mut service = Service::new(registry);
+    let mut reader = BufReader::new(stream);
+    loop {
+        let mut caller = Caller { stream, id: Value::Null };
+        let (line, _permit) = match read_message(&mut reader, &registry.quota) {
+            Ok((line, _)) if line.is_empty() => return,
+            Ok(message) => message,
+            // Where the next message starts is unknown, so the connection ends here either way.
+            Err(error) => return drop(caller.reply(Err(error))),
+        };
+        let mut is_stop = false;
+        let result = parse(&line).and_then(|Call { id, method, params }| {
+            caller.id = id;
+            let answer = service.answer(&method, params.unwrap_or_else(|| json!({})), &caller);
+            is_stop = method == Stop::NAME && answer.is_ok();
+            answer
+        });
+        let replied = caller.reply(result);
+        if is_stop {
+            // Only now, or the process could end before the reply is out.
+            registry.stop();
+        }
+        if replied.is_err() {
+            return;
+        }
+    }
+}

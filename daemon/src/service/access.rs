@@ -1,0 +1,97 @@
+//! What a connection may see. An agent is not shown the words of a tainted one, since they
+//! could carry an outsider's orders.
+
+use lonca_core::{Actor, Line, Name, Op, SessionId, State};
+
+use crate::base::{Error, ErrorKind};
+use crate::protocol::Status;
+use crate::protocol::event::{Event, Happening};
+
+/// `None` until the connection enters a session, which it can never leave.
+#[derive(Clone, Default)]
+pub(crate) struct Access(Option<(Name, SessionId)>);
+
+impl Access {
+    pub(crate) fn of(repo: Name, session: SessionId) -> Self {
+        Self(Some((repo, session)))
+    }
+
+    pub(crate) fn session(&self) -> Option<SessionId> {
+        self.0.as_ref().map(|(_, session)| *session)
+    }
+
+    pub(crate) fn sees_repo(&self, name: &Name) -> bool {
+        self.0.as_ref().is_none_or(|(own, _)| own == name)
+    }
+
+    pub(crate) fn may_act_as(&self, state: &State, session: SessionId) -> bool {
+        self.session().is_none_or(|own| own == session || state.descends(session, own))
+    }
+
+    pub(crate) fn require_outsider(&self) -> Result<(), Error> {
+        self.session().map_or(Ok(()), |_| {
+            Err(forbidden("only a human may do that, from outside a workspace"))
+        })
+    }
+
+    /// Whether a session's words are kept from it. One that has been forgotten may have been tainted.
+    pub(crate) fn is_shielded_from(&self, state: &State, author: Option<SessionId>) -> bool {
+        let root = |id| state.lineage(id).last().map(|session| session.workspace);
+        self.session().zip(author).is_some_and(|(own, author)| {
+            let is_doubtful =
+                state.sessions().get(&author).is_none_or(|it| it.tainted_by.is_some());
+            is_doubtful && own != author && (root(own).is_none() || root(own) != root(author))
+        })
+    }
+
+    pub(crate) fn require_readable(&self, state: &State, author: &Actor) -> Result<(), Error> {
+        if self.is_shielded_from(state, author.session()) {
+            return Err(forbidden("that is a tainted session's, and is not shown to other agents"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn censor(&self, state: &State, status: &mut Status) {
+        let hides = |session| self.is_shielded_from(state, Some(session));
+        for session in status.sessions.values_mut().filter(|it| hides(it.grant.session)) {
+            session.tainted_by = Some(Line::flatten("outside content"));
+            session.grant.task.take_if(|_| session.parent.is_some());
+        }
+        status
+            .leases
+            .values_mut()
+            .filter(|it| hides(it.session))
+            .for_each(|it| it.intent = Line::default());
+        status
+            .interests
+            .iter_mut()
+            .filter(|it| hides(it.session))
+            .for_each(|it| it.request.intent = Line::default());
+        status.requests.retain(|_, request| match &mut request.op {
+            _ if !request.actor.session().is_some_and(hides) => true,
+            Op::ChangePropose(proposal) => {
+                proposal.intent = Line::default();
+                true
+            }
+            _ => false,
+        });
+    }
+
+    /// The event as it may be shown, if this connection may see it.
+    pub(crate) fn receive(&self, state: &State, event: &Event) -> Option<Event> {
+        let is_addressed = |own| event.session.is_some_and(|it| state.share_workspace(it, own));
+        let mut event = self.session().is_none_or(is_addressed).then(|| event.clone())?;
+        if let Happening::LeaseWanted { by, message, .. }
+        | Happening::LeaseGiven { by, message, .. }
+        | Happening::LeaseDeclined { by, message, .. } = &mut event.what
+            && self.is_shielded_from(state, Some(*by))
+        {
+            *message = Line::default();
+        }
+        Some(event)
+    }
+}
+
+pub(crate) fn forbidden(why: &str) -> Error {
+    ErrorKind::Forbidden.error(why)
+}

@@ -1,0 +1,9 @@
+//! How calls reach the daemon, from whom, and how many at once.
+
+mod framing;
+pub(crate) mod quota;
+mod unix;
+
+pub(crate) use framing::{Call, Caller, parse, read_message};
+pub use unix::Peers;
+pub(crate) use unix::{bind, peer_uid};
