@@ -55,9 +55,9 @@ fn an_unknown_format_is_refused_by_name() {
     let line = a_lease()
         .spelling()
         .line
-        .replace(r#""format":1"#, r#""format":2"#)
+        .replace(r#""format":1"#, r#""format":99"#)
         .replace("lease.acquire", "new");
-    assert!(matches!(Record::parse(&line, |_| None), Err(RecordError::UnknownFormat(2))));
+    assert!(matches!(Record::parse(&line, |_| None), Err(RecordError::UnknownFormat(99))));
 }
 
 #[test]
