@@ -1,49 +1,54 @@
-//! The `lonca` program: a client of the daemon, and the keeper of workspaces. It never writes a store.
+//! The `lonca` program: a client of the daemon that also manages workspaces. It never writes a store.
 
-mod advice;
+mod actions;
 mod agent;
-mod app;
-mod args;
-mod bridge;
-mod cache;
-mod checkout;
+mod base;
+mod client;
 mod commands;
-mod dossier;
-mod failure;
 mod git;
-mod hardened;
 mod hook;
-mod https;
-mod humans;
-mod input;
-mod landings;
-mod link;
 mod mcp;
 mod notify;
-mod output;
-mod pack;
-mod preferences;
-mod presence;
-mod program;
-mod project;
-mod remote;
-mod terminal;
 mod ui;
+mod view;
 mod workspace;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::Parser;
+
+use crate::actions::context::Context;
+use crate::base::failure::{AtPath, Result};
+use crate::base::output::Output;
+use crate::commands::args::{Arguments, Command, Global};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let args::Arguments { global, command } = args::Arguments::parse();
-    let output = output::Output { json: global.json, captured: None };
-    let exit = commands::run(command, global, &output).unwrap_or_else(|failure| {
+    let Arguments { global, command } = Arguments::parse();
+    let output = Output { json: global.json, captured: None };
+    let exit = dispatch(command, &global, &output).unwrap_or_else(|failure| {
         output.failure(&failure);
         failure.exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// Starts the front end that `command` belongs to.
+fn dispatch(command: Command, global: &Global, output: &Output) -> Result {
+    if let Some(folder) = &global.folder {
+        std::env::set_current_dir(folder).at(folder)?;
+    }
+    let context = || Context::new(global.selection(), Rc::new(output.clone()));
+    match command {
+        Command::Mcp => mcp::serve(&mut context()?),
+        Command::Hook { harness, mcp_server } => {
+            hook::run(&harness, mcp_server, global.selection(), output)
+        }
+        Command::Ui { port } => ui::serve(&mut context()?, output, port),
+        Command::Notify => notify::run(&context()?, output),
+        command => commands::run(command, global.selection(), output),
+    }
 }

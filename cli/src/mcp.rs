@@ -1,11 +1,11 @@
-//! `lonca mcp`: an agent's commands as tools. Each runs the command of the same name, so an agent
-//! is one session, with one set of answers, whichever way it asks.
+//! `lonca mcp`: an agent's commands as tools. Each calls the same action as the command of its name,
+//! so an agent gets the same answers whichever way it asks.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lonca_core::{Seq, SessionId};
+use lonca_core::{Seq, SessionId, Step};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::schemars::{self, JsonSchema};
@@ -13,27 +13,29 @@ use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::actions::context::{Context, Selection};
+use crate::actions::lease::WantedLeases;
+use crate::actions::propose::ProposalRequest;
 use crate::agent::harness::RULES_OF_THE_ROAD;
-use crate::app::App;
-use crate::args::{self, Command, Global};
-use crate::commands::{self, events};
-use crate::failure::{Exit, Result};
-use crate::output::{Captured, Output};
-use crate::presence;
+use crate::base::failure::{Exit, Result};
+use crate::base::output::{Captured, Output};
+use crate::base::rendered::Rendered;
+use crate::client::keepalive;
+use crate::{actions, view};
 
 /// The least patient harness gives a call 60 seconds.
-const PATIENCE: Duration = Duration::from_secs(45);
+const WAIT_MAX: Duration = Duration::from_secs(45);
 const LEASE_TTL: Duration = Duration::from_mins(10);
 const RESULT_CHARS_MAX: usize = 16_000;
 /// What a program may want of a result. The rest is in its text.
 const KEPT_FIELDS: [&str; 7] =
     ["seq", "outcome", "reasons", "change", "fate", "stale", "conflicts"];
 
-pub fn serve(app: &mut App) -> Result {
-    let workspace = app.in_workspace()?;
-    std::env::set_current_dir(&workspace.root).map_err(|error| Exit::Trouble.because(error))?;
-    presence::attend(&app.link, &workspace.marker, false);
-    let trouble = |error: &dyn std::error::Error| Exit::Trouble.because(format!("MCP: {error}"));
+pub fn serve(context: &mut Context) -> Result {
+    let workspace = context.in_workspace()?;
+    std::env::set_current_dir(&workspace.root).map_err(|error| Exit::Failed.because(error))?;
+    keepalive::start(&context.client.connection, workspace.marker.attendance(false));
+    let trouble = |error: &dyn std::error::Error| Exit::Failed.because(format!("MCP: {error}"));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -161,34 +163,53 @@ impl Tools {
     /// Show this session, its last change, and who holds and waits for what.
     #[tool(annotations(read_only_hint = true))]
     async fn status(&self) -> CallToolResult {
-        command(Command::Status).await
+        with_news(|context| {
+            let overview = actions::status::overview(context)?;
+            Ok(view::status::render(&context.audience(), overview))
+        })
+        .await
     }
 
     /// List the symbols of a file, with the ids to lease them by.
     #[tool(annotations(read_only_hint = true))]
     async fn symbols(&self, Parameters(input): Parameters<SymbolsInput>) -> CallToolResult {
-        command(Command::Symbols { file: input.file.into() }).await
+        run(move |_, output| {
+            output.print(view::symbols::render(&actions::files::symbols(input.file.as_ref())?))
+        })
+        .await
     }
 
     /// Take leases on symbols (all or none), release them, or list everybody's.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn lease(&self, Parameters(input): Parameters<LeaseInput>) -> CallToolResult {
         let LeaseInput { action, symbols, intent, wait } = input;
-        command(Command::Lease(match action {
-            LeaseAction::Acquire => args::Lease::Acquire {
-                wanted: args::Wanted { symbols, intent, ttl: LEASE_TTL },
-                wait,
-            },
-            LeaseAction::Release => args::Lease::Release { symbols },
-            LeaseAction::List => args::Lease::List,
-        }))
+        with_news(move |context| {
+            let audience = context.audience();
+            Ok(match action {
+                LeaseAction::Acquire => {
+                    let wanted = WantedLeases { symbols, intent, ttl: LEASE_TTL };
+                    view::lease::acquired(
+                        &audience,
+                        &actions::lease::acquire(context, &wanted, wait)?,
+                    )
+                }
+                LeaseAction::Release => view::lease::released(
+                    &audience,
+                    actions::lease::release(context, &symbols)?.as_ref(),
+                ),
+                LeaseAction::List => view::lease::list(&context.client.status()?),
+            })
+        })
         .await
     }
 
     /// Show what a proposal would hold now.
     #[tool(annotations(read_only_hint = true))]
     async fn diff(&self, Parameters(input): Parameters<DiffInput>) -> CallToolResult {
-        command(Command::Diff { patch: input.patch }).await
+        with_news(move |context| {
+            Ok(view::workspace::diff(&actions::propose::diff(context, input.patch)?))
+        })
+        .await
     }
 
     /// Offer all of this workspace's edits to trunk. It replaces this workspace's waiting change.
@@ -198,8 +219,12 @@ impl Tools {
         Parameters(ProposeInput { intent, wait }): Parameters<ProposeInput>,
     ) -> CallToolResult {
         let (edits, adds, deletes) = Default::default();
-        command(Command::Propose(args::Propose { intent, edits, adds, deletes, auto: true, wait }))
-            .await
+        let request = ProposalRequest { intent, edits, adds, deletes, auto: true, wait };
+        with_news(move |context| {
+            let proposed = actions::propose::run(context, &request)?;
+            Ok(view::workspace::proposed(&context.audience(), &proposed))
+        })
+        .await
     }
 
     /// Show what became of a change, with a failing check's output; or withdraw it.
@@ -207,24 +232,34 @@ impl Tools {
     async fn change(&self, Parameters(input): Parameters<ChangeInput>) -> CallToolResult {
         let id = Seq::new(input.id.into());
         if input.withdraw {
-            return command(Command::Withdraw { change: Some(id) }).await;
+            return with_news(move |context| {
+                let (change, decided) = actions::change::withdraw(context, Some(id))?;
+                Ok(view::change::withdrawn(&context.audience(), change, &decided))
+            })
+            .await;
         }
-        run(move |app| commands::change::summarize(app, id, input.wait)).await
+        run(move |context, output| {
+            let change = context.change(id, input.wait)?;
+            output.print(view::change::summary(&context.audience(), id, &change))
+        })
+        .await
     }
 
     /// Bring trunk into this workspace. Local edits are kept, and a conflict leaves markers.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn sync(&self, Parameters(input): Parameters<SyncInput>) -> CallToolResult {
-        command(Command::Sync { keep: input.keep }).await
+        with_news(move |context| {
+            Ok(view::workspace::synced(&actions::propose::sync(context, &input.keep)?))
+        })
+        .await
     }
 
     /// Show what has happened to this session since its last call.
     #[tool(annotations(read_only_hint = true))]
     async fn events(&self, Parameters(input): Parameters<EventsInput>) -> CallToolResult {
-        run(move |app| {
-            let events = events::unread(app, if input.wait { PATIENCE } else { Duration::ZERO })?;
-            let text: String = events.iter().map(|event| events::describe(event) + "\n").collect();
-            app.output.result((), if text.is_empty() { "nothing new" } else { &text })
+        run(move |context, output| {
+            let wait = if input.wait { WAIT_MAX } else { Duration::ZERO };
+            output.print(view::events::list(&context.client.unread_events(wait)?))
         })
         .await
     }
@@ -232,20 +267,16 @@ impl Tools {
     /// Ask another agent for its leases, or answer one that asks: give or decline.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn negotiate(&self, Parameters(input): Parameters<NegotiateInput>) -> CallToolResult {
-        run(move |app| {
+        with_news(move |context| {
             let NegotiateInput { action, symbols, message, to } = input;
             let to: Option<SessionId> = (!to.is_empty()).then(|| to.parse()).transpose()?;
-            let words = args::Words { symbols, message };
-            commands::run_in(
-                app,
-                Command::Negotiate(match action {
-                    NegotiateAction::Ask => args::Negotiate::Ask(words),
-                    NegotiateAction::Give => args::Negotiate::Give(args::Answer { words, to }),
-                    NegotiateAction::Decline => {
-                        args::Negotiate::Decline(args::Answer { words, to })
-                    }
-                }),
-            )
+            let (step, to) = match action {
+                NegotiateAction::Ask => (Step::Ask, None),
+                NegotiateAction::Give => (Step::Give, to),
+                NegotiateAction::Decline => (Step::Decline, to),
+            };
+            let decided = actions::negotiate::run(context, step, &symbols, &message, to)?;
+            Ok(view::lease::decision(&context.audience(), &decided))
         })
         .await
     }
@@ -260,18 +291,29 @@ impl ServerHandler for Tools {
     }
 }
 
-async fn command(command: Command) -> CallToolResult {
-    run(|app| commands::run_in(app, command)).await
+/// Returns the result of `work`, and then what has happened to the session meanwhile.
+async fn with_news(
+    work: impl FnOnce(&mut Context) -> Result<Rendered> + Send + 'static,
+) -> CallToolResult {
+    run(|context, output| {
+        let exit = work(context).and_then(|rendered| output.print(rendered));
+        actions::events::report_news(context);
+        exit
+    })
+    .await
 }
 
-async fn run(work: impl FnOnce(&mut App) -> Result + Send + 'static) -> CallToolResult {
+async fn run(
+    work: impl FnOnce(&mut Context, &Output) -> Result + Send + 'static,
+) -> CallToolResult {
     let ran = tokio::task::spawn_blocking(move || {
         let captured = Rc::new(RefCell::new(Captured::default()));
         let output = Output { json: false, captured: Some(Rc::clone(&captured)) };
-        let result = App::new(Global::default(), output.clone()).and_then(|mut app| {
-            app.patience = Some(PATIENCE);
-            work(&mut app)
-        });
+        let result =
+            Context::new(Selection::default(), Rc::new(output.clone())).and_then(|mut context| {
+                context.wait_max = Some(WAIT_MAX);
+                work(&mut context, &output)
+            });
         let exit =
             result.inspect_err(|failure| output.failure(failure)).unwrap_or_else(|it| it.exit);
         to_result(captured.take(), exit)

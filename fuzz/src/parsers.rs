@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use lonca::deed::{self, Deed, Reader};
+use lonca::tool_call::{self, Reader, ToolCall};
 use lonca_core::policy::{Config, PolicyFiles, Profile};
 use lonca_core::{
     Actor, Challenge, DaemonSigner, Decision, Entry, Format, Genesis, Hash, HumanSignature, Line,
@@ -118,21 +118,24 @@ fn hook(event: &str) -> bool {
     });
     let Ok(value) = serde_json::from_str::<Value>(event) else { return false };
     let readers: [Reader; 5] = [
-        deed::claude::deed,
-        deed::codex::deed,
-        deed::copilot::deed,
-        deed::gemini::deed,
-        deed::opencode::deed,
+        tool_call::claude::read,
+        tool_call::codex::read,
+        tool_call::copilot::read,
+        tool_call::gemini::read,
+        tool_call::opencode::read,
     ];
     for read in readers {
         let input = value.get("tool_input").unwrap_or(&Value::Null);
-        let deed =
-            read(&deed::with_server_apart(&deed::text(&value, "tool_name"), &[]), input, &value);
-        let source = deed.source(&CONFIG, |path| path.parse().ok(), false);
+        let call = read(
+            &tool_call::with_server_apart(&tool_call::text(&value, "tool_name"), &[]),
+            input,
+            &value,
+        );
+        let source = call.source(&CONFIG, |path| path.parse().ok(), false);
         // Nothing is trusted here, so whatever comes from outside must taint.
-        assert!(source.is_some() || !matches!(deed, Deed::Outside(_)));
+        assert!(source.is_some() || !matches!(call, ToolCall::Outside(_)));
         source.inspect(|it| assert!(Line::flatten(it).as_str().parse::<Line>().is_ok()));
-        if let Deed::Edit(edits) = deed {
+        if let ToolCall::Edit(edits) = call {
             for file in ["", "fn f() {}\r\n// é\r\n", event] {
                 edits.iter().for_each(|(_, edit)| drop(edit.applied(file)));
             }

@@ -7,7 +7,7 @@ use ini::Ini;
 
 use super::needs::{Needs, has_program};
 use super::settings::{get, malformed, read_json, read_text, string, user_home, users_path};
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 const AWS_KEYS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 pub const GOOGLE_CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";

@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::settings::{fields, get, read_text, string, strings, user_home};
 use super::sign_in::SignInFile;
-use crate::failure::{AtPath, Result};
-use crate::output::words;
-use crate::program::find_program;
+use crate::base::failure::{AtPath, Result};
+use crate::base::program::find_program;
+use crate::base::text::words;
 
 /// Where the sandbox's home has the scripts that call helpers.
 pub const HELPERS_FOLDER: &str = ".lonca/helpers";

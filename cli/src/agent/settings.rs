@@ -7,7 +7,7 @@ use std::{env, fs, io};
 use jsonc_parser::ParseOptions;
 use serde_json::{Map, Value, json};
 
-use crate::failure::{AtPath, Exit, Failure, Result};
+use crate::base::failure::{AtPath, Exit, Failure, Result};
 
 pub fn user_home() -> PathBuf {
     env::home_dir().unwrap_or_default()

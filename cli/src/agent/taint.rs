@@ -7,8 +7,8 @@ use std::time::Duration;
 use lonca_core::{Line, Name, SessionId};
 use lonca_daemon::protocol::GetStatus;
 
-use crate::link::Link;
-use crate::output::quoted;
+use crate::base::text::quoted;
+use crate::client::connection::Connection;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -22,8 +22,8 @@ pub fn notice(source: &str) -> String {
 }
 
 /// The source that has tainted a session, if the daemon answers and knows of one.
-pub fn source(link: &mut Link, repo: &Name, session: SessionId) -> Option<Line> {
-    let mut status = link.call(&GetStatus { repo: repo.clone(), all: false }).ok()?;
+pub fn source(connection: &mut Connection, repo: &Name, session: SessionId) -> Option<Line> {
+    let mut status = connection.call(&GetStatus { repo: repo.clone(), all: false }).ok()?;
     status.sessions.remove(&session)?.tainted_by
 }
 
@@ -35,17 +35,17 @@ pub struct TaintWatch {
 
 impl TaintWatch {
     pub fn start(
-        link: &Link,
+        connection: &Connection,
         repo: Name,
         session: SessionId,
         tell: impl FnOnce(&Line) + Send + 'static,
     ) -> Self {
-        let (mut link, (stop, stopped)) = (link.another(), mpsc::channel());
-        link.may_start_daemon = false;
+        let (mut connection, (stop, stopped)) = (connection.another(), mpsc::channel());
+        connection.may_start_daemon = false;
         let thread = thread::spawn(move || {
             loop {
                 let is_last = stopped.recv_timeout(POLL_INTERVAL) != Err(RecvTimeoutError::Timeout);
-                let found = source(&mut link, &repo, session);
+                let found = source(&mut connection, &repo, session);
                 if is_last || found.is_some() {
                     return found.inspect(tell);
                 }

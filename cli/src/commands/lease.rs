@@ -1,213 +1,44 @@
-//! `lonca lease`.
+//! `lonca lease` and `lonca negotiate`.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use lonca_core::Step;
 
-use lonca_core::{
-    LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
-};
-use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
-use lonca_daemon::random_bytes;
-use serde_json::json;
+use crate::actions;
+use crate::actions::context::Context;
+use crate::actions::lease::{self, WantedLeases};
+use crate::base::failure::Result;
+use crate::base::rendered::Rendered;
+use crate::commands::args::{Answer, Lease, Negotiate, Wanted, Words};
+use crate::view;
 
-use super::describe;
-use crate::app::App;
-use crate::args::Wanted;
-use crate::failure::{Exit, Result};
-use crate::output::{listed, span};
-use crate::workspace::{Workspace, typed_symbol};
-
-/// How alike two names must be for one to be offered as the other's correction.
-const LIKENESS_MIN: f64 = 0.75;
-/// How often a waiter makes sure that it is still in line.
-const LINE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
-
-pub fn acquire(app: &mut App, wanted: &Wanted, wait: bool) -> Result {
-    let workspace = app.in_workspace()?;
-    let (request, notes) = request(&workspace, wanted)?;
-    let (op, receipt) = take(app, &workspace, &request, wait)?;
-    let mut stale = BTreeSet::new();
-    if receipt.decision.outcome == Outcome::Allow {
-        notes.iter().for_each(|note| app.output.aside("note", note));
-        stale = changed_on_trunk(app, &workspace, &request)?;
-    } else if wait && is_contended(&receipt) {
-        app.output
-            .aside("note", "this session keeps its place in line; ask again to go on waiting");
-    }
-    let mut done = format!("leased {} for {}", listed(request.symbols()), span(request.ttl_ms));
-    if !stale.is_empty() {
-        done += &format!(
-            "\ntrunk has changed {} since this workspace's base; run `lonca sync` before editing",
-            listed(&stale)
-        );
-    }
-    app.report(&op, &receipt, json!({ "set": request.set, "stale": stale }), &done)
-}
-
-pub fn interest(app: &mut App, wanted: &Wanted) -> Result {
-    let workspace = app.in_workspace()?;
-    let (request, _) = request(&workspace, wanted)?;
-    let done = format!("in line for {}", listed(request.symbols()));
-    app.ask(&workspace.identity(), &Op::LeaseInterest(request), &done)
-}
-
-pub fn renew(app: &mut App) -> Result {
-    app.ask(&app.in_workspace()?.identity(), &Op::LeaseRenew {}, "renewed this session's leases")
-}
-
-/// The request, and a note for each name in it that does not exist.
-fn request(
-    workspace: &Workspace,
-    Wanted { symbols, intent, ttl }: &Wanted,
-) -> Result<(LeaseRequest, Vec<String>)> {
-    let (mut items, mut notes) = (Vec::new(), Vec::new());
-    for text in symbols {
-        let symbol = typed_symbol(Some(workspace), text)?;
-        let note = note_if_new(workspace, &symbol);
-        let kind = if note.is_some() { LeaseKind::Insert } else { LeaseKind::Edit };
-        items.push(LeaseItem { symbol, kind });
-        notes.extend(note);
-    }
-    let (set, intent) = (LeaseSetId(random_bytes()?), Line::flatten(intent));
-    Ok((LeaseRequest { set, items, intent, ttl_ms: (*ttl).into(), until_landed: false }, notes))
-}
-
-/// Asks for leases; with `wait`, again each time that the session's turn comes. Returns the last
-/// operation asked for.
-fn take(
-    app: &mut App,
-    workspace: &Workspace,
-    request: &LeaseRequest,
-    wait: bool,
-) -> Result<(Op, Receipt)> {
-    let (agent, op, started) =
-        (workspace.identity(), Op::LeaseAcquire(request.clone()), Instant::now());
-    let mut receipt = app.submit(&agent, &op)?;
-    if !wait || !is_contended(&receipt) {
-        return Ok((op, receipt));
-    }
-    app.stay_present();
-    let progress = app.output.progress();
-    progress.say(&format!("in line behind {}", listed(&receipt.decision.reasons)));
-    let mut events = GetEvents {
-        repo: app.repo()?,
-        after: Some(u64::MAX),
-        wait_ms: Duration::ZERO.into(),
-        follow: false,
-    };
-    while is_contended(&receipt) {
-        // The place among the events is taken first, so that none slips by while the status is read.
-        events.after = Some(app.link.call(&events)?);
-        events.wait_ms = Duration::ZERO.into();
-        let left =
-            app.patience.map_or(LINE_CHECK_INTERVAL, |it| it.saturating_sub(started.elapsed()));
-        let status = app.status()?;
-        let own = workspace.marker.session;
-        let holds = |wanted| {
-            status.leases.iter().any(|(held, it)| it.session == own && held.covers(wanted))
-        };
-        let place = status.interests.iter().find(|it| {
-            it.session == own
-                && request
-                    .symbols()
-                    .all(|wanted| holds(wanted) || it.request.symbols().any(|it| it == wanted))
-        });
-        match place {
-            _ if request.symbols().all(holds) => receipt = app.submit(&agent, &op)?,
-            Some(place) if place.turn_ms <= status.time_ms => receipt = app.submit(&agent, &op)?,
-            _ if left.is_zero() => break,
-            Some(_) => events.wait_ms = left.into(),
-            None => {
-                let interest = Op::LeaseInterest(request.clone());
-                let in_line = app.submit(&agent, &interest)?;
-                if in_line.decision.outcome != Outcome::Allow {
-                    return Ok((interest, in_line));
-                }
-            }
+pub fn run(context: &mut Context, command: Lease) -> Result<Rendered> {
+    let audience = context.audience();
+    Ok(match command {
+        Lease::Acquire { wanted, wait } => {
+            view::lease::acquired(&audience, &lease::acquire(context, &wanted.into(), wait)?)
         }
-    }
-    Ok((op, receipt))
+        Lease::Interest(wanted) => {
+            view::lease::decision(&audience, &lease::interest(context, &wanted.into())?)
+        }
+        Lease::Renew => view::lease::decision(&audience, &lease::renew(context)?),
+        Lease::Release { symbols } => {
+            view::lease::released(&audience, lease::release(context, &symbols)?.as_ref())
+        }
+        Lease::List => view::lease::list(&context.client.status()?),
+    })
 }
 
-/// Whether nothing but other sessions stands in the way.
-pub fn is_contended(receipt: &Receipt) -> bool {
-    let passes = |it: &Reason| {
-        matches!(it, Reason::LeaseHeld(_) | Reason::LeaseReserved(_) | Reason::Omitted(_))
+pub fn negotiate(context: &mut Context, command: Negotiate) -> Result<Rendered> {
+    let (step, Words { symbols, message }, to) = match command {
+        Negotiate::Ask(words) => (Step::Ask, words, None),
+        Negotiate::Give(Answer { words, to }) => (Step::Give, words, to),
+        Negotiate::Decline(Answer { words, to }) => (Step::Decline, words, to),
     };
-    receipt.decision.outcome == Outcome::Deny && receipt.decision.reasons.iter().all(passes)
+    let decided = actions::negotiate::run(context, step, &symbols, &message, to)?;
+    Ok(view::lease::decision(&context.audience(), &decided))
 }
 
-/// The symbols of which the workspace has an older version than trunk.
-pub fn changed_on_trunk(
-    app: &mut App,
-    workspace: &Workspace,
-    request: &LeaseRequest,
-) -> Result<BTreeSet<SymbolId>> {
-    let marker = &workspace.marker;
-    let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
-    let symbols = app.link.call(&changed(marker.base, request.symbols().cloned().collect()))?;
-    if symbols.is_empty() {
-        return Ok(symbols);
+impl From<Wanted> for WantedLeases {
+    fn from(Wanted { symbols, intent, ttl }: Wanted) -> Self {
+        Self { symbols, intent, ttl }
     }
-    // What this workspace landed itself differs from its base, and is no news to it.
-    match app.status()?.sessions.get(&marker.session).and_then(|it| it.landed) {
-        Some(landed) => app.link.call(&changed(landed.work.tree, symbols)),
-        None => Ok(symbols),
-    }
-}
-
-/// A name that does not exist is reserved, and may also be a slip of the finger.
-fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
-    let path = symbol.path();
-    let file = workspace.file(path);
-    // Only a plain file: reading a pipe or a device might never end.
-    let Some(bytes) = file.is_file().then(|| std::fs::read(&file).ok()).flatten() else {
-        let is_bare_name = symbol.is_file() && !path.unescaped().contains(['/', '.']);
-        let hint = if is_bare_name { "; a function goes by FILE#NAME" } else { "" };
-        return Some(format!("there is no file {path} yet, so {symbol} is reserved as new{hint}"));
-    };
-    let found = lonca_symbols::symbols(&path.unescaped(), &bytes);
-    let found: Vec<SymbolId> =
-        found.iter().map(|it| SymbolId::new(path.clone(), &it.name)).collect();
-    if symbol.name().starts_with('<') || found.iter().any(|it| symbol.covers(it)) {
-        return None;
-    }
-    let likeness = |it: &SymbolId| strsim::jaro_winkler(it.own_name(), symbol.own_name());
-    let nearest = (found.iter().filter(|it| it.is_file() || likeness(it) >= LIKENESS_MIN))
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let guess = nearest.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
-    Some(format!("{symbol} does not exist yet, so it is reserved as a new name{guess}"))
-}
-
-pub fn release(app: &mut App, texts: &[String]) -> Result {
-    let typed = texts.iter().map(|text| typed_symbol(app.workspace.as_ref(), text));
-    let mut symbols = typed.collect::<Result<BTreeSet<_>>>()?;
-    if symbols.is_empty() {
-        let own = app.workspace.as_ref().map(|it| it.marker.session).ok_or_else(|| {
-            Exit::Usage
-                .because("outside a workspace, name the symbols to free")
-                .hint("`lonca lease list` shows them")
-        })?;
-        let status = app.status()?;
-        let held =
-            status.leases.iter().filter(|(_, it)| it.session == own).map(|(symbol, _)| symbol);
-        let awaited = status
-            .interests
-            .iter()
-            .filter(|it| it.session == own)
-            .flat_map(|it| it.request.symbols());
-        symbols = held.chain(awaited.filter(|it| !it.is_imports())).cloned().collect();
-    }
-    if symbols.is_empty() {
-        return app.output.result(json!({ "released": [] }), "this session holds no lease");
-    }
-    let done = format!("released {}", listed(&symbols));
-    app.ask(&app.agent_or_human()?, &Op::LeaseRelease { symbols }, &done)
-}
-
-pub fn list(app: &mut App) -> Result {
-    let status = app.status()?;
-    let lines = describe::leases(&status);
-    app.output
-        .result(describe::leases_json(&status), if lines.is_empty() { "no leases" } else { &lines })
 }

@@ -1,61 +1,50 @@
-//! One function for each command.
+//! The command line. Each command parses its arguments, calls an action, and prints a view of the result.
 
-mod advise;
-mod approvals;
-pub mod backup;
-mod blame;
-pub mod change;
-pub mod check;
-pub mod clean;
+pub mod args;
+mod change;
 mod daemon;
-pub mod describe;
-mod doctor;
-pub mod events;
-mod explain;
-mod files;
+mod exchange;
+mod history;
 mod human;
-mod incident;
-mod init;
-mod install;
-pub mod lease;
-pub mod log;
-mod negotiate;
-mod opening;
-pub mod policy;
-mod policy_check;
-mod policy_test;
-pub mod propose;
+mod lease;
+mod merge_file;
+mod policy;
+mod remote_helper;
+mod repository;
 mod review;
 mod run;
 mod session;
-mod session_show;
-pub mod status;
-mod try_out;
-mod undo;
+
+use std::rc::Rc;
 
 use clap::CommandFactory;
+use lonca_core::Op;
+use lonca_daemon::client::Identity;
 use lonca_daemon::sandbox::Forward;
+use serde_json::json;
 
-use crate::app::App;
-use crate::args::{Arguments, Cap, Command, Global, Lease, Policy, Session};
-use crate::failure::{AtPath, Result};
-use crate::output::Output;
-use crate::{agent, bridge, notify, ui};
+use crate::actions::context::{Context, Selection};
+use crate::base::failure::Result;
+use crate::base::output::Output;
+use crate::base::rendered::Rendered;
+use crate::commands::args::{Arguments, Command, Policy};
+use crate::{actions, agent, view};
 
-pub fn run(command: Command, global: Global, output: &Output) -> Result {
-    if let Some(folder) = &global.folder {
-        std::env::set_current_dir(folder).at(folder)?;
-    }
+/// Runs a command.
+pub fn run(command: Command, selection: Selection, output: &Output) -> Result {
     // These need neither a home nor a daemon.
     match command {
-        Command::Symbols { file } => files::symbols(output, &file),
-        Command::MergeFile(arguments) => files::merge(output, &arguments),
-        Command::Policy(Policy::Schema) => policy::schema(output),
+        Command::Symbols { file } => {
+            output.print(view::symbols::render(&actions::files::symbols(&file)?))
+        }
+        Command::MergeFile(arguments) => merge_file::run(output, &arguments),
+        Command::Policy(Policy::Schema) => output.print(view::policy::schema()),
         Command::Policy(Policy::Test { scenarios, paths }) => {
-            policy_test::run(output, &scenarios, &paths)
+            output.print(policy::test(&scenarios, paths)?)
         }
         Command::Inside { port, publish, command } => {
-            run::inside(&Forward { ports: port, published: publish }, &command)
+            let forward = Forward { ports: port, published: publish };
+            std::process::exit(actions::run::inside(&forward, &command)?)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -64,91 +53,93 @@ pub fn run(command: Command, global: Global, output: &Output) -> Result {
         }
         Command::Helper { socket } => agent::sandbox::helpers::call(&socket),
         Command::RenewSignIn => agent::sign_in::renew_from_stdin(),
-        Command::Hook { harness, mcp_server } => {
-            crate::hook::run(&harness, mcp_server, global, output)
+        command => {
+            let context = &mut Context::new(selection, Rc::new(output.clone()))?;
+            let exit = run_in(context, command, output);
+            actions::events::report_news(context);
+            exit
         }
-        command => run_in(&mut App::new(global, output.clone())?, command),
     }
 }
 
-/// Runs a command, and then tells an agent what has happened to its session meanwhile.
-pub fn run_in(app: &mut App, command: Command) -> Result {
-    let exit = dispatch(app, command);
-    if app.workspace.is_some() && app.link.is_connected() {
-        for news in events::news(app) {
-            app.output.aside("news", news);
+fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
+    let rendered = match command {
+        // These print as they go.
+        Command::Run(arguments) => return run::run(context, output, *arguments),
+        Command::Review => return review::run(context, output),
+        Command::Approve { seq, wait } => return review::approve(context, output, &seq, wait),
+        Command::Log(arguments) => return history::log(context, output, arguments),
+        Command::Events { follow, after } => {
+            return history::events(context, output, after, follow);
         }
-    }
-    exit
-}
+        Command::RemoteHelper { name, .. } => return remote_helper::run(context, output, name),
+        Command::Daemon { command: None } => return daemon::serve(context, output),
 
-fn dispatch(app: &mut App, command: Command) -> Result {
-    match command {
-        Command::Init(arguments) => init::run(app, arguments),
-        Command::Run(arguments) => run::run(app, *arguments),
-        Command::Status => status::run(app),
-        Command::Session(Session::Start(arguments)) => session::start(app, *arguments),
-        Command::Session(Session::List) => session::list(app),
-        Command::Session(Session::Show { session }) => session_show::run(app, session),
-        Command::Session(Session::End { session }) => session::end(app, session),
-        Command::Cap(Cap::Attenuate(terms)) => session::attenuate(app, *terms),
-        Command::Cap(Cap::Revoke { session }) => session::revoke(app, session),
-        Command::Clean { dry_run } => clean::run(app, dry_run),
-        Command::Lease(Lease::Acquire { wanted, wait }) => lease::acquire(app, &wanted, wait),
-        Command::Lease(Lease::Interest(wanted)) => lease::interest(app, &wanted),
-        Command::Lease(Lease::Renew) => lease::renew(app),
-        Command::Lease(Lease::Release { symbols }) => lease::release(app, &symbols),
-        Command::Lease(Lease::List) => lease::list(app),
-        Command::Negotiate(what) => negotiate::run(app, what),
-        Command::Events { follow, after } => events::run(app, after, follow),
-        Command::Mcp => crate::mcp::serve(app),
-        Command::Diff { patch } => propose::diff(app, patch),
-        Command::Propose(arguments) => propose::run(app, &arguments),
-        Command::Withdraw { change } => change::withdraw(app, change),
-        Command::Sync { keep } => propose::sync(app, &keep),
-        Command::Change { id, wait } => change::show(app, id, wait),
-        Command::Pending => approvals::pending(app),
-        Command::Approve { seq, wait } => approvals::approve(app, &seq, wait),
-        Command::Reject { seq, message } => approvals::reject(app, seq, &message),
-        Command::Undo { seq, wait } => undo::run(app, seq, wait),
-        Command::Revert(arguments) => undo::revert(app, &arguments),
-        Command::Check => check::run(app),
-        Command::Log(arguments) => log::run(app, arguments),
-        Command::Show { seq } => log::show(app, seq),
-        Command::Blame { file } => blame::run(app, &file),
-        Command::Explain { seq } => explain::run(app, seq),
-        Command::Policy(Policy::Show) => policy::show(app),
-        Command::Policy(Policy::Check(paths)) => policy::check(app, &paths),
-        Command::Policy(Policy::Set { paths, force }) => policy::set(app, &paths, force),
-        Command::Policy(Policy::Edit { yes }) => policy::edit(app, yes),
-        Command::Policy(Policy::Trust { source }) => policy::trust(app, &source),
-        Command::Human(command) => human::run(app, command),
-        Command::Daemon { command } => daemon::run(app, command),
-        Command::Review => review::run(app),
-        Command::Ui { port } => ui::serve(app, port),
-        Command::Try { seq, into, run } => try_out::run(app, seq, into, run),
-        Command::Advise { seq } => advise::run(app, seq),
-        Command::Notify => notify::run(app),
-        Command::Pull(arguments) => bridge::pull::run(app, arguments),
-        Command::Push(arguments) => match &arguments.branch {
-            Some(branch) => bridge::branch::run(app, &arguments, branch),
-            None => bridge::push::run(app, &arguments),
-        },
-        Command::RemoteHelper { name, .. } => bridge::helper::run(app, name),
-        Command::Leave => bridge::leave::run(app),
-        Command::Freeze { message } => incident::freeze(app, &message),
-        Command::Unfreeze => incident::unfreeze(app),
-        Command::Redact { seq, message, yes } => incident::redact(app, seq, &message, yes),
-        Command::Backup { file } => backup::backup(app, &file),
-        Command::Restore { file } => backup::restore(app, &file),
-        Command::Doctor => doctor::run(app),
+        Command::Init(arguments) => repository::init(context, arguments)?,
+        Command::Status => repository::status(context)?,
+        Command::Pull(arguments) => exchange::pull(context, arguments)?,
+        Command::Push(arguments) => exchange::push(context, arguments)?,
+        Command::Session(command) => session::run(context, command)?,
+        Command::Cap(command) => session::cap(context, command)?,
+        Command::Clean { dry_run } => {
+            view::workspace::cleaned(&actions::clean::run(context, dry_run)?, dry_run)
+        }
+        Command::Lease(command) => lease::run(context, command)?,
+        Command::Negotiate(command) => lease::negotiate(context, command)?,
+        Command::Diff { patch } => view::workspace::diff(&actions::propose::diff(context, patch)?),
+        Command::Propose(arguments) => change::propose(context, arguments)?,
+        Command::Withdraw { change } => change::withdraw(context, change)?,
+        Command::Sync { keep } => view::workspace::synced(&actions::propose::sync(context, &keep)?),
+        Command::Change { id, wait } => change::show(context, id, wait)?,
+        Command::Pending => view::review::pending(&context.client.status()?),
+        Command::Reject { seq, message } => review::reject(context, seq, &message)?,
+        Command::Try { seq, into, run } => {
+            view::review::tried(&actions::try_out::run(context, seq, into, run)?)
+        }
+        Command::Advise { seq } => {
+            view::review::model_summary(&actions::advise::run(context, seq)?)
+        }
+        Command::Undo { seq, wait } => change::undo(context, seq, wait)?,
+        Command::Revert(arguments) => change::revert(context, arguments)?,
+        Command::Check => repository::check(context)?,
+        Command::Show { seq } => view::log::entry(seq, &context.client.record(seq)?),
+        Command::Blame { file } => view::blame::render(&actions::history::blame(context, &file)?),
+        Command::Explain { seq } => history::explain(context, seq)?,
+        Command::Policy(Policy::Show) => policy::show(context)?,
+        Command::Policy(Policy::Check(paths)) => policy::check(context, paths)?,
+        Command::Policy(Policy::Set { paths, force }) => policy::set(context, paths, force)?,
+        Command::Policy(Policy::Edit { yes }) => policy::edit(context, yes)?,
+        Command::Policy(Policy::Trust { source }) => policy::trust(context, &source)?,
+        Command::Human(command) => human::run(context, command)?,
+        Command::Daemon { command: Some(command) } => daemon::run(context, command)?,
+        Command::Leave => view::exchange::left(&actions::exchange::leave::run(context)?),
+        Command::Freeze { message } => repository::freeze(context, &message)?,
+        Command::Unfreeze => repository::unfreeze(context)?,
+        Command::Redact { seq, message, yes } => repository::redact(context, seq, &message, yes)?,
+        Command::Backup { file } => {
+            view::backup::written(&actions::backup::backup(context, &file)?, &file)
+        }
+        Command::Restore { file } => {
+            view::backup::restored(&actions::backup::restore(context, &file)?)
+        }
+        Command::Doctor => view::doctor::render(&actions::doctor::run(context)?),
+
         Command::Completions { .. }
         | Command::Symbols { .. }
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })
-        | Command::Hook { .. }
         | Command::Helper { .. }
         | Command::RenewSignIn
-        | Command::Inside { .. } => run(command, Global::default(), &app.output),
-    }
+        | Command::Inside { .. } => unreachable!("`run` has run it"),
+        Command::Mcp | Command::Hook { .. } | Command::Ui { .. } | Command::Notify => {
+            unreachable!("`main` starts the other front ends")
+        }
+    };
+    output.print(rendered)
+}
+
+/// Submits `op`, and renders its decision: `done` if it was allowed.
+fn ask(context: &mut Context, who: &Identity, op: Op, done: &str) -> Result<Rendered> {
+    let decided = context.ask(who, op)?;
+    Ok(context.audience().decision(&decided, json!({}), done))
 }

@@ -1,5 +1,7 @@
 //! What the page asks for. `page/types.d.ts` has the shapes of the answers.
 
+use std::rc::Rc;
+
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
@@ -9,12 +11,12 @@ use lonca_daemon::protocol::{Filter, Watch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::app::App;
-use crate::args::Global;
-use crate::commands::{describe, log, status};
-use crate::dossier::Dossier;
-use crate::failure::{Exit, Result};
-use crate::output::{Output, joined};
+use crate::actions;
+use crate::actions::context::{Context, Selection};
+use crate::base::failure::{Exit, Result};
+use crate::base::output::Output;
+use crate::base::text::joined;
+use crate::view::{self, describe};
 
 /// The page shows times, so it is redrawn this often even when nothing happens.
 const REFRESH: Millis = Millis::new(10_000);
@@ -44,24 +46,25 @@ struct Verdict {
     refusal: Option<String>,
 }
 
-pub fn routes(global: Global) -> Router {
+pub fn routes(selection: Selection) -> Router {
     Router::new()
-        .route("/state", get(|global, Query(known)| with_app(global, known, state)))
-        .route("/request/{seq}", get(|global, Path(seq)| with_app(global, seq, request)))
-        .route("/log", get(|global, Query(search)| with_app(global, search, timeline)))
-        .route("/verdict", post(|global, Json(given)| with_app(global, given, verdict)))
-        .with_state(global)
+        .route("/state", get(|selection, Query(known)| with_context(selection, known, state)))
+        .route("/request/{seq}", get(|selection, Path(seq)| with_context(selection, seq, request)))
+        .route("/log", get(|selection, Query(search)| with_context(selection, search, timeline)))
+        .route("/verdict", post(|selection, Json(given)| with_context(selection, given, verdict)))
+        .with_state(selection)
 }
 
-async fn with_app<T: Send + 'static>(
-    State(global): State<Global>,
+async fn with_context<T: Send + 'static>(
+    State(selection): State<Selection>,
     input: T,
-    work: fn(&mut App, T) -> Result<Value>,
+    work: fn(&mut Context, T) -> Result<Value>,
 ) -> Answer {
-    let done =
-        tokio::task::spawn_blocking(move || work(&mut App::new(global, Output::default())?, input));
+    let done = tokio::task::spawn_blocking(move || {
+        work(&mut Context::new(selection, Rc::new(Output::default()))?, input)
+    });
     let (status, mut value) =
-        match done.await.unwrap_or_else(|error| Err(Exit::Trouble.because(error))) {
+        match done.await.unwrap_or_else(|error| Err(Exit::Failed.because(error))) {
             Ok(value) => (StatusCode::OK, value),
             Err(failure) => (StatusCode::CONFLICT, json!({ "error": failure.cause })),
         };
@@ -79,21 +82,25 @@ fn make_printable(value: &mut Value) {
     }
 }
 
-fn state(app: &mut App, Known { entries }: Known) -> Result<Value> {
-    let repo = app.repo()?;
-    app.link.call(&Watch { repo, entries, wait_ms: REFRESH })?;
-    Ok(status::survey(app)?.1)
+fn state(context: &mut Context, Known { entries }: Known) -> Result<Value> {
+    let repo = context.client.repo()?;
+    context.client.call(&Watch { repo, entries, wait_ms: REFRESH })?;
+    let overview = actions::status::overview(context)?;
+    Ok(view::status::render(&context.audience(), overview).value)
 }
 
-fn request(app: &mut App, seq: Seq) -> Result<Value> {
-    let status = app.status()?;
+fn request(context: &mut Context, seq: Seq) -> Result<Value> {
+    let status = context.client.status()?;
     let request = status.requests.get(&seq).filter(|it| it.stage == Stage::Pending);
     let request =
         request.ok_or_else(|| Exit::Denied.because(format!("#{seq} does not wait any more")))?;
-    Ok(json!(Dossier::gather(app, &status, seq, request)?))
+    Ok(json!(actions::review::item(context, &status, seq, request)?))
 }
 
-fn timeline(app: &mut App, Search { actor, session, op, outcome, path }: Search) -> Result<Value> {
+fn timeline(
+    context: &mut Context,
+    Search { actor, session, op, outcome, path }: Search,
+) -> Result<Value> {
     let op = op.map(|op| {
         op.parse().map_err(|_| Exit::Usage.because(format!("there is no operation `{op}`")))
     });
@@ -102,16 +109,19 @@ fn timeline(app: &mut App, Search { actor, session, op, outcome, path }: Search)
         actor,
         session,
         outcome,
-        paths: log::paths(path.as_slice())?,
+        paths: actions::history::path_filter(path.as_slice())?,
         ..Filter::ops(op.transpose()?)
     };
-    let rows = app.entries(filter, Some(TIMELINE_ENTRIES))?.into_iter().rev().map(|entry| {
+    let rows = context.client.entries(filter, Some(TIMELINE_ENTRIES))?.into_iter().rev().map(|entry| {
         let (op, actor, title) = (entry.op.name(), entry.actor.to_string(), describe::op(&entry.op));
         joined(json!({ "seq": entry.seq, "time_ms": entry.time_ms, "op": op, "actor": actor, "title": title }), entry.decision)
     });
     Ok(rows.collect())
 }
 
-fn verdict(app: &mut App, Verdict { seq, hash, refusal }: Verdict) -> Result<Value> {
-    Ok(json!(app.submit(&app.human()?, &Dossier::answer(seq, hash, refusal.as_deref()))?))
+fn verdict(context: &mut Context, Verdict { seq, hash, refusal }: Verdict) -> Result<Value> {
+    Ok(json!(
+        context
+            .submit(&context.human()?, &actions::review::answer(seq, hash, refusal.as_deref()))?
+    ))
 }

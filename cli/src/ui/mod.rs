@@ -15,9 +15,10 @@ use lonca_core::Hash;
 use lonca_daemon::random_bytes;
 use serde_json::json;
 
-use crate::app::App;
-use crate::args::Global;
-use crate::failure::{AtPath, Exit, Result};
+use crate::actions::context::{Context, Selection};
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::output::Output;
+use crate::base::rendered::Rendered;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 7] = [
@@ -48,18 +49,18 @@ struct Guard {
     secret_hash: Hash,
 }
 
-pub fn serve(app: &mut App, port: u16) -> Result {
+pub fn serve(context: &mut Context, output: &Output, port: u16) -> Result {
     // Find out now, and not at the first approval, that nobody can sign.
-    app.human()?;
-    let global =
-        Global { repo: Some(app.repo()?), signer: app.global.signer.clone(), ..Global::default() };
-    app.status()?;
+    context.human()?;
+    let selection =
+        Selection { repo: Some(context.client.repo()?), signer: context.selection.signer.clone() };
+    context.client.status()?;
     let place = format!("port {port}");
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).at(place.as_ref())?;
     let (port, secret) =
         (listener.local_addr().at(place.as_ref())?.port(), Hash(random_bytes()?).to_string());
 
-    let mut routes = Router::new().nest(&format!("/{secret}/api"), api::routes(global));
+    let mut routes = Router::new().nest(&format!("/{secret}/api"), api::routes(selection));
     for (name, kind, text) in FILES {
         routes = routes.route(
             &format!("/{secret}/{name}"),
@@ -71,10 +72,10 @@ pub fn serve(app: &mut App, port: u16) -> Result {
         Router::new().fallback_service(routes).layer(middleware::from_fn_with_state(guard, admit));
 
     let url = format!("http://127.0.0.1:{port}/{secret}/");
-    app.output.result(
+    output.print(Rendered::new(
         json!({ "url": url }),
         format!("{url}\nWhoever has this link can approve as you, until Ctrl-C."),
-    )?;
+    ))?;
     let run = || {
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

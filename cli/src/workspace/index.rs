@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 
 use git2::{Index, Object, Repository, ResetType};
 
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 /// Unstages all that differs from `commit`, but for the ignored files of `tracked`. Those were
 /// added by force, and would silently drop out of the next proposal.

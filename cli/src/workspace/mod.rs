@@ -3,13 +3,15 @@
 //! Once it is made, only libgit2 touches it. An agent can write its `.git/config`, so running `git`
 //! there would run the agent's commands.
 
-mod furnish;
 mod index;
-mod local;
-mod register;
+mod local_change;
+pub mod observed_writes;
+mod paths;
+mod populate;
+pub mod project_kind;
+mod registry;
 mod scratch;
 mod sync;
-mod typed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -21,19 +23,20 @@ use git2::{Repository, RepositoryInitOptions};
 use lonca_core::{Name, ObjectId, RepoPath, SessionId};
 use lonca_daemon::Home;
 use lonca_daemon::client::Identity;
+use lonca_daemon::protocol::Attend;
 use lonca_store::oid;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::failure::{AtPath, Exit, Result};
+use crate::base::failure::{AtPath, Exit, Result};
 use crate::git;
 
-pub use furnish::ignored_paths;
 pub use index::reset_index;
-pub use local::{Local, working_tree};
-pub use register::Register;
+pub use local_change::{LocalChange, working_tree};
+pub use paths::{path_in_repository, plain_path, typed_symbol};
+pub use populate::ignored_paths;
+pub use registry::Registry;
 pub use scratch::Scratch;
-pub use typed::{path_within, plain_path, typed_symbol};
 
 pub const MARKER_FILE: &str = "lonca.json";
 const MARKER: &str = ".git/lonca.json";
@@ -97,6 +100,11 @@ impl Marker {
         }
     }
 
+    /// The call that keeps this session's leases alive. With `ends`, hanging up ends the session.
+    pub fn attendance(&self, ends: bool) -> Attend {
+        Attend { repo: self.repo.clone(), session: self.session, token: self.token.clone(), ends }
+    }
+
     /// Replaces the marker whole, readable by its owner alone: it holds the token.
     pub fn save(&self, git: &Path) -> Result<()> {
         let path = git.join(MARKER_FILE);
@@ -121,7 +129,7 @@ impl Workspace {
     pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(MARKER);
         let marker = serde_json::from_slice(&fs::read(&path).at(&path)?).map_err(|error| {
-            Exit::Trouble
+            Exit::Failed
                 .because(format!("{} is damaged: {error}", path.display()))
                 .hint("start a new session, and copy your edits into its workspace")
         })?;

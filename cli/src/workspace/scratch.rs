@@ -1,4 +1,4 @@
-//! A checkout for a human: made and furnished as a workspace is, and with no session.
+//! A checkout for a human: made and populated as a workspace is, and with no session.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -9,10 +9,10 @@ use lonca_daemon::files::remove;
 use lonca_daemon::random_bytes;
 use lonca_store::{Store, TreeMerge, oid};
 
-use super::{Local, MARKER, Marker, Register, Workspace};
-use crate::app::App;
-use crate::failure::{AtPath, Result};
-use crate::pack::pack;
+use super::{LocalChange, MARKER, Marker, Registry, Workspace};
+use crate::base::failure::{AtPath, Result};
+use crate::client::repo::RepoClient;
+use crate::git::pack::pack;
 
 /// It is a workspace until this is dropped, and then an ordinary checkout.
 pub struct Scratch {
@@ -22,22 +22,27 @@ pub struct Scratch {
 
 impl Scratch {
     /// Checks `trunk` out in `root`.
-    pub fn create(app: &mut App, root: PathBuf, trunk: ObjectId) -> Result<Self> {
-        let (repo, branch, cache) = (app.repo()?, app.status()?.branch, app.cache()?);
-        cache.fetch(&mut app.link, trunk, &[])?;
-        let register = Register::of(&app.link.home, &repo);
-        let marker =
-            Marker::new(&app.link.home, repo, SessionId(random_bytes()?), trunk, cache.checkout());
+    pub fn create(client: &mut RepoClient, root: PathBuf, trunk: ObjectId) -> Result<Self> {
+        let (repo, branch, cache) = (client.repo()?, client.status()?.branch, client.cache()?);
+        cache.fetch(&mut client.connection, trunk, &[])?;
+        let registry = Registry::of(&client.connection.home, &repo);
+        let marker = Marker::new(
+            &client.connection.home,
+            repo,
+            SessionId(random_bytes()?),
+            trunk,
+            cache.checkout(),
+        );
         let workspace = Workspace::create(root, marker, &branch, &"lonca".parse()?, &cache.path)?;
-        Ok(Self { sandbox_folder: register.scratch(&workspace), workspace })
+        Ok(Self { sandbox_folder: registry.scratch(&workspace), workspace })
     }
 
     /// Moves a checkout that was once a `Scratch` on to trunk, with its edits.
-    pub fn sync(app: &mut App, workspace: Workspace) -> Result<(Marker, TreeMerge)> {
-        let (status, register) =
-            (app.status()?, Register::of(&app.link.home, &workspace.marker.repo));
-        let mut it = Self { sandbox_folder: register.scratch(&workspace), workspace };
-        let local = Local::read(app, &it.workspace, &status, Store::open)?;
+    pub fn sync(client: &mut RepoClient, workspace: Workspace) -> Result<(Marker, TreeMerge)> {
+        let (status, registry) =
+            (client.status()?, Registry::of(&client.connection.home, &workspace.marker.repo));
+        let mut it = Self { sandbox_folder: registry.scratch(&workspace), workspace };
+        let local = LocalChange::read(client, &it.workspace, &status, Store::open)?;
         let merged = it.workspace.sync(&local, &status)?;
         Ok((it.workspace.marker.clone(), merged))
     }
@@ -52,14 +57,14 @@ impl Scratch {
     }
 
     /// Makes the files those of `tree`, as an uncommitted change of trunk.
-    pub fn show(mut self, app: &mut App, tree: ObjectId) -> Result<Self> {
+    pub fn show(mut self, client: &mut RepoClient, tree: ObjectId) -> Result<Self> {
         let store = Store::open(&self.workspace.root)?;
         let git = store.git();
         git.checkout_tree(
             git.find_tree(oid(tree))?.as_object(),
             Some(CheckoutBuilder::new().force()),
         )?;
-        self.workspace.furnish(&app.config()?.workspace)?;
+        self.workspace.populate(&client.config()?.workspace)?;
         Ok(self)
     }
 }

@@ -6,16 +6,16 @@ use lonca_core::{Millis, ObjectId, Work};
 use lonca_daemon::protocol::Status;
 use lonca_store::{Store, TreeMerge, object_id, oid};
 
-use super::{Local, Workspace, reset_index};
-use crate::failure::{Exit, Result};
-use crate::output::{listed, quoted};
+use super::{LocalChange, Workspace, reset_index};
+use crate::base::failure::{Exit, Result};
+use crate::base::text::{listed, quoted};
 
 /// The working tree as it was before each sync is a commit in this ref's reflog.
 const BACKUP_REF: &str = "refs/lonca/before-sync";
 
 impl Workspace {
     /// Merges the local edits onto trunk, and leaves them uncommitted on top of it.
-    pub fn sync(&mut self, local: &Local, status: &Status) -> Result<TreeMerge> {
+    pub fn sync(&mut self, local: &LocalChange, status: &Status) -> Result<TreeMerge> {
         let (store, git) = (&local.store, local.store.git());
         let merged = store.merge(local.settled, store.tree_of(status.trunk)?, local.work.tree)?;
         let backup = back_up(local, status.time_ms)?;
@@ -66,7 +66,7 @@ impl Workspace {
     }
 }
 
-fn back_up(local: &Local, time_ms: Millis) -> Result<ObjectId> {
+fn back_up(local: &LocalChange, time_ms: Millis) -> Result<ObjectId> {
     let git = local.store.git();
     let parent = git.head().ok().and_then(|head| head.target()).map(object_id);
     let backup =
@@ -76,7 +76,7 @@ fn back_up(local: &Local, time_ms: Millis) -> Result<ObjectId> {
     Ok(backup)
 }
 
-fn check_out(local: &Local, tree: ObjectId) -> Result<()> {
+fn check_out(local: &LocalChange, tree: ObjectId) -> Result<()> {
     let git = local.store.git();
     let mut in_the_way = Vec::new();
     let mut options = CheckoutBuilder::new();

@@ -11,6 +11,7 @@ mod hook;
 mod incidents;
 mod init;
 mod keys;
+mod layout;
 mod leases;
 mod limits;
 mod makers;

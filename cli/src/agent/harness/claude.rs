@@ -11,7 +11,7 @@ use crate::agent::settings::{
     at, fields, get, merge, parse_json, read_json, remove, string, strings, users_path,
 };
 use crate::agent::sign_in::{FOLDER_INSIDE, Lock, SignInFile};
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 pub const HARNESS: Harness = Harness {
     name: "claude",
@@ -26,7 +26,7 @@ pub const HARNESS: Harness = Harness {
         stop: "Stop",
         wants_flat_json: false,
     },
-    deed: lonca::deed::claude::deed,
+    read_tool_call: lonca::tool_call::claude::read,
     needs,
     configure,
 };

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lonca::deed::text;
+use lonca::tool_call::text;
 use lonca_daemon::sandbox::HOME;
 use serde_json::{Value, json};
 
@@ -18,8 +18,8 @@ use crate::agent::settings::{
     user_home, users_path,
 };
 use crate::agent::sign_in::{Lock, SignInFile};
-use crate::failure::{AtPath, Exit, Result};
-use crate::output::words;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::text::words;
 
 pub const HARNESS: Harness = Harness {
     name: "codex",
@@ -34,7 +34,7 @@ pub const HARNESS: Harness = Harness {
         stop: "Stop",
         wants_flat_json: false,
     },
-    deed: lonca::deed::codex::deed,
+    read_tool_call: lonca::tool_call::codex::read,
     needs,
     configure,
 };
@@ -311,7 +311,7 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
     server.args(hooks.iter().flat_map(|hook| ["-c", hook])).args([
         "-c",
         "features.plugins=false",
-        "app-server",
+        "client-server",
     ]);
     server.env("CODEX_HOME", home.path()).current_dir(home.path());
     let mut server = server
@@ -353,7 +353,7 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
     })
     .collect();
     if trusted.len() != hooks.len() {
-        return Err(Exit::Trouble
+        return Err(Exit::Failed
             .because("this Codex does not list Lonca's hooks, so it would not run them")
             .hint("upgrade it"));
     }

@@ -10,8 +10,8 @@ use crate::agent::needs::{Needs, Relay, names_in};
 use crate::agent::settings::{
     at, fields, get, merge, read_json, remove, string, user_home, users_path,
 };
-use crate::failure::{Exit, Result};
-use crate::program::{find_program, output_of};
+use crate::base::failure::{Exit, Result};
+use crate::base::program::{find_program, output_of};
 
 pub const HARNESS: Harness = Harness {
     name: "copilot",
@@ -26,7 +26,7 @@ pub const HARNESS: Harness = Harness {
         stop: "Stop",
         wants_flat_json: true,
     },
-    deed: lonca::deed::copilot::deed,
+    read_tool_call: lonca::tool_call::copilot::read,
     needs,
     configure,
 };
@@ -109,7 +109,7 @@ fn refuse_disabled_hooks(setting: &Setting) -> Result<()> {
     let projects = names.map(|name| setting.invocation.workspace.join(name));
     for path in projects.into_iter().chain([folder().join("settings.json")]) {
         if get(&read_json(&path)?, &["disableAllHooks"]) == true {
-            return Err(Exit::Trouble
+            return Err(Exit::Failed
                 .because(format!("{} switches all hooks off, Lonca's too", path.display()))
                 .hint("take `disableAllHooks` out of that file"));
         }

@@ -10,7 +10,7 @@ use crate::agent::needs::Needs;
 use crate::agent::settings::{
     at, get, merge, read_dotenv, read_json, read_text, string, user_home, users_path,
 };
-use crate::failure::{AtPath, Result};
+use crate::base::failure::{AtPath, Result};
 
 pub const HARNESS: Harness = Harness {
     name: "gemini",
@@ -25,7 +25,7 @@ pub const HARNESS: Harness = Harness {
         stop: "AfterAgent",
         wants_flat_json: false,
     },
-    deed: lonca::deed::gemini::deed,
+    read_tool_call: lonca::tool_call::gemini::read,
     needs,
     configure,
 };

@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::{Harness, Invocation, RULES_OF_THE_ROAD};
 use crate::agent::needs::Needs;
-use crate::failure::{AtPath, Result};
-use crate::output::{quoted, words};
-use crate::program::{find_program, own_program};
+use crate::base::failure::{AtPath, Result};
+use crate::base::program::{find_program, own_program};
+use crate::base::text::{quoted, words};
 use crate::workspace::Workspace;
 
 /// Where, and for what, a harness is started.

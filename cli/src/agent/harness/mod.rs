@@ -13,10 +13,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use launch::{Launch, Setting, write_script};
-
 use super::needs::Needs;
-use crate::failure::{AtPath, Result};
+use crate::base::failure::{AtPath, Result};
+
+pub use launch::{Launch, Setting, write_script};
 
 pub const RULES_OF_THE_ROAD: &str = include_str!("rules-of-the-road.md");
 /// How long a harness waits for the hook, which gives up by itself well before.
@@ -37,7 +37,7 @@ pub struct Harness {
     /// Folders of the user's home in which the agent keeps plans and notes.
     pub notes: &'static [&'static str],
     pub events: Events,
-    pub deed: lonca::deed::Reader,
+    pub read_tool_call: lonca::tool_call::Reader,
     needs: fn(&Invocation) -> Result<Needs>,
     configure: fn(&Setting) -> Result<Launch>,
 }

@@ -14,7 +14,7 @@ use crate::agent::settings::{
     fields, get, merge, parse_json, read_json, string, strings, user_home, users_path,
 };
 use crate::agent::sign_in::SignInFile;
-use crate::failure::{Exit, Result};
+use crate::base::failure::{Exit, Result};
 
 pub const HARNESS: Harness = Harness {
     name: "opencode",
@@ -29,7 +29,7 @@ pub const HARNESS: Harness = Harness {
         stop: "Stop",
         wants_flat_json: false,
     },
-    deed: lonca::deed::opencode::deed,
+    read_tool_call: lonca::tool_call::opencode::read,
     needs,
     configure,
 };
@@ -228,7 +228,7 @@ fn providers(
         needs.reach("opencode.ai");
     }
     needs.sign_in_file = Some(file);
-    Ok((!ids.is_empty()).then(|| crate::output::listed(&ids)))
+    Ok((!ids.is_empty()).then(|| crate::base::text::listed(&ids)))
 }
 
 fn sign_in_file() -> SignInFile {

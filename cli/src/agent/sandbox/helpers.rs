@@ -13,7 +13,7 @@ use lonca_daemon::sandbox::{Doors, PROGRAM};
 use parking_lot::Mutex;
 
 use crate::agent::needs::{HELPERS_FOLDER, Needs};
-use crate::failure::{AtPath, Exit, Result};
+use crate::base::failure::{AtPath, Exit, Result};
 
 /// Ends a helper's output. What follows, if anything, says why it failed.
 const END_OF_OUTPUT: u8 = 0;
@@ -68,5 +68,5 @@ pub fn call(socket: &Path) -> Result {
         reply.consume(count);
     }
     reply.read_exact(&mut [0]).and_then(|()| reply.read_to_string(&mut failure)).at(socket)?;
-    if failure.is_empty() { Ok(Exit::Done) } else { Err(Exit::Trouble.because(failure)) }
+    if failure.is_empty() { Ok(Exit::Done) } else { Err(Exit::Failed.because(failure)) }
 }

@@ -23,33 +23,33 @@ use lonca_daemon::files::{Folder, remove};
 use lonca_daemon::sandbox::{self, Admission, Doors, HOME, Jail, Toolchains};
 use walkdir::WalkDir;
 
-use crate::app::App;
-use crate::failure::{AtPath, Exit, Result};
-use crate::program::own_program;
-use crate::workspace::{MARKER_FILE, Marker, Register, Workspace, reset_index};
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::program::own_program;
+use crate::client::repo::RepoClient;
+use crate::workspace::{MARKER_FILE, Marker, Registry, Workspace, reset_index};
 
 const MARKER_BYTES_MAX: u64 = 16 << 20;
 /// What Git stores and never runs.
-const INERT: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
+const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
 /// What makes Git run things, in a repository that the agent has made inside its workspace.
-const POTENT: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
-const DISARMED: &str = ".from-sandbox";
+const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
+const SET_ASIDE_SUFFIX: &str = ".from-sandbox";
 const VIRTUALENVS: [&str; 2] = [".venv", "venv"];
 
 /// A workspace's scratch folder, locked so that one sandbox at most works in it.
-pub struct Enclosure {
+pub struct Sandbox {
     pub scratch: PathBuf,
     _lock: File,
 }
 
-impl Enclosure {
+impl Sandbox {
     pub fn of(home: &Home, workspace: &Workspace) -> Result<Self> {
-        let scratch = Register::of(home, &workspace.marker.repo).scratch(workspace);
+        let scratch = Registry::of(home, &workspace.marker.repo).scratch(workspace);
         let lock = fs::create_dir_all(scratch.join("home"))
             .and_then(|()| File::open(&scratch))
             .at(&scratch)?;
         lock.try_lock().map_err(|_| {
-            Exit::Trouble
+            Exit::Failed
                 .because(format!("`lonca run` is still at work in {}", workspace.root.display()))
                 .hint("let it end first")
         })?;
@@ -69,9 +69,9 @@ impl Enclosure {
     }
 
     /// A sandbox that can write the workspace. `socket` is where its `lonca` finds the daemon.
-    pub fn jail(
+    pub fn spec(
         &self,
-        app: &mut App,
+        client: &mut RepoClient,
         workspace: &Workspace,
         toolchains: &Toolchains,
         socket: PathBuf,
@@ -92,22 +92,22 @@ impl Enclosure {
         if workspace.root.join("Cargo.toml").exists() {
             toolchains.lend_crates(&self.home(), true).at(&self.home())?;
         }
-        let (mut jail, objects) =
-            (Jail::new(toolchains, &self.home()), app.cache()?.path.join("objects"));
-        jail.readable(&objects, &objects);
-        jail.writable(&workspace.root, &workspace.root);
-        jail.writable(&git, &workspace.root.join(".git"));
+        let (mut spec, objects) =
+            (Jail::new(toolchains, &self.home()), client.cache()?.path.join("objects"));
+        spec.readable(&objects, &objects);
+        spec.writable(&workspace.root, &workspace.root);
+        spec.writable(&git, &workspace.root.join(".git"));
         let mut path = OsString::from("/lonca/bin:");
-        path.extend(jail.env.remove("PATH"));
-        jail.env.insert("PATH".to_owned(), path);
-        Ok(jail)
+        path.extend(spec.env.remove("PATH"));
+        spec.env.insert("PATH".to_owned(), path);
+        Ok(spec)
     }
 
-    /// Lets `jail` read the checkout's Python environment, unless the workspace has its own.
+    /// Lets `spec` read the checkout's Python environment, unless the workspace has its own.
     /// Scripts and editable installs there name the checkout, so its paths lead to the workspace.
     pub fn lend_virtualenv(
         &self,
-        jail: &mut Jail,
+        spec: &mut Jail,
         workspace: &Workspace,
         config: &Config,
         program: &Path,
@@ -125,13 +125,13 @@ impl Enclosure {
         };
         let Some(name) = VIRTUALENVS.into_iter().find(is_lent) else { return Ok(()) };
         let lent = checkout.join(name);
-        jail.readable(&lent, &lent);
-        jail.readable(&lent, &root.join(name));
+        spec.readable(&lent, &lent);
+        spec.readable(&lent, &root.join(name));
         for entry in root.read_dir().at(root)?.flatten() {
             let alias = checkout.join(entry.file_name());
             // The program is mounted at its own path.
             if !program.starts_with(&alias) {
-                jail.link(&entry.path(), &alias);
+                spec.link(&entry.path(), &alias);
             }
         }
         let exclude = self.scratch.join("git/info/exclude");
@@ -142,7 +142,7 @@ impl Enclosure {
     /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and services.
     pub fn run_script(
         &self,
-        app: &mut App,
+        client: &mut RepoClient,
         workspace: &mut Workspace,
         config: &Config,
         script: &str,
@@ -160,15 +160,15 @@ impl Enclosure {
             if workspace.marker.is_inside { Some(None) } else { sandbox::probe().err().map(Some) };
         if let Some(cause) = cause {
             cause.iter().for_each(|cause| {
-                app.output.aside("warning", format!("it runs unconfined: {cause}"))
+                client.reporter.notice("warning", format!("it runs unconfined: {cause}"))
             });
             let [shell, arguments @ ..] = &words;
             let mut command = Command::new(shell);
             command.args(arguments).current_dir(&workspace.root);
             return run(command);
         }
-        let toolchains = toolchains(app, workspace, config);
-        let mut jail = self.jail(app, workspace, &toolchains, PathBuf::new())?;
+        let toolchains = toolchains(client, workspace, config);
+        let mut spec = self.spec(client, workspace, &toolchains, PathBuf::new())?;
         let (mut doors, hosts) = (doors(config)?, config.sandbox.hosts.clone());
         let refusal =
             |host: &str| Admission::Refused(format!("{host} is not in `[sandbox] hosts`"));
@@ -177,8 +177,8 @@ impl Enclosure {
                 Admission::by(&hosts, host, port).unwrap_or_else(|| refusal(host))
             })
             .at("/tmp".as_ref())?;
-        doors.fit(&mut jail, &own_program()?);
-        let status = run(jail.command(&workspace.root, &words));
+        doors.fit(&mut spec, &own_program()?);
+        let status = run(spec.command(&workspace.root, &words));
         self.take_back(workspace).and(status)
     }
 
@@ -188,8 +188,8 @@ impl Enclosure {
         if !inner.exists() {
             return Ok(());
         }
-        disarm_repositories(&workspace.root).at(&workspace.root)?;
-        for name in INERT {
+        disable_nested_repositories(&workspace.root).at(&workspace.root)?;
+        for name in GIT_DATA {
             copy_plain_files(&inner, name.as_ref(), &Folder::new(&outer)).at(&inner)?;
         }
         if let Some(theirs) = read_marker(&inner.join(MARKER_FILE)) {
@@ -210,8 +210,8 @@ impl Enclosure {
 }
 
 /// This shell's toolchains, with what `[sandbox]` adds.
-pub fn toolchains(app: &App, workspace: &Workspace, config: &Config) -> Toolchains {
-    let (home, marker) = (&app.link.home, &workspace.marker);
+pub fn toolchains(client: &RepoClient, workspace: &Workspace, config: &Config) -> Toolchains {
+    let (home, marker) = (&client.connection.home, &workspace.marker);
     Toolchains::detect(home, marker.checkout.clone())
         .with_values(home, &marker.repo, &config.sandbox)
         .under(&config.sandbox)
@@ -266,11 +266,11 @@ fn read_marker(path: &Path) -> Option<Marker> {
 }
 
 /// `git status` looks into a repository inside a checkout, and obeys that one's settings.
-fn disarm_repositories(root: &Path) -> io::Result<()> {
+fn disable_nested_repositories(root: &Path) -> io::Result<()> {
     let set_aside = |path: &Path| {
         let mut aside = path.as_os_str().to_owned();
         while Path::new(&aside).symlink_metadata().is_ok() {
-            aside.push(DISARMED);
+            aside.push(SET_ASIDE_SUFFIX);
         }
         fs::rename(path, aside)
     };
@@ -281,7 +281,7 @@ fn disarm_repositories(root: &Path) -> io::Result<()> {
         };
         if entry.file_type().is_dir() {
             entries.skip_current_dir();
-            let potent = POTENT.iter().map(|name| entry.path().join(name));
+            let potent = GIT_SETTINGS.iter().map(|name| entry.path().join(name));
             potent
                 .filter(|it| entry.depth() > 1 && it.symlink_metadata().is_ok())
                 .try_for_each(|it| set_aside(&it))?;

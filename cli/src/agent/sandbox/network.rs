@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::agent::needs::Endpoint;
 use crate::agent::sign_in::SharedSignIn;
 use crate::agent::taint;
-use crate::link::Link;
+use crate::client::connection::Connection;
 use crate::workspace::Marker;
 
 const REFUSALS_KEPT_MAX: usize = 20;
@@ -23,7 +23,7 @@ pub struct Network {
     pub background_hosts: BTreeSet<String>,
     pub sign_in: Option<Arc<SharedSignIn>>,
     /// The way to the daemon, as this session.
-    pub link: Link,
+    pub connection: Connection,
     pub marker: Marker,
     /// The hosts that the policy refused, to tell the user of.
     pub refused: Mutex<BTreeSet<String>>,
@@ -63,13 +63,14 @@ impl Network {
     }
 
     fn is_tainted(&self) -> bool {
-        taint::source(&mut self.link.another(), &self.marker.repo, self.marker.session).is_some()
+        taint::source(&mut self.connection.another(), &self.marker.repo, self.marker.session)
+            .is_some()
     }
 
     /// Whether the taint is on the disk, as it must be before the host's name is even looked up.
     fn taint(&self, source: Line) -> bool {
         let Marker { repo, session, token, .. } = self.marker.clone();
-        let receipt = self.link.another().call(&Taint { repo, session, token, source });
+        let receipt = self.connection.another().call(&Taint { repo, session, token, source });
         receipt.is_ok_and(|it| it.is_none_or(|it| it.decision.outcome == Outcome::Allow))
     }
 }

@@ -13,11 +13,11 @@ use lonca_daemon::sandbox::{self, Doors, HOME, Jail, Toolchains};
 
 use super::network::Network;
 use super::user_files::UserFiles;
-use super::{Enclosure, helpers, relay};
+use super::{Sandbox, helpers, relay};
 use crate::agent::needs::{HELPERS_FOLDER, Needs};
 use crate::agent::sign_in::{FOLDER_INSIDE, SharedSignIn};
-use crate::failure::{AtPath, Result};
-use crate::link::Link;
+use crate::base::failure::{AtPath, Result};
+use crate::client::connection::Connection;
 use crate::workspace::Marker;
 
 /// The user's files that `program` and its harness need.
@@ -31,42 +31,47 @@ pub fn user_files<'a>(toolchains: &'a Toolchains, program: &Path, needs: &Needs)
 }
 
 /// Opens a door on which the sandbox reaches the daemon as its session. Returns its path inside.
-pub fn open_daemon_door(doors: &mut Doors, link: &Link, marker: &Marker) -> io::Result<PathBuf> {
-    let link = confined(link, marker);
+pub fn open_daemon_door(
+    doors: &mut Doors,
+    connection: &Connection,
+    marker: &Marker,
+) -> io::Result<PathBuf> {
+    let connection = confined(connection, marker);
     doors.socket("daemon", move |inside| {
-        let daemon = link.connect().map_err(|failure| io::Error::other(failure.cause))?;
+        let daemon = connection.connect().map_err(|failure| io::Error::other(failure.cause))?;
         sandbox::splice(inside, daemon.into_stream())
     })
 }
 
-fn confined(link: &Link, marker: &Marker) -> Link {
-    let mut link = link.another();
-    link.session = Some(Enter { repo: marker.repo.clone(), session: marker.session, token: None });
-    link
+fn confined(connection: &Connection, marker: &Marker) -> Connection {
+    let mut connection = connection.another();
+    connection.session =
+        Some(Enter { repo: marker.repo.clone(), session: marker.session, token: None });
+    connection
 }
 
-impl Enclosure {
-    /// Puts the harness's files and variables into `jail`. Returns what could not come along.
+impl Sandbox {
+    /// Puts the harness's files and variables into `spec`. Returns what could not come along.
     pub fn provide_files(
         &self,
-        jail: &mut Jail,
+        spec: &mut Jail,
         toolchains: &Toolchains,
         program: &Path,
         needs: &Needs,
     ) -> Result<BTreeMap<String, String>> {
         let (home, files) = (Folder::new(self.home()), user_files(toolchains, program, needs));
-        files.mount(jail, &home)?;
+        files.mount(spec, &home)?;
         for (place, own) in &needs.links {
             home.link(place, own).at(own)?;
         }
         for (place, bytes) in &needs.files {
             home.write(place, bytes, false).at(place)?;
         }
-        jail.env.extend(needs.env.clone());
+        spec.env.extend(needs.env.clone());
         if !needs.helpers.is_empty() {
             let mut path = OsString::from(format!("{HOME}/{HELPERS_FOLDER}:"));
-            path.extend(jail.env.remove("PATH"));
-            jail.env.insert("PATH".to_owned(), path);
+            path.extend(spec.env.remove("PATH"));
+            spec.env.insert("PATH".to_owned(), path);
         }
         Ok(files.left_out)
     }
@@ -74,8 +79,8 @@ impl Enclosure {
     /// Opens the proxy, and the doors to the harness's model, sign-in and helpers.
     pub fn provide_network(
         &self,
-        (jail, doors): (&mut Jail, &mut Doors),
-        (link, marker): (&Link, &Marker),
+        (spec, doors): (&mut Jail, &mut Doors),
+        (connection, marker): (&Connection, &Marker),
         config: &Config,
         needs: &Needs,
     ) -> Result<Arc<Network>> {
@@ -85,7 +90,7 @@ impl Enclosure {
             let copy = Path::new(FOLDER_INSIDE).join(file.place.file_name().unwrap_or_default());
             home.link(&file.place, &copy).at(&file.place)?;
             sign_in = Some(SharedSignIn::start(file, needs.authorities(), &folder)?);
-            jail.writable(&folder, FOLDER_INSIDE.as_ref());
+            spec.writable(&folder, FOLDER_INSIDE.as_ref());
         }
         let (local, model_endpoints): (BTreeSet<_>, _) =
             needs.endpoints.iter().cloned().partition(|it| it.is_loopback());
@@ -94,7 +99,7 @@ impl Enclosure {
             model_endpoints,
             background_hosts: needs.background_hosts.clone(),
             sign_in,
-            link: confined(link, marker),
+            connection: confined(connection, marker),
             marker: marker.clone(),
             refused: Default::default(),
         });
@@ -104,7 +109,7 @@ impl Enclosure {
             helpers::serve(needs, doors, &home, &checkout.unwrap_or("/".into()))?;
             if let Some(relay) = &needs.relay {
                 let address = relay::serve(relay.clone(), &needs.authorities(), doors)?;
-                jail.env.insert(relay.variable.to_owned(), address.into());
+                spec.env.insert(relay.variable.to_owned(), address.into());
             }
             let network = Arc::clone(&network);
             doors.proxy(move |host, port| network.admit(host, port))

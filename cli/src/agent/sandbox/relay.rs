@@ -8,7 +8,7 @@ use std::time::Duration;
 use lonca_daemon::sandbox::Doors;
 
 use crate::agent::needs::Relay;
-use crate::https;
+use crate::base::https;
 
 /// Beside the proxy's port, on the sandbox's own loopback.
 const PORT: u16 = 3129;

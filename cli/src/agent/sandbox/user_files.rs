@@ -13,8 +13,8 @@ use walkdir::WalkDir;
 
 use crate::agent::harness;
 use crate::agent::needs::expand_home;
-use crate::failure::{AtPath, Result};
-use crate::program::find_program;
+use crate::base::failure::{AtPath, Result};
+use crate::base::program::find_program;
 
 /// A folder with one of these is a package, and a program in it may need any of its files.
 const PACKAGE_MARKS: [&str; 6] = [
@@ -133,16 +133,16 @@ impl<'a> UserFiles<'a> {
         }
     }
 
-    /// Mounts them in `jail`. Those under the user's home are also linked from the same place in
+    /// Mounts them in `spec`. Those under the user's home are also linked from the same place in
     /// the sandbox's `home`, where `~` leads.
-    pub fn mount(&self, jail: &mut Jail, home: &Folder) -> Result<()> {
+    pub fn mount(&self, spec: &mut Jail, home: &Folder) -> Result<()> {
         let mut linked: Option<&Path> = None;
         // A folder comes before what it holds.
         for (path, real) in &self.shown {
-            if !jail.shows(path) {
-                match path.is_symlink() && !jail.has_mount_inside(path) {
-                    true => jail.link(real, path),
-                    false => jail.readable(real, path),
+            if !spec.shows(path) {
+                match path.is_symlink() && !spec.has_mount_inside(path) {
+                    true => spec.link(real, path),
+                    false => spec.readable(real, path),
                 }
             }
             if let Ok(place) = path.strip_prefix(self.toolchains.user_home())

@@ -2,15 +2,14 @@
 //! and the user's own harness never spend one refresh token twice.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, SystemTime};
+use std::{io, thread};
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{AtPath, Result};
+use crate::base::failure::{AtPath, Result};
 
 /// A folder that has not been touched for this long was left by a process that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);

@@ -17,11 +17,11 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::needs::Endpoint;
+
 pub use lock::Lock;
 pub use renew::renew_from_stdin;
 pub use share::SharedSignIn;
-
-use super::needs::Endpoint;
 
 /// Where a sandbox has its copy.
 pub const FOLDER_INSIDE: &str = "/lonca/sign-in";

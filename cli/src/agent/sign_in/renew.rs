@@ -14,8 +14,8 @@ use tempfile::NamedTempFile;
 
 use super::{Lock, SignInFile};
 use crate::agent::settings::at;
-use crate::failure::{AtPath, Exit, Result};
-use crate::https;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::https;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -52,7 +52,7 @@ impl Renewal {
         let said: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         let is_denied = output.status.code() == Some(Exit::Denied as i32);
         let cause = said.get("error").and_then(Value::as_str).map(str::to_owned);
-        let exit = if is_denied { Exit::Denied } else { Exit::Trouble };
+        let exit = if is_denied { Exit::Denied } else { Exit::Failed };
         Err(exit.because(cause.unwrap_or_else(|| output.status.to_string())))
     }
 
@@ -95,13 +95,13 @@ impl Renewal {
             false => request.send_json(Value::from_iter(fields)),
         };
         let mut response =
-            response.map_err(|error| Exit::Trouble.because(format!("{token_url}: {error}")))?;
+            response.map_err(|error| Exit::Failed.because(format!("{token_url}: {error}")))?;
         let reply: Value = response.body_mut().read_json().unwrap_or_default();
         let status = response.status();
         if status.is_success() && reply.get("access_token").is_some_and(Value::is_string) {
             return Ok(reply);
         }
-        let exit = if matches!(status.as_u16(), 400 | 401) { Exit::Denied } else { Exit::Trouble };
+        let exit = if matches!(status.as_u16(), 400 | 401) { Exit::Denied } else { Exit::Failed };
         Err(exit.because(format!("{token_url} answered {status}")))
     }
 }

@@ -1,11 +1,10 @@
 //! Keeps one sandbox's copy of the sign-in the same as the user's, and both fresh.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use lonca_daemon::files::remove;
 use parking_lot::Mutex;
@@ -14,8 +13,8 @@ use tempfile::NamedTempFile;
 
 use super::renew::Renewal;
 use super::{HARNESS_MARGIN, SignInFile, Tokens};
-use crate::failure::{AtPath, Exit, Result};
-use crate::terminal;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::terminal;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const RETRY_INTERVAL: Duration = Duration::from_secs(15);

@@ -1,0 +1,31 @@
+//! Following a change through the queue, and withdrawing one.
+
+use lonca_core::{Op, Seq};
+
+use crate::actions::context::Context;
+use crate::base::failure::{Exit, Result};
+use crate::client::repo::{Decided, waiting_change};
+use crate::view::change::Submitted;
+
+pub fn withdraw(context: &mut Context, change: Option<Seq>) -> Result<(Seq, Decided)> {
+    let (own, status) =
+        (context.workspace.as_ref().map(|it| it.marker.session), context.client.status()?);
+    let change = change.or_else(|| waiting_change(&status, own?)).ok_or_else(|| {
+        Exit::Usage
+            .because("no change of this workspace is waiting")
+            .hint("name one; `lonca status` lists them")
+    })?;
+    Ok((change, context.ask(&context.agent_or_human()?, Op::ChangeWithdraw { change })?))
+}
+
+/// With `wait`, follows `change` through the queue, if the decision put it there.
+pub fn follow(
+    context: &mut Context,
+    decided: Decided,
+    change: Seq,
+    wait: bool,
+) -> Result<Submitted> {
+    let outcome =
+        (wait && decided.is_allowed()).then(|| context.change(change, true)).transpose()?;
+    Ok(Submitted { decided, change, outcome })
+}

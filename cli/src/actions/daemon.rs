@@ -1,0 +1,63 @@
+//! Starting and stopping the daemon.
+
+use std::fs::File;
+
+use lonca_core::{DaemonKey, Op};
+use lonca_daemon::client::Client;
+use lonca_daemon::protocol::{GetNextKey, Stop};
+use lonca_daemon::{Clock, Daemon, Options, Peers, SystemClock};
+
+use super::notify;
+use crate::actions::context::Context;
+use crate::base::failure::{AtPath, Exit, Failure, Result};
+use crate::client::connection::Connection;
+use crate::client::hardened::{Installation, own_uid};
+use crate::client::repo::Decided;
+
+/// Starts a daemon in this process.
+pub fn start(context: &Context, on_notify_failure: fn(Failure)) -> Result<Daemon> {
+    if context.client.connection.is_hardened() {
+        return Err(Exit::Usage
+            .because("your daemon is the hardened one, which runs as another user")
+            .hint("root starts it: `systemctl start lonca`"));
+    }
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    let (home, started_ms) = (context.home(), SystemClock::default().wall());
+    let installation = Installation::find()?.filter(|it| it.daemon == own_uid());
+    let peers = installation.map_or(Peers::Owner, |it| Peers::Users(it.users));
+    let options = Options {
+        program: std::env::current_exe().ok(),
+        peers: peers.clone(),
+        ..Options::default()
+    };
+    let daemon = Daemon::start(home.clone(), options)?;
+    if peers == Peers::Owner {
+        let connection = Connection::new(home.clone());
+        std::thread::spawn(move || notify::watch(connection, started_ms, on_notify_failure));
+    }
+    Ok(daemon)
+}
+
+/// Returns whether a daemon was running.
+pub fn stop(context: &Context) -> Result<bool> {
+    context.refuse_in_workspace()?;
+    let home = context.home();
+    let Ok(mut client) = Client::connect(home.socket()) else {
+        return Ok(false);
+    };
+    client.call(&Stop {})?;
+    // So that the next command finds the home free. The wait is bounded because another command
+    // may start a new daemon first.
+    let lock = File::open(home.lock()).at(&home.lock())?;
+    for _ in (0..400).take_while(|_| lock.try_lock().is_err()) {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    Ok(true)
+}
+
+/// Has the log signed by a new key. `op` says whether the old one was lost.
+pub fn switch_key(context: &mut Context, op: fn(DaemonKey) -> Op) -> Result<(DaemonKey, Decided)> {
+    let (human, repo) = (context.human()?, context.client.repo()?);
+    let key = context.client.call(&GetNextKey { repo })?;
+    Ok((key, context.ask(&human, op(key))?))
+}

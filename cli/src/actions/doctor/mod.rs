@@ -1,0 +1,66 @@
+//! Finding what is wrong with the daemon, the harnesses and each repository.
+
+mod harnesses;
+mod repository;
+
+use lonca_daemon::protocol::{Greeting, Hello};
+use lonca_daemon::sandbox;
+
+use crate::actions::context::Context;
+use crate::base::failure::Result;
+use crate::base::preferences::Preferences;
+use crate::client::hardened;
+use crate::view::doctor::{Finding, Level};
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, topic: &str, level: Level, text: impl ToString, remedy: &str) {
+        let remedy = (level != Level::Ok).then(|| remedy.to_owned());
+        self.0.push(Finding { topic: topic.to_owned(), level, text: text.to_string(), remedy });
+    }
+}
+
+pub fn run(context: &mut Context) -> Result<Vec<Finding>> {
+    context.refuse_in_workspace()?;
+    let mut found = Findings::default();
+    match context.client.call(&Hello { probe: true }) {
+        Ok(greeting) => {
+            daemon(&greeting, &mut found);
+            for repo in &greeting.repos {
+                if let Err(failure) = repository::examine(context, repo, &mut found) {
+                    let remedy = "`lonca restore FILE` brings a backup in";
+                    found.add(repo.as_str(), Level::Failure, failure.cause, remedy);
+                }
+            }
+        }
+        Err(failure) => {
+            let remedy = failure.hint.unwrap_or("`lonca daemon` runs it in view".to_owned());
+            found.add("daemon", Level::Failure, failure.cause, &remedy);
+        }
+    }
+    harnesses::examine(context, &mut found);
+    if let Err(failure) = Preferences::load() {
+        found.add("settings", Level::Failure, failure.cause.trim_end(), "correct that line");
+    }
+
+    Ok(found.0)
+}
+
+fn daemon(Greeting { version, pid, is_hardened, no_sandbox, .. }: &Greeting, found: &mut Findings) {
+    found.add("daemon", Level::Ok, format!("version {version}, process {pid}"), "");
+    let (name, meaning) = hardened::mode(*is_hardened);
+    let level = if *is_hardened { Level::Ok } else { Level::Warning };
+    let remedy = "start agents with `lonca run`, or harden it with `sudo lonca daemon install`";
+    found.add("mode", level, format!("{name}: {meaning}"), remedy);
+    let for_agents = sandbox::probe().err().map(|cause| cause.to_string());
+    for (whose, cause) in [("checks", no_sandbox), ("agents", &for_agents)] {
+        match cause {
+            None => found.add("sandbox", Level::Ok, format!("bubblewrap works for {whose}"), ""),
+            Some(cause) => {
+                found.add("sandbox", Level::Failure, format!("{whose} have none"), cause)
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Whether a repository can be worked in and signed for, and whether its log passes an audit.
+
+use lonca_core::Name;
+
+use super::Findings;
+use crate::actions::backup;
+use crate::actions::context::Context;
+use crate::base::failure::{AtPath, Result};
+use crate::base::text::listed;
+use crate::client::human_keys::HumanKeys;
+use crate::view::doctor::Level;
+
+pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) -> Result<()> {
+    context.client.use_repo(repo.clone());
+    let (topic, status, humans) = (repo.as_str(), context.client.status()?, HumanKeys::find()?);
+    if let Some(why) = &status.frozen {
+        let remedy =
+            format!("see `lonca log --repo {repo} -n 5`, then `lonca unfreeze --repo {repo}`");
+        found.add(topic, Level::Failure, format!("frozen: {why}"), &remedy);
+    }
+    if !status.has_key {
+        let remedy = format!("put the key back, or run `lonca daemon recover --repo {repo}`");
+        found.add(topic, Level::Failure, "the daemon lacks the key that signs the log", &remedy);
+    }
+
+    if status.queue.red_trunk.is_some() {
+        let remedy = format!("`lonca check --repo {repo}` shows what fails");
+        found.add(topic, Level::Warning, "trunk is red, so only a fix lands", &remedy);
+    }
+
+    let mut can_sign = false;
+    for (name, enrolled) in &status.humans {
+        let key = humans.key(name, || Some(enrolled.clone())).ok();
+        let Some(key) = key.filter(|key| key.public().as_ref() == Ok(enrolled)) else { continue };
+        can_sign = true;
+        let remedy =
+            "`lonca human rotate --key FILE` changes to a FIDO key; then set `require_presence`";
+        let (level, how) = match enrolled.is_on_security_key() {
+            true if context.client.config()?.approvals.require_presence => {
+                (Level::Ok, "no agent could sign")
+            }
+            true => (
+                Level::Warning,
+                "if its security key needs no touch, an agent outside `lonca run` could sign",
+            ),
+            false if key.may_ask() => (
+                Level::Warning,
+                "while the key is in ssh-agent or has no passphrase, an agent outside `lonca run` could sign",
+            ),
+            false => (Level::Warning, "an agent outside `lonca run` could sign"),
+        };
+        found.add(topic, level, format!("{how} as {name}"), remedy);
+    }
+    if !can_sign {
+        let remedy = "`lonca human recover`, or have a human run `lonca human enroll`";
+        found.add(topic, Level::Failure, "no key of yours is enrolled", remedy);
+    }
+
+    let report = if context.client.connection.is_hardened() {
+        let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
+        backup::write(context, &folder.path().join("bundle"))?;
+        backup::audit(&*context.reporter, backup::unbundle(&folder.path().join("bundle"))?.path())?
+    } else {
+        backup::audit(&*context.reporter, &context.home().store(repo))?
+    };
+    if report.findings.is_empty() {
+        found.add(
+            topic,
+            Level::Ok,
+            format!("its log audits, up to entry {}", report.operations.saturating_sub(1)),
+            "",
+        );
+    } else {
+        let remedy = "`lonca unfreeze` puts refs back; for anything else, `lonca restore` a backup";
+        found.add(topic, Level::Failure, listed(&report.findings), remedy);
+    }
+    Ok(())
+}

@@ -1,0 +1,237 @@
+//! Bringing a remote's commits into trunk, and trunk into the user's checkout.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lonca_core::{Line, ObjectId, Op, Outcome, Proposal, Reason, Seq, Work};
+use lonca_daemon::files::remove;
+use lonca_daemon::protocol::{Fate, Receipt};
+use lonca_store::Store;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::exports::{Exports, commits_between};
+use super::{claim_by_files, fetch_upstream, shared_tree, update};
+use crate::actions::context::Context;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::text::{counted, listed};
+use crate::git::pack::pack_with_history;
+use crate::git::remote::Remote;
+use crate::view;
+use crate::view::exchange::{CheckoutUpdate, PullStep, Pulled};
+use crate::workspace::{Marker, Registry, Scratch, Workspace, working_tree};
+
+const MERGE_FILE: &str = ".git/lonca-merge.json";
+/// Agents may land something that conflicts while the merge waits in the queue.
+const ATTEMPTS: usize = 3;
+
+/// Trunk with a remote's commits.
+#[derive(Serialize, Deserialize)]
+struct Import {
+    remote: Line,
+    commit: ObjectId,
+    returns: BTreeSet<Seq>,
+    work: Work,
+}
+
+/// What became of the teammates' commits.
+#[derive(Default)]
+struct ImportOutcome {
+    steps: Vec<PullStep>,
+    receipt: Option<Receipt>,
+    fate: Option<Fate>,
+    has_failed: bool,
+}
+
+impl ImportOutcome {
+    /// Whether something landed meanwhile with which the merge conflicts.
+    fn was_overtaken(&self) -> bool {
+        let is_conflict = |it: &Reason| matches!(it, Reason::MergeConflict(_) | Reason::StaleBase);
+        matches!(&self.fate, Some(Fate::Denied { reasons }) if reasons.iter().any(is_conflict))
+    }
+}
+
+pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<Pulled> {
+    context.refuse_in_workspace()?;
+    let merging =
+        std::env::current_dir().at(".".as_ref())?.ancestors().find_map(|it| read_merge(it).ok());
+    if let Some((_, marker)) = merging {
+        context.client.use_repo(marker.repo);
+    }
+    let (repo, checkout, branch) =
+        (context.client.repo()?, context.client.checkout()?, context.client.status()?.branch);
+    let folder = Registry::of(context.home(), &repo).scratch_checkout("merge");
+    let remote = Remote::find(checkout.as_ref(), remote, &branch)?.filter(|_| !resume);
+    let upstream = remote
+        .as_ref()
+        .map(|remote| fetch_upstream(&context.client.cache()?, remote))
+        .transpose()?
+        .flatten();
+    let ImportOutcome { steps, receipt, fate, has_failed } = match remote.as_ref().zip(upstream) {
+        _ if resume => continue_merge(context, &folder)?,
+        _ if folder.exists() => ImportOutcome {
+            steps: vec![PullStep::AlreadyOpen, PullStep::Settle(folder.clone())],
+            has_failed: true,
+            ..ImportOutcome::default()
+        },
+        Some((remote, upstream)) => import_commits(context, remote, upstream, &folder)?,
+        None => ImportOutcome::default(),
+    };
+
+    let (trunk, cache) = (context.client.status()?.trunk, context.client.cache()?);
+    cache.fetch(&mut context.client.connection, trunk, &[])?;
+    let mut update = CheckoutUpdate::NoCheckout;
+    if let Some(checkout) = &checkout {
+        if let (Some(Remote { name: Some(name), branch, .. }), Some(upstream)) = (&remote, upstream)
+        {
+            checkout.fetch(&cache.path, &format!("+{upstream}:refs/remotes/{name}/{branch}"))?;
+        }
+        update = match update::update(checkout, &cache.path, &branch, trunk) {
+            Ok(has_moved) => {
+                let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
+                CheckoutUpdate::Done { has_moved, current }
+            }
+            Err(failure) => CheckoutUpdate::Failed(failure),
+        };
+    }
+    let open_merge = folder.exists().then_some(folder);
+    Ok(Pulled { steps, receipt, fate, has_failed, branch, trunk, update, open_merge })
+}
+
+fn import_commits(
+    context: &mut Context,
+    remote: &Remote,
+    commit: ObjectId,
+    folder: &Path,
+) -> Result<ImportOutcome> {
+    let (label, mut outcome) = (remote.label(), ImportOutcome::default());
+    for _ in 0..ATTEMPTS {
+        let status = context.client.status()?;
+        let (trunk, store) = (status.trunk, context.client.trunk_objects(status.trunk)?);
+        let waiting = status
+            .requests
+            .iter()
+            .find(|(_, it)| it.op.proposal().is_some_and(|it| it.commit == Some(commit)));
+        if let Some((seq, _)) = waiting {
+            return follow(context, *seq, format!("{label}'s commits"));
+        }
+        if store.is_in_history(commit, trunk)? {
+            return Ok(ImportOutcome {
+                steps: vec![PullStep::NothingNew(label)],
+                ..ImportOutcome::default()
+            });
+        }
+        // With trunk's own squashed work in the base, only what others did is merged.
+        let exports = Exports::read(context, status.id)?;
+        let returns = exports.returning(&store, trunk, commit)?;
+        let base =
+            exports.applied(&store, shared_tree(&store, trunk, commit)?, &returns, commit)?;
+        let merged = store.merge(base, store.tree_of(trunk)?, store.tree_of(commit)?)?;
+        let import = Import {
+            remote: label.clone(),
+            commit,
+            returns,
+            work: Work { base: trunk, tree: merged.tree },
+        };
+        if !merged.conflicts.is_empty() {
+            open(context, &store, &import, folder)?;
+            let steps =
+                vec![PullStep::Conflict(label, merged), PullStep::Settle(folder.to_owned())];
+            return Ok(ImportOutcome { steps, has_failed: true, ..ImportOutcome::default() });
+        }
+        outcome = propose(context, &store, &import)?;
+        let Some(Fate::Denied { reasons }) = &outcome.fate else { break };
+        if reasons.iter().any(|it| {
+            matches!(
+                it,
+                Reason::CheckFailed(_) | Reason::ConflictMarkers(_) | Reason::CaseCollision(_)
+            )
+        }) {
+            open(context, &store, &import, folder)?;
+            outcome.steps.push(PullStep::Settle(folder.to_owned()));
+        }
+        if !outcome.was_overtaken() {
+            break;
+        }
+    }
+    Ok(outcome)
+}
+
+fn propose(
+    context: &mut Context,
+    store: &Store,
+    Import { remote, commit, returns, work }: &Import,
+) -> Result<ImportOutcome> {
+    let commits = counted(commits_between(store, work.base, *commit)?.len(), "commit");
+    let claim = claim_by_files(&store.delta(store.tree_of(work.base)?, work.tree)?);
+    let intent = Line::flatten(&format!("Merge {commits} of {remote}"));
+    let proposal = Proposal { commit: Some(*commit), ..Proposal::new(*work, claim, intent) };
+    let op = Op::ImportExternal { remote: remote.clone(), proposal, returns: returns.clone() };
+    let receipt = context.submit_with_pack(
+        &context.human()?,
+        &op,
+        &mut pack_with_history(store, *work, *commit)?,
+    )?;
+    let mut what = format!("{commits} of {remote}");
+    if !returns.is_empty() && receipt.decision.outcome != Outcome::Deny {
+        what += &format!(", with your own change {}", listed(returns));
+    }
+    Ok(ImportOutcome { receipt: Some(receipt.clone()), ..follow(context, receipt.seq, what)? })
+}
+
+fn follow(context: &mut Context, seq: Seq, what: String) -> Result<ImportOutcome> {
+    let found = context.change(seq, true)?;
+    let (fate, has_failed) =
+        (Some(found.fate.clone()), view::change::exit(&found.fate) != Exit::Done);
+    Ok(ImportOutcome {
+        steps: vec![PullStep::Proposed(what, found.into())],
+        receipt: None,
+        fate,
+        has_failed,
+    })
+}
+
+/// Leaves the merge in `folder`, for the human to finish.
+fn open(context: &mut Context, store: &Store, import: &Import, folder: &Path) -> Result<()> {
+    let scratch = Scratch::create(&mut context.client, folder.to_owned(), import.work.base)?;
+    scratch.receive(store, import.work)?;
+    write_merge(
+        folder,
+        import,
+        &scratch.show(&mut context.client, import.work.tree)?.workspace.marker,
+    )
+}
+
+fn write_merge(folder: &Path, import: &Import, marker: &Marker) -> Result<()> {
+    let file = folder.join(MERGE_FILE);
+    fs::write(&file, json!((import, marker)).to_string()).at(&file)
+}
+
+fn read_merge(folder: &Path) -> Result<(Import, Marker)> {
+    let bytes = fs::read(folder.join(MERGE_FILE)).unwrap_or_default();
+    serde_json::from_slice(&bytes)
+        .map_err(|_| Exit::Usage.because("no merge is open").hint("run `lonca pull`"))
+}
+
+fn continue_merge(context: &mut Context, folder: &Path) -> Result<ImportOutcome> {
+    let ((mut import, marker), store) = (read_merge(folder)?, Store::open_read_only(folder)?);
+    let workspace = Workspace { root: PathBuf::from(folder), marker };
+    let has_left_out;
+    (import.work.tree, has_left_out) =
+        working_tree(&workspace, &store, import.work.tree, &*context.reporter)?;
+    let mut outcome = propose(context, &store, &import)?;
+    if matches!(outcome.fate, Some(Fate::Landed { .. })) && !has_left_out {
+        // The user may be standing in it.
+        std::env::set_current_dir("/").at(folder)?;
+        return remove(folder).at(folder).map(|()| outcome);
+    }
+    if outcome.was_overtaken() {
+        let (marker, merged) = Scratch::sync(&mut context.client, workspace)?;
+        import.work = Work { base: marker.base, tree: merged.tree };
+        write_merge(folder, &import, &marker)?;
+        outcome.steps.push(PullStep::TrunkMoved);
+    }
+    outcome.steps.push(PullStep::Settle(folder.to_owned()));
+    Ok(outcome)
+}

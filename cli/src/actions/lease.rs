@@ -1,0 +1,208 @@
+//! Taking, waiting for and releasing leases.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use lonca_core::{
+    LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
+};
+use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
+use lonca_daemon::random_bytes;
+
+use crate::actions::context::Context;
+use crate::base::failure::{Exit, Result};
+use crate::base::text::listed;
+use crate::client::repo::Decided;
+use crate::view::lease::Acquired;
+use crate::workspace::{Workspace, typed_symbol};
+
+/// How alike two names must be for one to be offered as the other's correction.
+const LIKENESS_MIN: f64 = 0.75;
+/// How often a waiter makes sure that it is still in line.
+const LINE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+
+pub struct WantedLeases {
+    pub symbols: Vec<String>,
+    pub intent: String,
+    pub ttl: Duration,
+}
+
+pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Result<Acquired> {
+    let workspace = context.in_workspace()?;
+    let (request, notes) = request(&workspace, wanted)?;
+    let (op, receipt) = take(context, &workspace, &request, wait)?;
+    let mut stale = BTreeSet::new();
+    if receipt.decision.outcome == Outcome::Allow {
+        notes.iter().for_each(|note| context.reporter.notice("note", note));
+        stale = changed_on_trunk(context, &workspace, &request)?;
+    } else if wait && is_contended(&receipt) {
+        context
+            .reporter
+            .notice("note", "this session keeps its place in line; ask again to go on waiting");
+    }
+
+    Ok(Acquired { decided: Decided { op, receipt }, request, stale })
+}
+
+pub fn interest(context: &mut Context, wanted: &WantedLeases) -> Result<Decided> {
+    let workspace = context.in_workspace()?;
+    let (request, _) = request(&workspace, wanted)?;
+    context.ask(&workspace.identity(), Op::LeaseInterest(request))
+}
+
+/// The request, and a note for each name in it that does not exist.
+fn request(
+    workspace: &Workspace,
+    WantedLeases { symbols, intent, ttl }: &WantedLeases,
+) -> Result<(LeaseRequest, Vec<String>)> {
+    let (mut items, mut notes) = (Vec::new(), Vec::new());
+    for text in symbols {
+        let symbol = typed_symbol(Some(workspace), text)?;
+        let note = note_if_new(workspace, &symbol);
+        let kind = if note.is_some() { LeaseKind::Insert } else { LeaseKind::Edit };
+        items.push(LeaseItem { symbol, kind });
+        notes.extend(note);
+    }
+    let (set, intent) = (LeaseSetId(random_bytes()?), Line::flatten(intent));
+    Ok((LeaseRequest { set, items, intent, ttl_ms: (*ttl).into(), until_landed: false }, notes))
+}
+
+/// Asks for leases; with `wait`, again each time that the session's turn comes. Returns the last
+/// operation asked for.
+fn take(
+    context: &mut Context,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+    wait: bool,
+) -> Result<(Op, Receipt)> {
+    let (agent, op, started) =
+        (workspace.identity(), Op::LeaseAcquire(request.clone()), Instant::now());
+    let mut receipt = context.submit(&agent, &op)?;
+    if !wait || !is_contended(&receipt) {
+        return Ok((op, receipt));
+    }
+    context.keep_leases_alive();
+    let progress = context.reporter.progress();
+    progress.say(&format!("in line behind {}", listed(&receipt.decision.reasons)));
+    let mut events = GetEvents {
+        repo: context.client.repo()?,
+        after: Some(u64::MAX),
+        wait_ms: Duration::ZERO.into(),
+        follow: false,
+    };
+    while is_contended(&receipt) {
+        // The place among the events is taken first, so that none slips by while the status is read.
+        events.after = Some(context.client.call(&events)?);
+        events.wait_ms = Duration::ZERO.into();
+        let left =
+            context.wait_max.map_or(LINE_CHECK_INTERVAL, |it| it.saturating_sub(started.elapsed()));
+        let status = context.client.status()?;
+        let own = workspace.marker.session;
+        let holds = |wanted| {
+            status.leases.iter().any(|(held, it)| it.session == own && held.covers(wanted))
+        };
+        let place = status.interests.iter().find(|it| {
+            it.session == own
+                && request
+                    .symbols()
+                    .all(|wanted| holds(wanted) || it.request.symbols().any(|it| it == wanted))
+        });
+        match place {
+            _ if request.symbols().all(holds) => receipt = context.submit(&agent, &op)?,
+            Some(place) if place.turn_ms <= status.time_ms => {
+                receipt = context.submit(&agent, &op)?
+            }
+            _ if left.is_zero() => break,
+            Some(_) => events.wait_ms = left.into(),
+            None => {
+                let interest = Op::LeaseInterest(request.clone());
+                let in_line = context.submit(&agent, &interest)?;
+                if in_line.decision.outcome != Outcome::Allow {
+                    return Ok((interest, in_line));
+                }
+            }
+        }
+    }
+    Ok((op, receipt))
+}
+
+/// Whether nothing but other sessions stands in the way.
+pub fn is_contended(receipt: &Receipt) -> bool {
+    let passes = |it: &Reason| {
+        matches!(it, Reason::LeaseHeld(_) | Reason::LeaseReserved(_) | Reason::Omitted(_))
+    };
+    receipt.decision.outcome == Outcome::Deny && receipt.decision.reasons.iter().all(passes)
+}
+
+/// The symbols of which the workspace has an older version than trunk.
+pub fn changed_on_trunk(
+    context: &mut Context,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+) -> Result<BTreeSet<SymbolId>> {
+    let marker = &workspace.marker;
+    let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
+    let symbols =
+        context.client.call(&changed(marker.base, request.symbols().cloned().collect()))?;
+    if symbols.is_empty() {
+        return Ok(symbols);
+    }
+    // What this workspace landed itself differs from its base, and is no news to it.
+    match context.client.status()?.sessions.get(&marker.session).and_then(|it| it.landed) {
+        Some(landed) => context.client.call(&changed(landed.work.tree, symbols)),
+        None => Ok(symbols),
+    }
+}
+
+/// A name that does not exist is reserved, and may also be a slip of the finger.
+fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
+    let path = symbol.path();
+    let file = workspace.file(path);
+    // Only a plain file: reading a pipe or a device might never end.
+    let Some(bytes) = file.is_file().then(|| std::fs::read(&file).ok()).flatten() else {
+        let is_bare_name = symbol.is_file() && !path.unescaped().contains(['/', '.']);
+        let hint = if is_bare_name { "; a function goes by FILE#NAME" } else { "" };
+        return Some(format!("there is no file {path} yet, so {symbol} is reserved as new{hint}"));
+    };
+    let found = lonca_symbols::symbols(&path.unescaped(), &bytes);
+    let found: Vec<SymbolId> =
+        found.iter().map(|it| SymbolId::new(path.clone(), &it.name)).collect();
+    if symbol.name().starts_with('<') || found.iter().any(|it| symbol.covers(it)) {
+        return None;
+    }
+    let likeness = |it: &SymbolId| strsim::jaro_winkler(it.own_name(), symbol.own_name());
+    let nearest = (found.iter().filter(|it| it.is_file() || likeness(it) >= LIKENESS_MIN))
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let guess = nearest.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+    Some(format!("{symbol} does not exist yet, so it is reserved as a new name{guess}"))
+}
+
+/// With no `texts`, releases all that the session has or waits for. `None` if there is nothing.
+pub fn release(context: &mut Context, texts: &[String]) -> Result<Option<Decided>> {
+    let typed = texts.iter().map(|text| typed_symbol(context.workspace.as_ref(), text));
+    let mut symbols = typed.collect::<Result<BTreeSet<_>>>()?;
+    if symbols.is_empty() {
+        let own = context.workspace.as_ref().map(|it| it.marker.session).ok_or_else(|| {
+            Exit::Usage
+                .because("outside a workspace, name the symbols to free")
+                .hint("`lonca lease list` shows them")
+        })?;
+        let status = context.client.status()?;
+        let held =
+            status.leases.iter().filter(|(_, it)| it.session == own).map(|(symbol, _)| symbol);
+        let awaited = status
+            .interests
+            .iter()
+            .filter(|it| it.session == own)
+            .flat_map(|it| it.request.symbols());
+        symbols = held.chain(awaited.filter(|it| !it.is_imports())).cloned().collect();
+    }
+    if symbols.is_empty() {
+        return Ok(None);
+    }
+    context.ask(&context.agent_or_human()?, Op::LeaseRelease { symbols }).map(Some)
+}
+
+pub fn renew(context: &mut Context) -> Result<Decided> {
+    context.ask(&context.in_workspace()?.identity(), Op::LeaseRenew {})
+}

@@ -1,0 +1,230 @@
+//! Starting a session, with a workspace for it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lonca_core::{
+    Action, Grant, Hash, Limits, Line, Millis, Name, Op, Outcome, PathSet, Seq, SessionId,
+};
+use lonca_daemon::protocol::{GetStatus, Status, Taint};
+use lonca_daemon::random_bytes;
+
+use crate::actions::context::Context;
+use crate::agent::sandbox::Sandbox;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::client::repo::Decided;
+use crate::view::session::OpenedSession;
+use crate::workspace::observed_writes::ObservedWrites;
+use crate::workspace::{Marker, Registry, Workspace, typed_symbol};
+
+const DEFAULT_TTL: Millis = Millis::minutes(120);
+
+/// What the user asks of a new session.
+pub struct SessionTerms {
+    pub task: Option<String>,
+    pub paths: Vec<String>,
+    pub symbols: Vec<String>,
+    pub ops: Vec<Action>,
+    pub max_files: Option<u32>,
+    pub max_lines: Option<u32>,
+    pub rate: Option<u32>,
+    /// Whether every change waits for review.
+    pub hold: bool,
+    pub ttl: Option<Duration>,
+    pub workspace: Option<PathBuf>,
+}
+
+/// What a session starts from.
+pub enum Origin {
+    /// Trunk, on a human's word.
+    Trunk,
+    /// The workspace of an earlier session, on a human's word.
+    Earlier(Workspace),
+    /// Trunk, on the word of this workspace's agent.
+    Parent(Workspace),
+}
+
+impl Origin {
+    /// The workspace that `--resume` names: by a session, by a change, or by its folder.
+    pub fn of(context: &mut Context, resume: Option<&str>) -> Result<Self> {
+        context.refuse_in_workspace()?;
+        let Some(resume) = resume.map(str::trim) else { return Ok(Self::Trunk) };
+        if Workspace::is_at(resume.as_ref()) {
+            let workspace =
+                Workspace::open(&Path::new(resume).canonicalize().at(resume.as_ref())?)?;
+            context.client.use_repo(workspace.marker.repo.clone());
+            return Ok(Self::Earlier(workspace));
+        }
+        let session = match resume.parse::<Seq>() {
+            Ok(seq) => context.change(seq, false)?.proposal.entry().actor.session(),
+            Err(_) => resume.rsplit('/').next().and_then(|id| id.parse().ok()),
+        };
+        let session = session.ok_or_else(|| {
+            Exit::Usage
+                .because(format!("`{resume}` is not a session, an agent's change or a workspace"))
+                .hint("`lonca session list` shows the sessions")
+        })?;
+        let repo = context.client.repo()?;
+        Registry::of(context.home(), &repo).find(session).map(Self::Earlier)
+    }
+
+    fn workspace(&self) -> Option<&Workspace> {
+        match self {
+            Self::Trunk => None,
+            Self::Earlier(workspace) | Self::Parent(workspace) => Some(workspace),
+        }
+    }
+}
+
+/// Asks for the session. What `terms` leave open is as the origin's session had it, and
+/// `adjust` has the last word.
+pub fn open(
+    context: &mut Context,
+    mut origin: Origin,
+    terms: SessionTerms,
+    adjust: impl FnOnce(&mut Grant),
+) -> Result<OpenedSession> {
+    if let Origin::Earlier(workspace) = &mut origin {
+        Sandbox::of(context.home(), workspace)?.take_back(workspace)?;
+    }
+    let who = match &origin {
+        Origin::Parent(parent) => parent.identity(),
+        Origin::Trunk | Origin::Earlier(_) => context.human()?,
+    };
+    let (repo, session, token) =
+        (context.client.repo()?, SessionId(random_bytes()?), Hash(random_bytes()?).to_string());
+    let status = context
+        .client
+        .call(&GetStatus { repo: repo.clone(), all: origin.workspace().is_some() })?;
+    let mut grant = grant(session, &token, &origin, &terms, &status)?;
+    adjust(&mut grant);
+    let registry = Registry::of(context.home(), &repo);
+    let root = match &origin {
+        Origin::Earlier(workspace) => workspace.root.clone(),
+        _ => free_folder(
+            &terms.workspace.unwrap_or_else(|| registry.default_root(&grant.agent, session)),
+        )?,
+    };
+    let cache = context.client.cache()?;
+    cache.fetch(&mut context.client.connection, status.trunk, &[])?;
+    let (objects, checkout) = (cache.path.clone(), cache.checkout());
+    // Checking out is the slow part, and other sessions can do theirs meanwhile.
+    drop(cache);
+
+    let op = match origin {
+        Origin::Parent(_) => Op::CapAttenuate(grant.clone()),
+        Origin::Trunk | Origin::Earlier(_) => Op::SessionStart(grant.clone()),
+    };
+    let receipt = context.submit(&who, &op)?;
+    if receipt.decision.outcome == Outcome::Deny {
+        return Ok(OpenedSession {
+            decided: Decided { op, receipt },
+            grant,
+            script: None,
+            workspace: None,
+        });
+    }
+    let (home, socket) = (context.home().root().to_owned(), context.home().socket().to_owned());
+    let workspace = if let Origin::Earlier(Workspace { marker, .. }) = origin {
+        if grant.resumes.is_none() {
+            let source =
+                Line::flatten("a workspace whose last session is too old to be remembered");
+            context.client.call(&Taint { repo, session, token: token.clone(), source })?;
+        }
+        let workspace =
+            Workspace { root, marker: Marker { session, token, home, socket, ..marker } };
+        workspace.save()?;
+        ObservedWrites::forget(&workspace)?;
+        registry.add(&workspace)?;
+        workspace
+    } else {
+        let is_inside = origin.workspace().is_some_and(|parent| parent.marker.is_inside);
+        let marker = Marker::new(context.home(), repo, session, status.trunk, checkout);
+        let marker = Marker { token, is_inside, ..marker };
+        let mut workspace =
+            Workspace::create(root, marker, &status.branch, &grant.agent, &objects)?;
+        registry.add(&workspace)?;
+        make_ready(context, &mut workspace)?;
+        workspace
+    };
+    Ok(OpenedSession {
+        decided: Decided { op, receipt },
+        grant,
+        script: None,
+        workspace: Some(workspace),
+    })
+}
+
+/// A set-up that fails leaves a workspace that can still be worked in, and mended.
+fn make_ready(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
+    let config = context.client.config()?;
+    let progress = context.reporter.progress();
+    if !config.workspace.seed.globs().is_empty() {
+        progress.say("seeding the workspace");
+    }
+    workspace.populate(&config.workspace)?;
+    drop(progress);
+    let setup = config.workspace.setup.trim();
+    if !setup.is_empty() {
+        context.reporter.notice("setup", setup);
+        let status = Sandbox::of(context.home(), workspace)?.run_script(
+            &mut context.client,
+            workspace,
+            &config,
+            setup,
+        )?;
+        if !status.success() {
+            context.reporter.notice("warning", format!("`[workspace] setup` ended with {status}"));
+        }
+    }
+    Ok(())
+}
+
+fn grant(
+    session: SessionId,
+    token: &str,
+    origin: &Origin,
+    terms: &SessionTerms,
+    status: &Status,
+) -> Result<Grant> {
+    let SessionTerms { task, paths, symbols, ops, max_files, max_lines, rate, hold, ttl, .. } =
+        terms;
+    let symbols: BTreeSet<_> =
+        symbols.iter().map(|it| typed_symbol(None, it)).collect::<Result<_>>()?;
+    let limits = Limits {
+        paths: (!paths.is_empty()).then(|| PathSet::try_from(paths.clone())).transpose()?,
+        symbols: (!symbols.is_empty()).then_some(symbols),
+        ops: (!ops.is_empty()).then(|| ops.iter().copied().collect()),
+        files: *max_files,
+        lines: *max_lines,
+        rate: *rate,
+        hold: *hold,
+    };
+    let earlier = origin.workspace().and_then(|it| status.sessions.get(&it.marker.session));
+    let (agent, left): (Name, _) = match earlier {
+        Some(earlier) => (earlier.grant.agent.clone(), earlier.until_ms.since(status.time_ms)),
+        None => ("agent".parse()?, DEFAULT_TTL),
+    };
+    let is_child = matches!(origin, Origin::Parent(_));
+    let ttl_ms = ttl.map_or(if is_child { left } else { DEFAULT_TTL }, Millis::from);
+    Ok(Grant {
+        task: task.as_deref().map(Line::flatten).or_else(|| earlier?.grant.task.clone()),
+        limits: limits.or(earlier.map(|it| it.grant.limits.clone()).unwrap_or_default()),
+        resumes: earlier.filter(|_| !is_child).map(|earlier| earlier.grant.session),
+        ..Grant::new(session, token, agent, ttl_ms)
+    })
+}
+
+pub fn free_folder(path: &Path) -> Result<PathBuf> {
+    if path.exists() && !path.read_dir().is_ok_and(|mut files| files.next().is_none()) {
+        return Err(Exit::Usage.because(format!("{} is in use", path.display())).hint(
+            "give a folder that is empty or does not exist; --resume takes a workspace over",
+        ));
+    }
+    let path = std::path::absolute(path).at(path)?;
+    let parent = path.parent().and_then(|parent| parent.canonicalize().ok());
+    Ok(parent
+        .zip(path.file_name())
+        .map_or_else(|| path.clone(), |(parent, name)| parent.join(name)))
+}

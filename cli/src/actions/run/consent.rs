@@ -1,0 +1,37 @@
+//! Running without a sandbox, which needs the user's consent once.
+
+use std::fs;
+use std::io::IsTerminal;
+
+use lonca_daemon::sandbox;
+
+use crate::actions::context::Context;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::preferences::config_folder;
+
+/// Whether there is a sandbox. Going on without one takes the human's word, once.
+pub(super) fn has_sandbox(context: &Context, is_agreed: bool) -> Result<bool> {
+    let Err(cause) = sandbox::probe() else { return Ok(true) };
+    let (folder, file) = (config_folder()?, config_folder()?.join("without-sandbox"));
+    if !file.exists() {
+        let question = format!(
+            "Lonca has no sandbox here: {cause}.\nAn agent can then reach all that you can, your key included, \
+             but for what its harness keeps from it."
+        );
+        let is_terminal = std::io::stdin().is_terminal();
+        if !(is_agreed
+            || is_terminal
+                && context
+                    .reporter
+                    .confirm(&format!("{question}\nGo on so, now and from now on?"), false)?)
+        {
+            return Err(Exit::Failed
+                .because(question)
+                .hint("`lonca run --without-sandbox` accepts that, once and for all"));
+        }
+        let text =
+            "`lonca run` goes on where it has no sandbox. Delete this file to be asked again.\n";
+        fs::create_dir_all(&folder).and_then(|()| fs::write(&file, text)).at(&file)?;
+    }
+    Ok(false)
+}

@@ -1,0 +1,74 @@
+//! The end of a run.
+
+use lonca_core::{Line, Millis, Op};
+use lonca_daemon::event::Happening;
+use lonca_daemon::protocol::GetEvents;
+use lonca_store::Store;
+
+use super::AgentRun;
+use crate::actions::context::Context;
+use crate::base::failure::Result;
+use crate::client::repo::waiting_change;
+use crate::view::run::RunSummary;
+use crate::workspace::LocalChange;
+
+impl AgentRun<'_> {
+    /// Ends the session, and returns what it leaves.
+    pub(super) fn end(
+        mut self,
+        context: &mut Context,
+        tainted_by: Option<Line>,
+    ) -> Result<RunSummary> {
+        self.sandbox.take_back(&mut self.workspace)?;
+        let (session, mut status) = (self.grant.session, context.client.status()?);
+        if status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
+            context.submit(&self.workspace.identity(), &Op::SessionEnd { session })?;
+            status = context.client.status()?;
+        }
+        let mut landed = Vec::new();
+        let call = GetEvents {
+            repo: context.client.repo()?,
+            after: Some(0),
+            wait_ms: Millis::default(),
+            follow: false,
+        };
+        context.client.connection.client()?.stream::<_, lonca_daemon::Error>(&call, |event| {
+            if let (Happening::Landed { change, .. }, true) =
+                (&event.what, event.session == Some(session))
+            {
+                landed.push((*change, event));
+            }
+            Ok(())
+        })?;
+        let last = status
+            .sessions
+            .get(&session)
+            .and_then(|it| it.proposed)
+            .filter(|it| landed.iter().all(|(change, _)| change != it));
+        let last = last.map(|seq| context.change(seq, false)).transpose()?;
+        let unproposed = LocalChange::read(
+            &mut context.client,
+            &self.workspace,
+            &status,
+            Store::open_read_only,
+        )?
+        .unproposed(&status, session)?;
+        if unproposed.is_some() {
+            self.workspace.marker.left_by = Some(session);
+            self.workspace.save()?;
+        }
+        let program = self.program.file_name().unwrap_or_default().display().to_string();
+        let waiting = waiting_change(&status, session);
+        Ok(RunSummary {
+            session,
+            workspace: self.workspace.root,
+            program,
+            has_harness: self.harness.is_some(),
+            landed,
+            last,
+            waiting,
+            unproposed,
+            tainted_by,
+        })
+    }
+}

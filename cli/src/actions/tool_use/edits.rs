@@ -1,0 +1,137 @@
+//! Before an edit: takes the leases that it will need, or says why it may not be made.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use git2::Repository;
+use lonca::tool_call::Edit;
+use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
+use lonca_daemon::protocol::Status;
+
+use super::ToolUse;
+use crate::actions::context::Context;
+use crate::actions::lease::changed_on_trunk;
+use crate::actions::propose::lacking_leases;
+use crate::base::failure::Result;
+use crate::base::text::listed;
+use crate::workspace::plain_path;
+
+/// Why the edits must not be made, if they must not.
+pub(super) fn prepare(
+    context: &mut Context,
+    call: &ToolUse,
+    edits: &[(String, Edit)],
+    status: &Status,
+) -> Result<Option<String>> {
+    let workspace = &call.workspace;
+    let (git, session) =
+        (Repository::open(&workspace.root)?, status.sessions.get(&workspace.marker.session));
+    let (mut delta, mut outside_scope) = (Delta::default(), BTreeSet::new());
+    for (path, edit) in edits {
+        let path = match locate(&workspace.root, &call.folder.join(path)) {
+            Ok(path) => path,
+            Err(place) if is_scratch(call, &place) => continue,
+            Err(place) => {
+                return Ok(Some(format!(
+                    "{} is outside this workspace, {}",
+                    place.display(),
+                    workspace.root.display()
+                )));
+            }
+        };
+        let plain = PathBuf::from(path.unescaped());
+        let is_tracked = git.index()?.get_path(&plain, 0).is_some();
+        if !plain.starts_with(".git") && !is_tracked && git.is_path_ignored(&plain)? {
+            continue;
+        }
+        predict(&path, &workspace.file(&path), edit, &mut delta);
+        let scope = session.and_then(|it| it.grant.limits.paths.as_ref());
+        if plain.starts_with(".git") || scope.is_some_and(|scope| !scope.contains(&path)) {
+            outside_scope.insert(SymbolId::file(path));
+        }
+    }
+    // Asking for these has the gate itself say no, on the record.
+    if !outside_scope.is_empty() {
+        delta = Delta { edits: outside_scope, ..Delta::default() };
+    }
+    let intent =
+        session.and_then(|it| it.grant.task.clone()).unwrap_or_else(|| Line::flatten("editing"));
+    let Some(request) = lacking_leases(&delta, status, workspace.marker.session, intent)? else {
+        return Ok(None);
+    };
+    let op = Op::LeaseAcquire(request.clone());
+    let receipt = context.submit(&workspace.identity(), &op)?;
+    if receipt.decision.outcome != Outcome::Allow {
+        let advice =
+            context.audience().adviser(receipt.seq, &op).explain(&receipt.decision.reasons);
+        let holders = receipt
+            .decision
+            .reasons
+            .iter()
+            .filter_map(|reason| status.sessions.get(&reason.holder()?));
+        let holders: BTreeSet<String> =
+            holders.map(|it| format!("; {}/{} has it", it.grant.agent, it.grant.session)).collect();
+        return Ok(Some(format!(
+            "this edit needs a lease on {}{}\n{advice}",
+            listed(request.symbols()),
+            String::from_iter(holders)
+        )));
+    }
+    // The lease is held now, so this is said once.
+    let stale = changed_on_trunk(context, workspace, &request)?;
+    Ok((!stale.is_empty()).then(|| {
+        format!("trunk has changed {}; call `sync`, read it again, and then edit", listed(stale))
+    }))
+}
+
+/// A file's path in the workspace, or else where it really is. It need not exist.
+pub(super) fn locate(root: &Path, path: &Path) -> Result<RepoPath, PathBuf> {
+    let mut real = PathBuf::new();
+    for step in path.components() {
+        if step == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(step);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    let within = real.strip_prefix(root.canonicalize().as_deref().unwrap_or(root)).map(plain_path);
+    within.map_err(|_| real.clone())
+}
+
+/// Whether a place outside the workspace is the agent's own.
+fn is_scratch(call: &ToolUse, place: &Path) -> bool {
+    let homes = ["HOME", "GEMINI_CLI_HOME"]
+        .into_iter()
+        .filter_map(|name| PathBuf::from(std::env::var_os(name)?).canonicalize().ok());
+    let mut notes =
+        homes.flat_map(|home| call.harness.notes.iter().map(move |folder| home.join(folder)));
+    call.workspace.marker.is_inside || notes.any(|folder| place.starts_with(folder))
+}
+
+fn predict(path: &RepoPath, file: &Path, edit: &Edit, delta: &mut Delta) {
+    let old = file.is_file().then(|| fs::read(file).ok()).flatten();
+    let new = match (edit, str::from_utf8(old.as_deref().unwrap_or_default())) {
+        (Edit::Delete, _) => None,
+        (Edit::Unknown, _) | (_, Err(_)) => {
+            return delta.edits.extend([SymbolId::file(path.clone())]);
+        }
+        (_, Ok(text)) => match edit.applied(text) {
+            Some(new) => Some(new),
+            None => return,
+        },
+    };
+    let file = lonca_symbols::compare(
+        &path.unescaped(),
+        old.as_deref(),
+        new.as_ref().map(String::as_bytes),
+    );
+    for (symbols, names) in [
+        (&mut delta.edits, file.edited),
+        (&mut delta.adds, file.added),
+        (&mut delta.deletes, file.deleted),
+    ] {
+        symbols.extend(names.iter().map(|name| SymbolId::new(path.clone(), name)));
+    }
+}

@@ -1,0 +1,121 @@
+//! What happens before and after an agent's tool call, and at the end of its turn.
+
+mod edits;
+
+use std::fs;
+use std::path::PathBuf;
+
+use lonca::tool_call::ToolCall;
+use lonca_core::{Delta, Line, Observation, Outcome};
+use lonca_daemon::protocol::Taint;
+use lonca_store::Store;
+
+use crate::actions::context::Context;
+use crate::agent::harness::Harness;
+use crate::base::failure::{AtPath, Result};
+use crate::workspace::observed_writes::{Moment, ObservedWrites};
+use crate::workspace::{LocalChange, Workspace};
+
+/// Holds the source of a taint until the call has run. Only then can the harness be told to show it,
+/// since a hook that lets a call pass must print nothing.
+const NEW_TAINT_FILE: &str = ".git/lonca-new-taint";
+
+/// One event of a harness, with the tool call that it is about.
+pub struct ToolUse<'a> {
+    pub harness: &'a Harness,
+    pub workspace: Workspace,
+    /// What relative paths start from.
+    pub folder: PathBuf,
+    /// Pairs the event before a call with the one after it.
+    pub id: String,
+    pub tool_call: ToolCall,
+}
+
+impl ToolUse<'_> {
+    /// Takes the leases that the call needs, and records what it brings in. Returns why it must not run,
+    /// if it must not.
+    pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
+        let (tool_call, marker, status) =
+            (&self.tool_call, &self.workspace.marker, context.client.status()?);
+        if let ToolCall::Edit(edits) = tool_call
+            && let Some(why) = edits::prepare(context, self, edits, &status)?
+        {
+            return Ok(Some(why));
+        }
+        let session = status.sessions.get(&marker.session);
+        let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
+        let locate = |path: &str| edits::locate(&self.workspace.root, &self.folder.join(path)).ok();
+        if session.is_some_and(|it| it.tainted_by.is_none())
+            && !matches!(tool_call, ToolCall::Edit(_) | ToolCall::Harmless)
+            && let Some(source) = tool_call.source(&context.client.config()?, locate, is_isolated)
+        {
+            let taint = Taint {
+                repo: marker.repo.clone(),
+                session: marker.session,
+                token: marker.token.clone(),
+                source: Line::flatten(&source),
+            };
+            if let Some(denied) =
+                context.client.call(&taint)?.filter(|it| it.decision.outcome != Outcome::Allow)
+            {
+                return Ok(Some(format!(
+                    "{source} cannot be put on this session's record: {}",
+                    denied.decision
+                )));
+            }
+            let path = self.workspace.root.join(NEW_TAINT_FILE);
+            fs::write(&path, source).at(&path)?;
+        }
+        if tool_call.may_write()
+            || session.is_some_and(|it| it.observation == Observation::Unobserved)
+        {
+            let moment =
+                if tool_call.may_write() { Moment::Before(self.id.clone()) } else { Moment::Now };
+            ObservedWrites::note(&mut context.client, &self.workspace, moment)?;
+        }
+        Ok(None)
+    }
+
+    /// Records what the call wrote.
+    pub fn after(&self, context: &mut Context) -> Result<()> {
+        if self.tool_call.may_write() {
+            ObservedWrites::note(
+                &mut context.client,
+                &self.workspace,
+                Moment::After(self.id.clone()),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The source that tainted the session during this call, if one did.
+    pub fn take_new_taint(&self) -> Option<String> {
+        let path = self.workspace.root.join(NEW_TAINT_FILE);
+        fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok())
+    }
+
+    /// The edits that have not been proposed, once for each state of them. With `is_repeat`, the harness is
+    /// already going on because of a reminder.
+    pub fn end_turn(&self, context: &mut Context, is_repeat: bool) -> Result<Option<Delta>> {
+        self.note_idle(context)?;
+        let (status, session) = (context.client.status()?, self.workspace.marker.session);
+        let is_live = status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms));
+        if !is_live || is_repeat {
+            return Ok(None);
+        }
+        let local = LocalChange::read(
+            &mut context.client,
+            &self.workspace,
+            &status,
+            Store::open_read_only,
+        )?;
+        let Some(delta) = local.unproposed(&status, session)? else { return Ok(None) };
+
+        Ok(ObservedWrites::remind(&self.workspace, local.work.tree)?.then_some(delta))
+    }
+
+    /// Records that no call is running.
+    pub fn note_idle(&self, context: &mut Context) -> Result<()> {
+        ObservedWrites::note(&mut context.client, &self.workspace, Moment::Between)
+    }
+}

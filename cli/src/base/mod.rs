@@ -1,0 +1,12 @@
+//! What every other folder uses: failures, output, the terminal and the user's settings.
+
+pub mod failure;
+pub mod https;
+pub mod input;
+pub mod output;
+pub mod preferences;
+pub mod program;
+pub mod rendered;
+pub mod reporter;
+pub mod terminal;
+pub mod text;

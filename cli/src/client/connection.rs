@@ -1,0 +1,177 @@
+//! The way to the daemon, which is started when none runs and sought again when it goes away.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use lonca_daemon::client::Client;
+use lonca_daemon::protocol::{Enter, Hello, Method};
+use lonca_daemon::{ErrorKind, Home};
+
+use crate::base::failure::{AtPath, Exit, Failure, Result};
+use crate::client::hardened::own_uid;
+
+const ATTEMPTS: u32 = 4;
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+pub struct Connection {
+    pub home: Home,
+    /// The session that every connection enters.
+    pub session: Option<Enter>,
+    /// False in a sandbox, whose socket is a door to the daemon outside.
+    pub may_start_daemon: bool,
+    /// The user that the daemon must run as, if that is known.
+    pub daemon_uid: Option<u32>,
+    client: Option<Client>,
+}
+
+impl Connection {
+    pub fn new(home: Home) -> Self {
+        Self {
+            home,
+            session: None,
+            may_start_daemon: true,
+            daemon_uid: Some(own_uid()),
+            client: None,
+        }
+    }
+
+    /// The same way, for a connection of its own.
+    pub fn another(&self) -> Self {
+        Self { home: self.home.clone(), session: self.session.clone(), client: None, ..*self }
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> Result<Client> {
+        let mut attempt = 0;
+        loop {
+            let mut client = match Client::connect(self.home.socket()) {
+                Err(_) if self.may_start_daemon => self.start_daemon()?,
+                Err(error) if self.is_hardened() => {
+                    return Err(Failure::from(error)
+                        .hint("root starts the hardened daemon: `systemctl start lonca`"));
+                }
+                client => client?,
+            };
+            self.require_genuine(&client)?;
+            attempt += 1;
+            let greeted = match &self.session {
+                Some(session) => client.call(session),
+                // Agents go on with an older daemon, so that an upgrade stops no work.
+                None => client
+                    .call(&Hello { probe: false })
+                    .and_then(|it| self.require_recent(&it.version)),
+            };
+            match greeted {
+                Err(error) if error.kind == ErrorKind::Unavailable && attempt < ATTEMPTS => {
+                    std::thread::sleep(20 * attempt * POLL_INTERVAL);
+                }
+                greeted => return Ok(greeted.map(|()| client)?),
+            }
+        }
+    }
+
+    /// Whether the daemon runs as another user.
+    pub fn is_hardened(&self) -> bool {
+        self.daemon_uid.is_some_and(|uid| uid != own_uid())
+    }
+
+    /// Whoever else listens at the socket must not be sent a token or a signature.
+    fn require_genuine(&self, client: &Client) -> Result<()> {
+        match self.daemon_uid.zip(client.daemon_uid()) {
+            Some((wanted, found)) if wanted != found => Err(Exit::Failed
+                .because(format!(
+                    "user {found} listens at {}, and the daemon is user {wanted}",
+                    self.home.socket().display()
+                ))
+                .hint("nothing was sent; find out whose program that is")),
+            _ => Ok(()),
+        }
+    }
+
+    fn require_recent(&self, version: &str) -> Result<(), lonca_daemon::Error> {
+        let numbers =
+            |text: &str| -> Vec<u64> { text.split('.').map_while(|it| it.parse().ok()).collect() };
+        let own = env!("CARGO_PKG_VERSION");
+        if numbers(version) >= numbers(own) {
+            return Ok(());
+        }
+        let remedy =
+            if self.is_hardened() { "sudo lonca daemon install" } else { "lonca daemon stop" };
+        Err(ErrorKind::Outdated.error(format!("the daemon is version {version}, older than this program's {own}; run `{remedy}`, and then this command again")))
+    }
+
+    pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
+        self.retrying(|client| client.call(params))
+    }
+
+    /// Runs `talk`, and again on a new connection if the daemon goes away or is busy.
+    pub fn retrying<T>(
+        &mut self,
+        mut talk: impl FnMut(&mut Client) -> Result<T, lonca_daemon::Error>,
+    ) -> Result<T> {
+        for attempt in 1..ATTEMPTS {
+            match talk(self.client()?) {
+                Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Busy) => {
+                    self.client = None;
+                    std::thread::sleep(20 * attempt * POLL_INTERVAL);
+                }
+                result => return Ok(result?),
+            }
+        }
+        Ok(talk(self.client()?)?)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.client.is_some()
+    }
+
+    pub fn client(&mut self) -> Result<&mut Client> {
+        let client = self.client.take().map_or_else(|| self.connect(), Ok)?;
+        Ok(self.client.insert(client))
+    }
+
+    /// Many commands may do this at once. One daemon gets the lock, and serves them all.
+    fn start_daemon(&self) -> Result<Client> {
+        self.home.create()?;
+        let log = self.home.root().join("daemon.log");
+        let started = Instant::now();
+        for attempt in 1..=ATTEMPTS {
+            let mut daemon =
+                self.spawn_daemon(File::options().create(true).append(true).open(&log).at(&log)?)?;
+            while started.elapsed() < START_TIMEOUT {
+                let has_ended = daemon.try_wait().at(&log)?.is_some();
+                // One that has ended may have lost the lock to a daemon that is about to listen.
+                std::thread::sleep(if has_ended { 20 * attempt } else { 1 } * POLL_INTERVAL);
+                match Client::connect(self.home.socket()) {
+                    Ok(client) => return Ok(client),
+                    Err(_) if has_ended => break,
+                    Err(_) => {}
+                }
+            }
+        }
+        let said = fs::read_to_string(&log).unwrap_or_default();
+        let last_words = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Err(Exit::Failed
+            .because(format!("the daemon does not start: {last_words}"))
+            .hint(format!("{} has all that it said", log.display())))
+    }
+
+    fn spawn_daemon(&self, log: File) -> Result<Child> {
+        let program = std::env::current_exe().at("lonca".as_ref())?;
+        Command::new(&program)
+            .arg("daemon")
+            .env("LONCA_HOME", self.home.root())
+            .env("LONCA_SOCKET", self.home.socket())
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log)
+            // So that Ctrl-C on this command does not reach it.
+            .process_group(0)
+            .spawn()
+            .at(&program)
+    }
+}

@@ -1,0 +1,9 @@
+//! Talking to the daemon, and signing for humans.
+
+pub mod cache;
+pub mod connection;
+pub mod hardened;
+pub mod human_keys;
+pub mod keepalive;
+pub mod landings;
+pub mod repo;

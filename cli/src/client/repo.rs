@@ -1,0 +1,258 @@
+//! The daemon's calls about one repository.
+
+use std::io::{Seek, SeekFrom};
+use std::rc::Rc;
+use std::time::Duration;
+
+use lonca_core::policy::Config;
+use lonca_core::{
+    Entry, Name, ObjectId, Op, Outcome, Record, Request, Seq, SessionId, State, fold_record,
+};
+use lonca_daemon::ErrorKind;
+use lonca_daemon::client::Identity;
+use lonca_daemon::event::Event;
+use lonca_daemon::protocol::{
+    Filter, GetDiff, GetEvents, GetLog, GetPolicy, GetStatus, Hello, Method, PolicyInForce,
+    Receipt, Status, Submit,
+};
+use lonca_store::{FileDiff, Store};
+
+use crate::base::failure::{Exit, Failure, Result};
+use crate::base::reporter::Reporter;
+use crate::base::text::listed;
+use crate::client::cache::{Cache, SandboxCache};
+use crate::client::connection::Connection;
+use crate::git::checkout::{self, Checkout};
+
+pub struct RepoClient {
+    pub connection: Connection,
+    pub reporter: Rc<dyn Reporter>,
+    /// Set in a sandbox, where the shared cache is read-only.
+    sandbox_cache: Option<SandboxCache>,
+    /// The repository, once it is known.
+    repo: Option<Name>,
+}
+
+/// A request, and the daemon's decision on it.
+pub struct Decided {
+    pub op: Op,
+    pub receipt: Receipt,
+}
+
+impl Decided {
+    pub fn is_allowed(&self) -> bool {
+        self.receipt.decision.outcome == Outcome::Allow
+    }
+}
+
+impl RepoClient {
+    pub fn new(
+        connection: Connection,
+        repo: Option<Name>,
+        sandbox_cache: Option<SandboxCache>,
+        reporter: Rc<dyn Reporter>,
+    ) -> Self {
+        Self { connection, reporter, sandbox_cache, repo }
+    }
+
+    /// The same client, with a connection of its own.
+    pub fn another(&self) -> Self {
+        Self::new(
+            self.connection.another(),
+            self.repo.clone(),
+            self.sandbox_cache.clone(),
+            self.reporter.clone(),
+        )
+    }
+
+    pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
+        self.connection.call(params)
+    }
+
+    /// The repository: the one named, the workspace's, the checkout's, or the only one.
+    pub fn repo(&mut self) -> Result<Name> {
+        let name = match self.repo.take().or_else(|| checkout::imported_as(".".as_ref())) {
+            Some(name) => name,
+            None => match self.connection.call(&Hello { probe: false })?.repos.as_slice() {
+                [only] => {
+                    if checkout::is_foreign(".".as_ref(), &self.connection.home) {
+                        let note = format!(
+                            "this checkout is not under the gate, so this is about `{only}`; \
+                             `lonca init` puts it there"
+                        );
+                        self.reporter.notice("note", note);
+                    }
+                    only.clone()
+                }
+                [] => {
+                    return Err(Exit::Failed
+                        .because(format!(
+                            "there is no repository in {}",
+                            self.connection.home.root().display()
+                        ))
+                        .hint("run `lonca init` in a Git checkout"));
+                }
+                several => {
+                    return Err(Exit::Usage
+                        .because(format!("there are several repositories: {}", listed(several)))
+                        .hint("name one with `--repo NAME`, or put this checkout under the gate with `lonca init`"));
+                }
+            },
+        };
+        Ok(self.repo.insert(name).clone())
+    }
+
+    pub fn use_repo(&mut self, name: Name) {
+        self.repo = Some(name);
+    }
+
+    pub fn cache(&mut self) -> Result<Cache> {
+        let repo = self.repo()?;
+        match &self.sandbox_cache {
+            Some(cache) => Cache::within(cache.clone()),
+            None => Cache::open(&self.connection.home, repo),
+        }
+    }
+
+    /// The cache, with trunk in it. It is not locked, and what is written to it stays in memory.
+    pub fn trunk_objects(&mut self, trunk: ObjectId) -> Result<Store> {
+        let cache = self.cache()?;
+        cache.fetch(&mut self.connection, trunk, &[])?;
+        Ok(Store::open_read_only(&cache.path)?)
+    }
+
+    /// The user's checkout of the repository: the one around here, or the one that was imported.
+    pub fn checkout(&mut self) -> Result<Option<Checkout>> {
+        if checkout::imported_as(".".as_ref()) == Some(self.repo()?) {
+            return Checkout::find(".".as_ref()).map(Some);
+        }
+        Ok(self.cache()?.checkout().filter(|root| root.exists()).map(|root| Checkout { root }))
+    }
+
+    pub fn policy_in_force(&mut self) -> Result<PolicyInForce> {
+        let repo = self.repo()?;
+        self.connection.call(&GetPolicy { repo })
+    }
+
+    pub fn config(&mut self) -> Result<Config> {
+        Ok(self.policy_in_force()?.files.config()?)
+    }
+
+    /// What is live.
+    pub fn status(&mut self) -> Result<Status> {
+        let repo = self.repo()?;
+        self.connection.call(&GetStatus { repo, all: false })
+    }
+
+    /// The same, with every session that is remembered.
+    pub fn status_of_all(&mut self) -> Result<Status> {
+        let repo = self.repo()?;
+        self.connection.call(&GetStatus { repo, all: true })
+    }
+
+    /// Hands each record from `first` to `last` to `visit`.
+    pub fn read_log(
+        &mut self,
+        first: Seq,
+        last: Option<Seq>,
+        visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let repo = self.repo()?;
+        let call = GetLog { first, last, ..GetLog::matching(repo, Filter::default()) };
+        self.connection.client()?.stream::<_, Failure>(&call, visit)
+    }
+
+    /// The entries that match, or the last `tail` of them.
+    pub fn entries(&mut self, filter: Filter, tail: Option<usize>) -> Result<Vec<Entry>> {
+        let (call, mut entries) =
+            (GetLog { tail, ..GetLog::matching(self.repo()?, filter) }, Vec::new());
+        self.connection.client()?.stream::<_, Failure>(&call, |record| {
+            entries.push(record.entry().clone());
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
+    pub fn record(&mut self, seq: Seq) -> Result<Record> {
+        let mut found = None;
+        self.read_log(seq, Some(seq), |record| {
+            found = Some(record);
+            Ok(())
+        })?;
+        found.ok_or_else(|| no_entry(seq))
+    }
+
+    /// Folds the log up to `last`, and shows `visit` each record with the state before it.
+    pub fn replay(
+        &mut self,
+        last: Option<Seq>,
+        mut visit: impl FnMut(&State, &Record),
+    ) -> Result<State> {
+        let mut state = State::default();
+        self.read_log(Seq::default(), last, |record| {
+            visit(&state, &record);
+            state = fold_record(std::mem::take(&mut state), &record);
+            Ok(())
+        })?;
+        match last {
+            Some(last) if state.next_seq() <= last => Err(no_entry(last)),
+            _ => Ok(state),
+        }
+    }
+
+    /// If the daemon goes away before it answers, the same request is sent again, and done once.
+    pub fn submit(
+        &mut self,
+        repo: &Name,
+        who: &Identity,
+        op: &Op,
+        pack: &mut (impl std::io::Read + Seek),
+        replaces: Option<Seq>,
+    ) -> Result<Receipt> {
+        let mut request = None;
+        self.connection.retrying(|client| {
+            pack.seek(SeekFrom::Start(0)).map_err(|error| ErrorKind::Failed.error(error))?;
+            client.upload(&mut *pack)?;
+            let signed =
+                request.take().map_or_else(|| client.request(repo, who, op.clone()), Ok)?;
+            client.call(request.insert(Submit { replaces, ..signed }))
+        })
+    }
+
+    pub fn diff(&mut self, change: Seq) -> Result<Vec<FileDiff>> {
+        let (call, mut diff) = (GetDiff { repo: self.repo()?, change }, Vec::new());
+        self.connection.client()?.stream::<_, Failure>(&call, |file| {
+            diff.push(file);
+            Ok(())
+        })?;
+        Ok(diff)
+    }
+
+    /// The events that the session has not been handed yet; if there are none, the first to come in `wait_max`.
+    pub fn unread_events(&mut self, wait_max: Duration) -> Result<Vec<Event>> {
+        let (call, mut events) = (
+            GetEvents { repo: self.repo()?, after: None, wait_ms: wait_max.into(), follow: false },
+            Vec::new(),
+        );
+        self.connection.retrying(|client| {
+            client.stream(&call, |event| {
+                events.push(event);
+                Ok(())
+            })
+        })?;
+        Ok(events)
+    }
+}
+
+/// The change that waits from a session's workspace.
+pub fn waiting_change(status: &Status, session: SessionId) -> Option<Seq> {
+    let workspace = |id| status.sessions.get(&id).map_or(id, |session| session.workspace);
+    let is_own = |it: &Request| {
+        it.change().is_some() && it.actor.session().map(workspace) == Some(workspace(session))
+    };
+    status.requests.iter().find(|(_, request)| is_own(request)).map(|(seq, _)| *seq)
+}
+
+fn no_entry(seq: Seq) -> Failure {
+    Exit::Failed.because(format!("there is no entry {seq}")).hint("`lonca log` lists them")
+}

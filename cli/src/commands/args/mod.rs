@@ -1,0 +1,356 @@
+//! The command line. Its comments are the help text.
+
+mod agents;
+mod history;
+mod keys;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use lonca_core::policy::Profile;
+use lonca_core::{Name, Seq, SessionId};
+
+use crate::actions::context::Selection;
+
+pub use agents::*;
+pub use history::*;
+pub use keys::*;
+
+/// A deterministic gatekeeper for AI coding agents.
+#[derive(Parser)]
+#[command(name = "lonca", version, max_term_width = 100)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The repository; needed only outside a workspace or checkout, when there are several
+    #[arg(long, global = true, value_name = "NAME")]
+    pub repo: Option<Name>,
+    /// The human who signs; needed only when there are several keys
+    #[arg(long = "as", global = true, value_name = "NAME")]
+    pub signer: Option<Name>,
+    /// Run as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Global {
+    pub fn selection(&self) -> Selection {
+        Selection { repo: self.repo.clone(), signer: self.signer.clone() }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Put a Git checkout under the gate: import it, make the keys, start the daemon
+    Init(Init),
+    /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
+    Run(Box<Run>),
+    /// Go through the requests that wait for you: approve, reject or skip each
+    Review,
+    /// Bring teammates' commits into trunk, and trunk into your checkout
+    Pull(Pull),
+    /// Send trunk and the log to a remote, or some changes to a branch of it
+    Push(Push),
+    /// Serve a page to review and watch in, on loopback
+    Ui {
+        /// The port [default: a free one]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
+    /// Show what needs you, and then trunk, the sessions and their leases
+    Status,
+    /// Start, list and end agents' sessions
+    #[command(subcommand)]
+    Session(Session),
+    /// Make sessions for sub-agents, and revoke sessions
+    #[command(subcommand)]
+    Cap(Cap),
+    /// Remove the workspaces whose session is over and whose work has all landed
+    Clean {
+        /// Only show what would be removed, and why the others stay
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+    },
+    /// List the symbols of a file
+    Symbols { file: PathBuf },
+    /// Take, free and list leases on symbols
+    #[command(subcommand)]
+    Lease(Lease),
+    /// Ask another agent for a lease, or answer it
+    #[command(subcommand)]
+    Negotiate(Negotiate),
+    /// Show what has happened to this workspace's session, or outside one to all
+    Events {
+        /// Go on showing events as they happen
+        #[arg(short, long)]
+        follow: bool,
+        /// Only those after the event with this id
+        #[arg(long, value_name = "ID", default_value_t = 0, hide_default_value = true)]
+        after: u64,
+    },
+    /// Answer one call of a harness's hook, given on stdin; exit 2 blocks the call
+    Hook {
+        /// claude, codex, copilot, gemini or opencode
+        harness: String,
+        /// An MCP server of the user's, where the harness does not say which server a tool is from
+        #[arg(long, value_name = "NAME")]
+        mcp_server: Vec<String>,
+    },
+    /// Serve this workspace's commands as MCP tools, on stdin and stdout
+    Mcp,
+    /// Show the facts of this workspace's change
+    Diff {
+        /// Show the changed lines too
+        #[arg(short, long)]
+        patch: bool,
+    },
+    /// Offer this workspace's change to trunk
+    Propose(Propose),
+    /// Take a waiting change back
+    Withdraw {
+        /// The change; in a workspace, its own if left out
+        change: Option<Seq>,
+    },
+    /// Bring trunk into this workspace, and keep the local edits
+    Sync {
+        /// Settle a conflict that has no markers in favour of this workspace's file
+        #[arg(long, value_name = "FILE")]
+        keep: Vec<String>,
+    },
+    /// Show a change: its fate, its facts, its checks and its diff
+    Change {
+        /// The number of its proposal
+        id: Seq,
+        /// First wait until it is out of the queue
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List the requests that wait for a human
+    Pending,
+    /// Check a waiting change out, merged onto trunk, to run it before you approve
+    Try {
+        seq: Seq,
+        /// Where [default: under LONCA_HOME]
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+        /// A shell command to run there, in a sandbox
+        #[arg(long, value_name = "COMMAND")]
+        run: Option<String>,
+    },
+    /// Have the model that you configured summarise a change; no decision reads it
+    Advise { seq: Seq },
+    /// Run your `notify` command as things happen; a cooperative daemon does this by itself
+    Notify,
+    /// Approve pending requests
+    Approve {
+        #[arg(required = true)]
+        seq: Vec<Seq>,
+        /// Wait until each change lands, waits for another human, or fails
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Reject a pending request
+    Reject {
+        seq: Seq,
+        /// Why, for whoever asked
+        #[arg(short, long, value_name = "TEXT")]
+        message: String,
+    },
+    /// Take a landed change back, by a new change through the gate; or undo a policy update
+    Undo {
+        /// The change's proposal or integration, or the policy update
+        seq: Seq,
+        /// Wait until the new change lands, waits for a human, or fails
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Take back all that a session or an agent landed, after a preview
+    Revert(Revert),
+    /// Run the checks on trunk now, with this shell's toolchains
+    Check,
+    /// Print the log
+    Log(Log),
+    /// Show one entry, whole
+    Show { seq: Seq },
+    /// Show who last changed each symbol of a file, for what task, and who vouched for it
+    Blame { file: PathBuf },
+    /// Show why an entry was decided as it was
+    Explain { seq: Seq },
+    /// Read, try and change the rules
+    #[command(subcommand)]
+    Policy(Policy),
+    /// Make, enrol, replace and revoke humans' keys
+    #[command(subcommand)]
+    Human(Human),
+    /// Stop all work in the repository, but for what it takes to answer an incident
+    Freeze {
+        /// Why
+        #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        message: String,
+    },
+    /// Let work go on, and put every ref where the log says
+    Unfreeze,
+    /// Remove from the store a proposal that never landed, or the output of an entry's checks
+    Redact {
+        seq: Seq,
+        /// Why; this stays in the log, so leave the secret out
+        #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        message: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Write the repository, without its key, to a Git bundle
+    Backup { file: PathBuf },
+    /// Audit a backup, and make it a repository; it never replaces a longer log
+    Restore { file: PathBuf },
+    /// Check the daemon, the sandbox, your key and each log, and say how to mend what fails
+    Doctor,
+    /// Put trunk, the waiting changes and the log into your checkout, and take Lonca out of it
+    Leave,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// What `git-remote-lonca` runs
+    #[command(hide = true)]
+    RemoteHelper { remote: String, name: Name },
+    /// Merge three versions of a file by their symbols, and print the result
+    MergeFile(MergeFile),
+    /// The first program in a sandbox that has a network
+    #[command(hide = true)]
+    Inside {
+        #[arg(long)]
+        port: Vec<u16>,
+        #[arg(long)]
+        publish: Vec<u16>,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    /// In a sandbox, call a credential helper that runs outside it
+    #[command(hide = true)]
+    Helper { socket: PathBuf },
+    /// Renew the harness's sign-in that stdin describes
+    #[command(hide = true)]
+    RenewSignIn,
+    /// Run the daemon in the foreground; other commands start it when they need it
+    Daemon {
+        #[command(subcommand)]
+        command: Option<Daemon>,
+    },
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// What to call the repository [default: the checkout's folder]
+    pub name: Option<Name>,
+    /// The checkout whose current branch becomes trunk [default: the one you are in]
+    #[arg(long, value_name = "DIR")]
+    pub import: Option<PathBuf>,
+    /// The first policy: cooperative, solo or hardened
+    #[arg(long, default_value_t, value_parser = profile)]
+    pub profile: Profile,
+    /// Take the checks that the project's files suggest, without asking
+    #[arg(long)]
+    pub checks: bool,
+    /// A shell command that each merged tree must pass first
+    #[arg(long, value_name = "COMMAND")]
+    pub build: Option<String>,
+    /// A shell command that each merged tree must pass
+    #[arg(long, value_name = "COMMAND")]
+    pub test: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("whose").args(["session", "agent"]).required(true)))]
+pub struct Revert {
+    /// Every change of this session
+    #[arg(long, value_name = "ID")]
+    pub session: Option<SessionId>,
+    /// Every change of this agent's sessions
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<Name>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Wait until the new change lands, waits for a human, or fails
+    #[arg(long)]
+    pub wait: bool,
+}
+
+fn profile(name: &str) -> Result<Profile, &'static str> {
+    name.parse().map_err(|_| "the profiles are cooperative, solo and hardened")
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Print both files as they are in force
+    Show,
+    /// Decide the whole log again under other files, and list what would differ; writes nothing
+    #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
+    Check(PolicyPaths),
+    /// Put new files in force
+    #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
+    Set {
+        #[command(flatten)]
+        paths: PolicyPaths,
+        /// Go ahead even if no human could ever change the policy again
+        #[arg(long)]
+        force: bool,
+    },
+    /// Edit both files in $EDITOR, check them, confirm, and set them
+    Edit {
+        /// Do not ask before setting them
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Add a source to `[taint] trusted`, so that it taints no session from now on
+    Trust {
+        /// As a tainted session names it, such as web:docs.rs
+        source: String,
+    },
+    /// Run scenarios in a throw-away daemon
+    ///
+    /// Each policy file comes from its flag, or else from the scenario itself, or else from the
+    /// current folder, or else from the scenario's profile.
+    Test {
+        #[arg(required = true, value_name = "FILE")]
+        scenarios: Vec<PathBuf>,
+        #[command(flatten)]
+        paths: PolicyPaths,
+    },
+    /// Print the Cedar schema of what rules see
+    Schema,
+}
+
+#[derive(Args)]
+pub struct PolicyPaths {
+    /// A lonca.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A policy.cedar
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct MergeFile {
+    pub base: PathBuf,
+    pub ours: PathBuf,
+    pub theirs: PathBuf,
+    /// The file's name in the project, which chooses the language [default: OURS]
+    #[arg(long, value_name = "NAME")]
+    pub path: Option<PathBuf>,
+    /// Write the result to OURS, as a Git merge driver must
+    #[arg(long)]
+    pub in_place: bool,
+}

@@ -1,0 +1,48 @@
+//! The commands that create, check, freeze and redact a repository.
+
+use lonca_core::{Line, Op, Seq};
+use serde_json::json;
+
+use super::ask;
+use crate::actions::context::Context;
+use crate::actions::init::InitOptions;
+use crate::base::failure::Result;
+use crate::base::rendered::Rendered;
+use crate::commands::args::Init;
+use crate::{actions, view};
+
+pub fn init(context: &mut Context, arguments: Init) -> Result<Rendered> {
+    let Init { name, import, profile, checks, build, test } = arguments;
+    let created =
+        actions::init::run(context, InitOptions { name, import, profile, checks, build, test })?;
+    Ok(view::init::render(&context.audience(), created))
+}
+
+pub fn status(context: &mut Context) -> Result<Rendered> {
+    let overview = actions::status::overview(context)?;
+    Ok(view::status::render(&context.audience(), overview))
+}
+
+pub fn check(context: &mut Context) -> Result<Rendered> {
+    let (is_green, runs) = actions::check::run(context)?;
+    Ok(view::check::trunk(is_green, &runs))
+}
+
+pub fn freeze(context: &mut Context, message: &str) -> Result<Rendered> {
+    let op = Op::Freeze { message: Line::flatten(message) };
+    ask(context, &context.human()?, op, "frozen; `lonca unfreeze` lets work go on")
+}
+
+pub fn unfreeze(context: &mut Context) -> Result<Rendered> {
+    ask(context, &context.human()?, Op::Unfreeze {}, "work goes on")
+}
+
+pub fn redact(
+    context: &mut Context,
+    seq: Seq,
+    message: &str,
+    is_confirmed: bool,
+) -> Result<Rendered> {
+    let decided = actions::redact::run(context, seq, message, is_confirmed)?;
+    Ok(context.audience().decision(&decided, json!({}), &format!("redacted entry {seq}")))
+}

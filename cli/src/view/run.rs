@@ -1,0 +1,61 @@
+//! What a run leaves behind.
+
+use std::path::PathBuf;
+
+use lonca_core::{Delta, Line, Seq, SessionId};
+use lonca_daemon::event::Event;
+use lonca_daemon::protocol::Change;
+use serde_json::json;
+
+use super::{change, describe, events};
+use crate::base::rendered::Rendered;
+use crate::base::text::quoted;
+use crate::view::advice::Audience;
+
+pub struct RunSummary {
+    pub session: SessionId,
+    pub workspace: PathBuf,
+    pub program: String,
+    pub has_harness: bool,
+    pub landed: Vec<(Seq, Event)>,
+    /// The last change, unless it has landed.
+    pub last: Option<Change>,
+    pub waiting: Option<Seq>,
+    pub unproposed: Option<Delta>,
+    pub tainted_by: Option<Line>,
+}
+
+pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
+    let RunSummary { session, workspace, program, landed, last, unproposed, .. } = summary;
+    let mut lines: Vec<String> = landed.iter().map(|(_, event)| events::describe(event)).collect();
+    if let Some(last) = last {
+        lines.push(format!(
+            "change {}: {}",
+            last.proposal.entry().seq,
+            change::fate(audience, last)
+        ));
+    }
+    if let Some(delta) = unproposed {
+        let again = format!("lonca run --resume {session} {}", quoted(program));
+        lines.push(format!(
+            "not landed, and kept in {}: {}`{again}` goes on there",
+            workspace.display(),
+            describe::delta(delta)
+        ));
+    }
+    if lines.is_empty() {
+        lines.push("nothing was changed".to_owned());
+    }
+    lines
+}
+
+/// The JSON alone: as text, stdout belongs to the agent.
+pub fn result(summary: &RunSummary) -> Rendered {
+    let value = json!({
+        "session": summary.session, "workspace": summary.workspace,
+        "landed": summary.landed.iter().map(|(change, _)| change).collect::<Vec<_>>(),
+        "waiting": summary.waiting, "tainted_by": summary.tainted_by,
+        "unproposed": summary.unproposed.as_ref().map(describe::delta_json),
+    });
+    Rendered::new(value, "")
+}

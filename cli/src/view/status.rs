@@ -1,0 +1,174 @@
+//! How things stand in a repository.
+
+use std::fmt;
+
+use lonca_core::{Line, Name, Seq, SessionId, Stage};
+use lonca_daemon::protocol::{Change, Greeting, Status};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{change, describe};
+use crate::base::rendered::Rendered;
+use crate::base::text::{indented, listed};
+use crate::client::hardened;
+use crate::view::advice::Audience;
+use crate::workspace::Marker;
+
+pub struct Overview {
+    pub repo: Name,
+    pub status: Status,
+    pub greeting: Greeting,
+    pub failed_changes: Vec<FailedChange>,
+    pub unproposed: Vec<Unproposed>,
+    /// The workspace that the command was run in.
+    pub workspace: Option<Marker>,
+    /// That workspace's last change.
+    pub last_change: Option<Change>,
+}
+
+pub fn render(audience: &Audience, overview: Overview) -> Rendered {
+    let Overview {
+        repo,
+        status,
+        greeting,
+        failed_changes,
+        unproposed,
+        workspace: own,
+        last_change,
+    } = overview;
+    let (mode, meaning) = hardened::mode(greeting.is_hardened);
+    let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
+    let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));
+    let requests =
+        |stage| status.requests.iter().filter(move |(_, request)| request.stage == stage);
+
+    let shown_checks = if checks.is_empty() {
+        "none, so changes land untested".to_owned()
+    } else {
+        let unconfined =
+            greeting.no_sandbox.map(|cause| format!("\n          no sandbox: {cause}"));
+        checks.join("; ") + &unconfined.unwrap_or_default()
+    };
+    let mut text = format!(
+        "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
+         humans: {}\n  mode:   {mode}: {meaning}\n",
+        entries.saturating_sub(1),
+        listed(humans.keys())
+    );
+    if let Some(why) = &status.frozen {
+        let why = if why.as_str().is_empty() { "no reason was given" } else { why.as_str() };
+        text += &format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n");
+    }
+    if !status.has_key {
+        text +=
+            "  NO KEY: nothing can be logged until it is back, or `lonca daemon recover` is run\n";
+    }
+
+    let sections: [(&str, String); 7] = [
+        (
+            "this workspace",
+            own.as_ref()
+                .map(|it| this_workspace(audience, it, &status, last_change.as_ref()))
+                .unwrap_or_default(),
+        ),
+        (
+            "waiting for a human",
+            requests(Stage::Pending).map(|it| describe::request(it, &status)).collect(),
+        ),
+        ("did not land", failed_changes.iter().map(FailedChange::to_string).collect()),
+        ("never proposed", unproposed.iter().map(Unproposed::to_string).collect()),
+        (
+            "in the queue",
+            requests(Stage::Queued).fold(describe::queue(&status.queue), |text, it| {
+                text + &describe::request(it, &status)
+            }),
+        ),
+        ("sessions", sessions().map(|it| describe::session(it, *time_ms) + "\n").collect()),
+        ("leases", describe::leases(&status)),
+    ];
+    for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("\n{title}:\n{}", indented(lines, 2));
+    }
+
+    let value = json!({
+        "repo": repo,
+        "id": id,
+        "entries": entries,
+        "branch": branch,
+        "trunk": trunk,
+        "checks": checks,
+        "queue": status.queue,
+        "mode": mode,
+        "time_ms": time_ms,
+        "frozen": status.frozen,
+        "has_key": status.has_key,
+        "setbacks": failed_changes,
+        "unproposed": unproposed,
+        "humans": humans.keys().collect::<Vec<_>>(),
+        "workspace": own.map(|it| json!({ "session": it.session, "base": it.base })),
+        "pending": requests(Stage::Pending).map(describe::request_json).collect::<Vec<_>>(),
+        "queued": requests(Stage::Queued).map(describe::request_json).collect::<Vec<_>>(),
+        "sessions": sessions().map(|it| describe::session_json(it, *time_ms)).collect::<Vec<_>>(),
+        "leases": describe::leases_json(&status),
+    });
+    Rendered::new(value, text)
+}
+
+fn this_workspace(
+    audience: &Audience,
+    marker: &Marker,
+    status: &Status,
+    last: Option<&Change>,
+) -> String {
+    let session = status.sessions.get(&marker.session);
+    let mut text = match session {
+        Some(session) => describe::session(session, status.time_ms),
+        None => format!("{}, which is not running", marker.session),
+    };
+    text += if marker.base == status.trunk {
+        "\nat trunk\n"
+    } else {
+        "\nbehind trunk; `lonca sync` catches up\n"
+    };
+    if let Some(last) = last {
+        text += &format!("change {}: {}", last.proposal.entry().seq, change::fate(audience, last));
+    }
+    text
+}
+
+/// A workspace's last change, which failed, conflicted or was rejected.
+#[derive(Serialize)]
+pub struct FailedChange {
+    pub change: Seq,
+    pub agent: Name,
+    pub session: SessionId,
+    pub intent: String,
+    pub cause: String,
+    /// The command that goes on with it; `None` while its agent still runs.
+    pub resume: Option<String>,
+}
+
+impl fmt::Display for FailedChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { change, agent, session, intent, cause, resume } = self;
+        let next = resume.as_deref().unwrap_or("its session still runs, and has been told");
+        writeln!(f, "#{change} {agent}/{session}: {intent}\n    {cause}\n    {next}")
+    }
+}
+
+/// Edits that were there when `lonca run` ended, and that no proposal holds.
+#[derive(Serialize)]
+pub struct Unproposed {
+    pub agent: Name,
+    pub session: SessionId,
+    pub task: Option<Line>,
+    pub resume: String,
+}
+
+impl fmt::Display for Unproposed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, session, task, resume } = self;
+        let task = task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
+        writeln!(f, "{agent}/{session}{task}\n    {resume}")
+    }
+}
