@@ -1,4 +1,5 @@
-//! The `lonca` program: a client of the daemon that also manages workspaces. It never writes a store.
+//! The `lonca` program: a client of the daemon that also manages workspaces. It never writes a
+//! store.
 
 mod actions;
 mod agent;

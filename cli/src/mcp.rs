@@ -1,5 +1,5 @@
-//! `lonca mcp`: an agent's commands as tools. Each calls the same action as the command of its name,
-//! so an agent gets the same answers whichever way it asks.
+//! `lonca mcp`: an agent's commands as tools. Each calls the same action as the command of its
+//! name, so an agent gets the same answers whichever way it asks.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -64,7 +64,8 @@ struct SymbolsInput {
 struct LeaseInput {
     #[serde(default)]
     action: LeaseAction,
-    /// Ids such as `src/a.rs#Type.method`; a path alone is the whole file. To release all, give none.
+    /// Ids such as `src/a.rs#Type.method`; a path alone is the whole file. To release all, give
+    /// none.
     #[serde(default)]
     symbols: Vec<String>,
     /// What for, in a few words. Other agents see it.

@@ -2,9 +2,10 @@
 
 use lonca_core::policy::Config;
 use lonca_daemon::protocol::{CheckTrunk, Run};
-use lonca_daemon::sandbox::{self, Toolchains};
+use lonca_daemon::sandbox::Toolchains;
 
 use crate::actions::context::Context;
+use crate::agent::sandbox::fallback;
 use crate::base::failure::{Exit, Result};
 
 /// Whether trunk is green, and the runs that show it.
@@ -27,7 +28,8 @@ pub fn try_trunk(context: &mut Context) -> Result<(bool, Vec<Run>)> {
     Ok((runs.last().is_none_or(|run| run.evidence.passed()), runs))
 }
 
-/// Tells the daemon of this shell's toolchains, and the user of what checks will have to do without.
+/// Tells the daemon of this shell's toolchains, and the user of what checks will have to do
+/// without.
 pub fn save_toolchains(context: &mut Context, config: &Config) -> Result<Toolchains> {
     let (repo, checkout) = (context.client.repo()?, context.client.cache()?.checkout());
     let home = context.home();
@@ -39,7 +41,7 @@ pub fn save_toolchains(context: &mut Context, config: &Config) -> Result<Toolcha
         );
     }
     if config.verification.checks().next().is_some()
-        && let Err(cause) = sandbox::probe()
+        && let Some(cause) = fallback::cause()
     {
         let effect = match config.verification.require_sandbox {
             true => "no change can land",

@@ -47,7 +47,10 @@ pub fn why_kept(
     status: &Status,
 ) -> Result<Option<String>> {
     let session = workspace.marker.session;
-    let is_starting = status.requests.values().any(|it| matches!(&it.op, Op::SessionStart(grant) | Op::CapAttenuate(grant) if grant.session == session));
+    let is_starting = status.requests.values().any(|it| match &it.op {
+        Op::SessionStart(grant) | Op::CapAttenuate(grant) => grant.session == session,
+        _ => false,
+    });
     if is_starting || status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
         return Ok(Some("its session runs".to_owned()));
     }
@@ -81,7 +84,8 @@ pub fn why_kept(
         let is_filled = || workspace.file(&path).read_dir().is_ok_and(|mut it| it.next().is_some());
         if file.mode == Mode::Submodule && is_filled() {
             return Ok(Some(format!(
-                "its submodule {path} may hold work that no proposal takes; empty that folder if not"
+                "its submodule {path} may hold work that no proposal takes; \
+                 empty that folder if not"
             )));
         }
     }

@@ -29,7 +29,8 @@ pub struct Context {
     /// The workspace that the command was run in.
     pub workspace: Option<Workspace>,
     pub selection: Selection,
-    /// The longest that an action may wait. MCP tools set it, since a harness times their calls out.
+    /// The longest that an action may wait. MCP tools set it, since a harness times their calls
+    /// out.
     pub wait_max: Option<Duration>,
 }
 
@@ -149,7 +150,10 @@ impl Context {
         self.workspace.clone().ok_or_else(|| {
             Exit::Failed
                 .because("this command acts as an agent, and this folder is not in a workspace")
-                .hint("`lonca run COMMAND` works in a new one; `lonca session start --agent NAME` makes one to `cd` into")
+                .hint(
+                    "`lonca run COMMAND` works in a new one; \
+                    `lonca session start --agent NAME` makes one to `cd` into",
+                )
         })
     }
 

@@ -53,7 +53,8 @@ pub fn stream(
     }
 }
 
-/// What an agent should hear of at once. A failure to ask must not spoil the command that it rides on.
+/// What an agent should hear of at once. A failure to ask must not spoil the command that it rides
+/// on.
 pub fn news(context: &mut Context) -> Vec<String> {
     let events = context.client.unread_events(Duration::ZERO).unwrap_or_default();
     events.iter().filter(|event| event.what.is_news()).map(view::events::describe).collect()

@@ -18,7 +18,8 @@ pub fn symbols(file: &Path) -> Result<Vec<ListedSymbol>> {
         .collect())
 }
 
-/// The merged bytes, and the symbols that conflict unless the merge is clean. `path` chooses the language.
+/// The merged bytes, and the symbols that conflict unless the merge is clean. `path` chooses the
+/// language.
 pub fn merge(
     [base, ours, theirs]: [&Path; 3],
     path: &Path,

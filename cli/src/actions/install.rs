@@ -1,4 +1,5 @@
-//! Setting up hardened mode. Each step is a shell script, so a dry run shows exactly what would run.
+//! Setting up hardened mode. Each step is a shell script, so a dry run shows exactly what would
+//! run.
 
 use std::path::Path;
 use std::process::Command;

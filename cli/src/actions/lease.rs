@@ -91,7 +91,8 @@ fn take(
         follow: false,
     };
     while is_contended(&receipt) {
-        // The place among the events is taken first, so that none slips by while the status is read.
+        // The place among the events is taken first, so that none slips by while the status is
+        // read.
         events.after = Some(context.client.call(&events)?);
         events.wait_ms = Duration::ZERO.into();
         let left =

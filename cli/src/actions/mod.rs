@@ -1,5 +1,5 @@
-//! The logic of every command. An action returns data, and prints nothing: on the way, it reaches the
-//! user only through a `Reporter`.
+//! The logic of every command. An action returns data, and prints nothing: on the way, it reaches
+//! the user only through a `Reporter`.
 
 pub mod advise;
 pub mod backup;

@@ -20,7 +20,8 @@ use crate::view;
 /// Between looks for a new repository, or for a daemon that has gone.
 const INTERVAL: Duration = Duration::from_millis(500);
 
-/// Follows every repository's events from `since_ms` on. `on_failure` hears of a command that failed.
+/// Follows every repository's events from `since_ms` on. `on_failure` hears of a command that
+/// failed.
 pub fn watch(mut connection: Connection, since_ms: Millis, on_failure: fn(Failure)) -> ! {
     connection.may_start_daemon = false;
     let mut followed = BTreeSet::new();

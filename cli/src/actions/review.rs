@@ -42,8 +42,8 @@ pub struct Approval {
     pub decided: Decided,
 }
 
-/// Approves each request, and waits for none, so that the changes can land together. After a failure
-/// it returns the approvals that were made before it.
+/// Approves each request, and waits for none, so that the changes can land together. After a
+/// failure it returns the approvals that were made before it.
 pub fn approve(context: &mut Context, seqs: &[Seq]) -> Result<(Vec<Approval>, Result<()>)> {
     let (human, requests, mut approvals) =
         (context.human()?, context.client.status()?.requests, Vec::new());

@@ -37,9 +37,10 @@ pub fn run(context: &mut Context, seq: Seq, wait: bool) -> Result<Undone> {
     }
     let landed = landed(context, |it| it.change == seq || it.integration == seq)?;
     if landed.is_empty() {
-        return Err(Exit::Denied
-            .because(format!("nothing of entry {seq} has landed"))
-            .hint("`lonca change SEQ` shows what became of a change, and `lonca withdraw` takes back one that waits"));
+        return Err(Exit::Denied.because(format!("nothing of entry {seq} has landed")).hint(
+            "`lonca change SEQ` shows what became of a change, \
+                and `lonca withdraw` takes back one that waits",
+        ));
     }
     let reversal = Reversal::of(context, landed)?;
     let intent = match reversal.undone.as_slice() {
@@ -58,7 +59,10 @@ pub fn revert(
     wait: bool,
 ) -> Result<Undone> {
     let human = context.human()?;
-    let is_theirs = |actor: &Actor| matches!(actor, Actor::Agent { name, session: id } if Some(name) == agent || Some(id) == session.as_ref());
+    let is_theirs = |actor: &Actor| match actor {
+        Actor::Agent { name, session: id } => Some(name) == agent || Some(*id) == session,
+        _ => false,
+    };
     let whose = listed(session) + &listed(agent);
     let requests = context.client.status()?.requests.into_iter();
     let waiting: Vec<Seq> = requests
@@ -108,9 +112,14 @@ impl Reversal {
             let merged = store.replay(landed.commit, landed.parent, tree)?;
             if !merged.conflicts.is_empty() {
                 return Err(Exit::Denied
-                    .because(format!("later work builds on change {}, in {}", landed.change, listed(&merged.conflicts)))
+                    .because(format!(
+                        "later work builds on change {}, in {}",
+                        landed.change,
+                        listed(&merged.conflicts)
+                    ))
                     .hint(format!(
-                        "undo that work first, or in a workspace run `git revert --no-commit {}`, settle it and propose",
+                        "undo that work first, or in a workspace run \
+                         `git revert --no-commit {}`, settle it and propose",
                         landed.commit
                     )));
             }

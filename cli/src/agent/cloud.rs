@@ -49,7 +49,8 @@ impl AwsProfile {
         set.or_else(|| self.settings.get("region").cloned()).unwrap_or("us-east-1".to_owned())
     }
 
-    /// Gives the sandbox the credentials that the AWS libraries would choose outside, and says which.
+    /// Gives the sandbox the credentials that the AWS libraries would choose outside, and says
+    /// which.
     pub fn provide(&self, needs: &mut Needs) -> String {
         let name = &self.name;
         needs.set("AWS_REGION", self.region(needs));

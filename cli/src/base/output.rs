@@ -38,7 +38,8 @@ impl Output {
         printed.map(|_| exit)
     }
 
-    /// Prints a result: `value` on one line with `--json`, and otherwise `text`, unless it is empty.
+    /// Prints a result: `value` on one line with `--json`, and otherwise `text`, unless it is
+    /// empty.
     fn result(&self, value: impl Serialize, text: impl AsRef<str>) -> Result {
         let text = text.as_ref().trim_end_matches('\n');
         if let Some(captured) = &self.captured {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use lonca_daemon::client::Client;
 use lonca_daemon::protocol::{Enter, Hello, Method};
 use lonca_daemon::{ErrorKind, Home};
+use semver::Version;
 
 use crate::base::failure::{AtPath, Exit, Failure, Result};
 use crate::client::hardened::own_uid;
@@ -92,15 +93,17 @@ impl Connection {
     }
 
     fn require_recent(&self, version: &str) -> Result<(), lonca_daemon::Error> {
-        let numbers =
-            |text: &str| -> Vec<u64> { text.split('.').map_while(|it| it.parse().ok()).collect() };
         let own = env!("CARGO_PKG_VERSION");
-        if numbers(version) >= numbers(own) {
+        // A version that does not parse counts as older.
+        if Version::parse(version).ok() >= Version::parse(own).ok() {
             return Ok(());
         }
         let remedy =
             if self.is_hardened() { "sudo lonca daemon install" } else { "lonca daemon stop" };
-        Err(ErrorKind::Outdated.error(format!("the daemon is version {version}, older than this program's {own}; run `{remedy}`, and then this command again")))
+        Err(ErrorKind::Outdated.error(format!(
+            "the daemon is version {version}, older than this program's {own}; \
+             run `{remedy}`, and then this command again"
+        )))
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {

@@ -95,7 +95,10 @@ impl RepoClient {
                 several => {
                     return Err(Exit::Usage
                         .because(format!("there are several repositories: {}", listed(several)))
-                        .hint("name one with `--repo NAME`, or put this checkout under the gate with `lonca init`"));
+                        .hint(
+                            "name one with `--repo NAME`, \
+                            or put this checkout under the gate with `lonca init`",
+                        ));
                 }
             },
         };
@@ -228,7 +231,8 @@ impl RepoClient {
         Ok(diff)
     }
 
-    /// The events that the session has not been handed yet; if there are none, the first to come in `wait_max`.
+    /// The events that the session has not been handed yet; if there are none, the first to come in
+    /// `wait_max`.
     pub fn unread_events(&mut self, wait_max: Duration) -> Result<Vec<Event>> {
         let (call, mut events) = (
             GetEvents { repo: self.repo()?, after: None, wait_ms: wait_max.into(), follow: false },

@@ -1,4 +1,5 @@
-//! The command line. Each command parses its arguments, calls an action, and prints a view of the result.
+//! The command line. Each command parses its arguments, calls an action, and prints a view of the
+//! result.
 
 pub mod args;
 mod change;

@@ -63,7 +63,8 @@ fn choose(
     ReviewItem { seq, hash, title, .. }: &ReviewItem,
     more: usize,
 ) -> Result<Choice> {
-    // What was typed before this was shown is no answer to it. This fails where there is no terminal.
+    // What was typed before this was shown is no answer to it. This fails where there is no
+    // terminal.
     let _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
     let question =
         format!("\n#{seq} {title} ({more} more)\n[a]pprove, [r]eject, [s]kip or [q]uit?");

@@ -73,7 +73,8 @@ impl Checkout {
         {
             return refuse(
                 "uses Git LFS, whose files are outside Git's history and so past the gate",
-                "Lonca takes no such repository; `git lfs migrate export` makes an ordinary one of a copy",
+                "Lonca takes no such repository; \
+                 `git lfs migrate export` makes an ordinary one of a copy",
             );
         }
         let branch = head.strip_prefix("refs/heads/").unwrap_or(&head).parse()?;
@@ -93,7 +94,8 @@ impl Checkout {
                 Exit::Failed.because("it has a remote `lonca` of its own, which is left alone")
             );
         }
-        // With no refspec beside it, `git pull lonca` takes the remote's HEAD and needs no upstream.
+        // With no refspec beside it, `git pull lonca` takes the remote's HEAD and needs no
+        // upstream.
         self.ask(&["config", "--local", REMOTE_SETTING, &format!("lonca::{name}")])?;
         // Without it, `git push lonca` refuses a branch that has no upstream.
         self.ask(&["config", "--local", "remote.lonca.push", "HEAD"]).map(drop)

@@ -112,10 +112,16 @@ fn timeline(
         paths: actions::history::path_filter(path.as_slice())?,
         ..Filter::ops(op.transpose()?)
     };
-    let rows = context.client.entries(filter, Some(TIMELINE_ENTRIES))?.into_iter().rev().map(|entry| {
-        let (op, actor, title) = (entry.op.name(), entry.actor.to_string(), describe::op(&entry.op));
-        joined(json!({ "seq": entry.seq, "time_ms": entry.time_ms, "op": op, "actor": actor, "title": title }), entry.decision)
-    });
+    let rows =
+        context.client.entries(filter, Some(TIMELINE_ENTRIES))?.into_iter().rev().map(|entry| {
+            let (op, actor, title) =
+                (entry.op.name(), entry.actor.to_string(), describe::op(&entry.op));
+            let row = json!({
+                "seq": entry.seq, "time_ms": entry.time_ms,
+                "op": op, "actor": actor, "title": title,
+            });
+            joined(row, entry.decision)
+        });
     Ok(rows.collect())
 }
 

@@ -27,8 +27,8 @@ impl Audience {
         }
     }
 
-    /// A decision: `done` if it was allowed, and otherwise its reasons with advice on each. The fields of
-    /// `more` join those of the receipt.
+    /// A decision: `done` if it was allowed, and otherwise its reasons with advice on each. The
+    /// fields of `more` join those of the receipt.
     pub fn decision(&self, Decided { op, receipt }: &Decided, more: Value, done: &str) -> Rendered {
         let Receipt { seq, decision, .. } = receipt;
         let reasons = || self.adviser(*seq, op).explain(&decision.reasons);
@@ -89,7 +89,8 @@ impl Adviser<'_> {
         };
         match reason {
             Reason::ClaimMismatch(_) => format!(
-                "`lonca diff` shows what really changed; `lonca propose -i {intent} --auto` claims just that"
+                "`lonca diff` shows what really changed; \
+                 `lonca propose -i {intent} --auto` claims just that"
             ),
             Reason::ScopePath(path) => format!(
                 "this session may not change it: put it back (`git restore -- {}`, or delete it if it is new), \
@@ -120,19 +121,22 @@ impl Adviser<'_> {
                     .to_owned()
             }
             Reason::MergeConflict(_) | Reason::StaleBase | Reason::UnknownBase => format!(
-                "trunk has moved under the change: in its workspace, `lonca sync`, then `lonca propose -i {intent} --auto`"
+                "trunk has moved under the change: in its workspace, `lonca sync`, \
+                 then `lonca propose -i {intent} --auto`"
             ),
             Reason::CheckFailed(_) if self.is_of_commits() => {
                 format!("`lonca change {seq}` shows the output; fix it, and try again")
             }
             Reason::CheckFailed(_) => format!(
-                "`lonca change {seq}` shows the output; in its workspace, `lonca sync`, fix it and propose again"
+                "`lonca change {seq}` shows the output; in its workspace, `lonca sync`, \
+                 fix it and propose again"
             ),
             Reason::Policy(_) | Reason::PolicyDefaultDeny(_) | Reason::PolicyError(_) => {
                 format!("`lonca explain {seq}` shows the rules and what they saw")
             }
             Reason::SessionEnded | Reason::SessionExpired | Reason::SessionRevoked => format!(
-                "the edits are kept; a human carries them over with `lonca session start --resume {}`",
+                "the edits are kept; \
+                 a human carries them over with `lonca session start --resume {}`",
                 self.session.map_or("SESSION".to_owned(), |it| it.to_string())
             ),
             Reason::Omitted(_) => format!("`lonca explain {seq}` lists them all"),
@@ -153,7 +157,8 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "the daemon may be older than this program: `lonca daemon stop`, then try again"
         }
         Reason::WrongActor(_) => {
-            "agents ask from their workspace and humans from outside; `lonca status` says where you are"
+            "agents ask from their workspace and humans from outside; \
+             `lonca status` says where you are"
         }
         Reason::RateLimited => "wait a minute; `lonca session list` shows the session's rate",
         Reason::CapWider(_) => {
@@ -163,7 +168,8 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "end a child that is done with `lonca session end SESSION`, and ask again"
         }
         Reason::ScopeSymbol(_) => {
-            "this session may not change it: put it back, or have a human resume the workspace with wider --symbols"
+            "this session may not change it: put it back, \
+             or have a human resume the workspace with wider --symbols"
         }
         Reason::TooLarge(_) => {
             "propose it in smaller parts; `lonca session list` shows the session's limits"
@@ -190,7 +196,8 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "give a --ttl above zero and within `ttl_minutes_max`, which `lonca policy show` prints"
         }
         Reason::ForbiddenPath(_) => {
-            "use a path from the repository's root, without `.git` or `..`; `lonca diff` lists the files"
+            "use a path from the repository's root, without `.git` or `..`; \
+             `lonca diff` lists the files"
         }
         Reason::NotHeld(_) => "`lonca lease list` shows the leases",
         Reason::NotWaiting(_) | Reason::WrongEntry | Reason::AlreadyApproved => {
@@ -203,14 +210,16 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "install bubblewrap, or turn `require_sandbox` off with `lonca policy edit`"
         }
         Reason::Parked => {
-            "its checks could not be run; mend the cause, see that `lonca check` passes, and approve it"
+            "its checks could not be run; mend the cause, see that `lonca check` passes, \
+             and approve it"
         }
         Reason::PolicyInvalid => "`lonca policy check` on the files names the line",
         Reason::PolicyStale => {
             "the policy was changed meanwhile; start again from `lonca policy show`"
         }
         Reason::PolicyLockout => {
-            "no human could change the policy back; `lonca policy check` shows why, and --force sets it anyway"
+            "no human could change the policy back; `lonca policy check` shows why, \
+             and --force sets it anyway"
         }
         Reason::HumanExists(_) | Reason::KeyInUse(_) => {
             "each human has one name and one key; `lonca human keygen NAME` makes a new one"
@@ -231,14 +240,17 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "Lonca never rewrites trunk: revoke the secret, and `lonca undo` the change"
         }
         Reason::TaintedSession => {
-            "content from outside entered the session; `lonca pending` names the source, and how to trust it"
+            "content from outside entered the session; `lonca pending` names the source, \
+             and how to trust it"
         }
         Reason::UnobservedSession => {
-            "nothing watches this session; to trust such sessions, turn `unobserved_sessions` off with `lonca policy edit`"
+            "nothing watches this session; to trust such sessions, \
+             turn `unobserved_sessions` off with `lonca policy edit`"
         }
         Reason::CriticalPath(_) => "the file is under `[paths] critical` in `lonca policy show`",
         Reason::TestDeleted(_) | Reason::TestSkipped(_) => {
-            "a weaker test needs a human; if it is not meant, the agent puts it back and proposes again"
+            "a weaker test needs a human; if it is not meant, \
+             the agent puts it back and proposes again"
         }
         Reason::Quorum => "`policy_updates` in `lonca policy show` asks for more than one human",
         Reason::ApprovalsCapped => {

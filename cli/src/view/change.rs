@@ -104,12 +104,16 @@ pub fn fate(audience: &Audience, change: &Change) -> String {
     match &change.fate {
         Fate::Pending { reasons } => {
             let parked = change.history.iter().rev().find_map(|record| match &record.entry().op {
-                Op::ChangePark { cause, .. } if reasons.contains(&Reason::Parked) => Some(format!(": {cause}")),
+                Op::ChangePark { cause, .. } if reasons.contains(&Reason::Parked) => {
+                    Some(format!(": {cause}"))
+                }
                 _ => None,
             });
             format!("waits for a human{}\n{}", parked.unwrap_or_default(), adviser.explain(reasons))
         }
-        Fate::Held => "held, since trunk fails the checks without it too; it goes on once a change fixes trunk\n".to_owned(),
+        Fate::Held => "held, since trunk fails the checks without it too; \
+            it goes on once a change fixes trunk\n"
+            .to_owned(),
         Fate::Queued => format!("queued; `lonca change {} --wait` follows it\n", entry.seq),
         Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),
         Fate::Landed { commit, checked: false } => format!("landed as {commit}, unchecked\n"),

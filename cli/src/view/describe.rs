@@ -218,19 +218,20 @@ pub fn leases(status: &Status) -> String {
 }
 
 pub fn leases_json(status: &Status) -> Vec<Value> {
-    let lease = |(symbol, Lease { session, set, kind, intent, until_ms, .. }): (
-        &SymbolId,
-        &Lease,
-    )| {
-        let waiting: Vec<_> = status
-            .interests
-            .iter()
-            .filter(|it| it.request.wants(symbol))
-            .map(|it| it.session)
-            .collect();
-        let agent = status.sessions.get(session).map(|it| &it.grant.agent);
-        json!({ "symbol": symbol, "session": session, "agent": agent, "set": set, "kind": kind, "intent": intent, "until_ms": until_ms, "waiting": waiting })
-    };
+    let lease =
+        |(symbol, Lease { session, set, kind, intent, until_ms, .. }): (&SymbolId, &Lease)| {
+            let waiting: Vec<_> = status
+                .interests
+                .iter()
+                .filter(|it| it.request.wants(symbol))
+                .map(|it| it.session)
+                .collect();
+            let agent = status.sessions.get(session).map(|it| &it.grant.agent);
+            json!({
+                "symbol": symbol, "session": session, "agent": agent, "set": set, "kind": kind,
+                "intent": intent, "until_ms": until_ms, "waiting": waiting,
+            })
+        };
     status.leases.iter().map(lease).collect()
 }
 

@@ -129,7 +129,8 @@ fn pull_step(audience: &Audience, step: &PullStep) -> String {
             "Trunk has moved meanwhile. The folder has that now, and what you settled.\n".to_owned()
         }
         PullStep::Settle(folder) => format!(
-            "Settle it in {}, and run `lonca pull --continue`; or delete that folder to start again.\n",
+            "Settle it in {}, and run `lonca pull --continue`; \
+             or delete that folder to start again.\n",
             folder.display()
         ),
     }

@@ -101,7 +101,8 @@ fn evaluation(evaluation: &Evaluation, policy: &Policy) -> String {
     }
     for id in &evaluation.errors {
         text += &format!(
-            "  {id} fails to evaluate, which denies; `lonca policy check` finds a wrong key or type\n"
+            "  {id} fails to evaluate, which denies; \
+             `lonca policy check` finds a wrong key or type\n"
         );
     }
     text

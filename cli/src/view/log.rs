@@ -14,7 +14,8 @@ pub fn entry(seq: Seq, record: &Record) -> Rendered {
     let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from(*time_ms));
     let signed = if human.is_some() { ", who signed it" } else { "" };
     let mut text = format!(
-        "entry {seq}, {}: {}\n  by:      {actor}{signed}\n  at:      {time}\n  hash:    {}\n  outcome: {decision}\n",
+        "entry {seq}, {}: {}\n  by:      {actor}{signed}\n  at:      {time}\n  hash:    \
+         {}\n  outcome: {decision}\n",
         op.name(),
         describe::op(op),
         record.hash()

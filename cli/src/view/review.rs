@@ -122,7 +122,8 @@ pub fn tried(TriedChange { change, root, merged, runs, has_command }: &TriedChan
         runs.iter().map(|(script, ended)| format!("{} ended with {ended}\n", quoted(script))),
     );
     if !has_command {
-        text += "What you run there is unreviewed code, outside any sandbox; --run COMMAND gives it one.\n";
+        text += "What you run there is unreviewed code, outside any sandbox; \
+            --run COMMAND gives it one.\n";
     }
     let value =
         json!({ "change": change, "folder": folder, "tree": merged.tree, "conflicts": conflicts });

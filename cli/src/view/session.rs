@@ -98,7 +98,10 @@ pub fn history(
         } else {
             others.push(line);
         }
-        changes.push(json!({ "change": entry.seq, "intent": intent, "fate": found.fate, "facts": delta.map(describe::delta_json) }));
+        changes.push(json!({
+            "change": entry.seq, "intent": intent, "fate": found.fate,
+            "facts": delta.map(describe::delta_json),
+        }));
     }
 
     let mut text = session
@@ -111,7 +114,12 @@ pub fn history(
             Some(lines.join("\n")).filter(|it| !it.is_empty()).unwrap_or("nothing".to_owned());
         text += &format!("\n{title}:\n{}", indented(&lines, 2));
     }
-    let stopped: Vec<_> = stopped.iter().map(|it| json!({ "seq": it.seq, "op": it.op.name(), "outcome": it.decision.outcome, "reasons": it.decision.reasons })).collect();
+    let as_json = |Entry { seq, op, decision, .. }: &Entry| {
+        json!({
+            "seq": seq, "op": op.name(), "outcome": decision.outcome, "reasons": decision.reasons,
+        })
+    };
+    let stopped: Vec<_> = stopped.into_iter().map(as_json).collect();
     let value = json!({
         "session": id, "grant": grant, "granted_by": start.actor,
         "now": session.map(|it| describe::session_json(it, status.time_ms)),

@@ -20,7 +20,8 @@ pub struct LocalChange {
     pub store: Store,
     /// The working tree, and the workspace's base.
     pub work: Work,
-    /// The base's tree with the workspace's landed work. From here to the working tree is what is new.
+    /// The base's tree with the workspace's landed work. From here to the working tree is what is
+    /// new.
     pub settled: ObjectId,
     /// Whether it holds a Git repository of its own, which no proposal takes.
     pub has_left_out: bool,

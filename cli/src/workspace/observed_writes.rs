@@ -1,5 +1,5 @@
-//! Which writes the hooks saw. A file that changed while one of the agent's calls was open was seen,
-//! and one that changed at any other time was not.
+//! Which writes the hooks saw. A file that changed while one of the agent's calls was open was
+//! seen, and one that changed at any other time was not.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

@@ -28,7 +28,10 @@ pub fn typed_symbol(workspace: Option<&Workspace>, text: &str) -> Result<SymbolI
     if workspace.is_some_and(|workspace| is_folder(&workspace.file(&path))) {
         return Err(Exit::BadInput
             .because(format!("{path} is a folder, and only files have symbols"))
-            .hint("name its files one by one; `lonca propose --auto` takes the leases that a change needs"));
+            .hint(
+                "name its files one by one; \
+                `lonca propose --auto` takes the leases that a change needs",
+            ));
     }
     Ok(SymbolId::new(path, symbol.name()))
 }

@@ -27,7 +27,8 @@ impl Registry {
         self.0.join(name)
     }
 
-    /// What belongs to a workspace and is not in it: its sandbox's home, and its harness's settings.
+    /// What belongs to a workspace and is not in it: its sandbox's home, and its harness's
+    /// settings.
     pub fn scratch(&self, workspace: &Workspace) -> PathBuf {
         self.0.join(".scratch").join(workspace.marker.first_session.to_string())
     }

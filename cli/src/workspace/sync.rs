@@ -57,7 +57,8 @@ impl Workspace {
                 return Err(Exit::Denied
                     .because(format!("{path} conflicts with trunk, and is as the sync left it"))
                     .hint(format!(
-                        "edit or remove it, or replace trunk's version on purpose: `lonca sync --keep {}`",
+                        "edit or remove it, or replace trunk's version on purpose: \
+                         `lonca sync --keep {}`",
                         quoted(path.unescaped())
                     )));
             }

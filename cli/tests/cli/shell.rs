@@ -28,9 +28,7 @@ pub fn has_sandbox() -> bool {
 
 /// The same for a test that needs a program.
 pub fn has_program(name: &str) -> bool {
-    let found =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|it| it.join(name).exists());
-    found || skip(&format!("{name} is not installed"))
+    which::which(name).is_ok() || skip(&format!("{name} is not installed"))
 }
 
 fn skip(cause: &str) -> bool {

@@ -37,7 +37,8 @@ pub(super) fn examine(context: &mut Context, found: &mut Findings) {
             version => {
                 let version = version.unwrap_or("unknown".to_owned());
                 let text = format!(
-                    "version {version}, which was not tried; a tool or host that is new in it taints"
+                    "version {version}, which was not tried; \
+                     a tool or host that is new in it taints"
                 );
                 found.add(
                     name,

@@ -4,9 +4,9 @@ mod harnesses;
 mod repository;
 
 use lonca_daemon::protocol::{Greeting, Hello};
-use lonca_daemon::sandbox;
 
 use crate::actions::context::Context;
+use crate::agent::sandbox::fallback;
 use crate::base::failure::Result;
 use crate::base::preferences::Preferences;
 use crate::client::hardened;
@@ -54,8 +54,7 @@ fn daemon(Greeting { version, pid, is_hardened, no_sandbox, .. }: &Greeting, fou
     let level = if *is_hardened { Level::Ok } else { Level::Warning };
     let remedy = "start agents with `lonca run`, or harden it with `sudo lonca daemon install`";
     found.add("mode", level, format!("{name}: {meaning}"), remedy);
-    let for_agents = sandbox::probe().err().map(|cause| cause.to_string());
-    for (whose, cause) in [("checks", no_sandbox), ("agents", &for_agents)] {
+    for (whose, cause) in [("checks", no_sandbox.as_deref()), ("agents", fallback::cause())] {
         match cause {
             None => found.add("sandbox", Level::Ok, format!("bubblewrap works for {whose}"), ""),
             Some(cause) => {

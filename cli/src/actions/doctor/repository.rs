@@ -45,7 +45,8 @@ pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) 
             ),
             false if key.may_ask() => (
                 Level::Warning,
-                "while the key is in ssh-agent or has no passphrase, an agent outside `lonca run` could sign",
+                "while the key is in ssh-agent or has no passphrase, \
+                 an agent outside `lonca run` could sign",
             ),
             false => (Level::Warning, "an agent outside `lonca run` could sign"),
         };

@@ -109,9 +109,10 @@ fn choose<'a>(
         .filter(|id| !own().any(|it| it.actor.session() == Some(**id)))
         .map(|id| id.to_string());
     if let Some(what) = unknown.chain(idle).next() {
-        return Err(Exit::Denied
-            .because(format!("nothing of {what} has landed"))
-            .hint("only work on trunk goes on a branch; `lonca log --op change.propose` lists the changes"));
+        return Err(Exit::Denied.because(format!("nothing of {what} has landed")).hint(
+            "only work on trunk goes on a branch; \
+                `lonca log --op change.propose` lists the changes",
+        ));
     }
     Ok(own()
         .filter(|it| {
@@ -151,8 +152,13 @@ fn copy(
             }
         }
         let hint = match needed.as_slice() {
-            [] => "the remote has changed that too: `lonca pull`, then push a change that builds on both".to_owned(),
-            _ => format!("it may build on earlier work: add --change {}", listed(&needed).replace(' ', "")),
+            [] => "the remote has changed that too: `lonca pull`, \
+                then push a change that builds on both"
+                .to_owned(),
+            _ => format!(
+                "it may build on earlier work: add --change {}",
+                listed(&needed).replace(' ', "")
+            ),
         };
         let cause = format!(
             "change {} does not fit on the branch, in {}",

@@ -64,7 +64,8 @@ pub fn run(
     refspecs.extend((!no_trunk).then(|| format!("{TRUNK_REF}:{}", remote.trunk_ref())));
     remote.push(&path, &refspecs).map_err(|failure| {
         Exit::Denied.because(format!("nothing was pushed; {}", failure.cause)).hint(
-            "if the branch is protected, --no-trunk sends only the log, and --branch sends work for a pull request",
+            "if the branch is protected, --no-trunk sends only the log, \
+             and --branch sends work for a pull request",
         )
     })?;
     Ok(Pushed::Log {
@@ -125,6 +126,12 @@ fn choose_namespace(
         return Ok(own);
     }
     Err(Exit::Denied
-        .because(format!("this log does not extend the copy on {}, so one was cut or forked", remote.label()))
-        .hint("audit both; `git clone --mirror`, `git bundle create FILE --all` and `lonca restore` take the remote's"))
+        .because(format!(
+            "this log does not extend the copy on {}, so one was cut or forked",
+            remote.label()
+        ))
+        .hint(
+            "audit both; `git clone --mirror`, \
+            `git bundle create FILE --all` and `lonca restore` take the remote's",
+        ))
 }

@@ -45,8 +45,14 @@ fn join(checkout: &Checkout, store: &Store, own: ObjectId, trunk: ObjectId) -> R
     let merged = store.merge(base, store.tree_of(own)?, store.tree_of(trunk)?)?;
     if !merged.conflicts.is_empty() {
         return Err(Exit::Denied
-            .because(format!("your own commits conflict with trunk in {}", listed(&merged.conflicts)))
-            .hint("`git pull --no-rebase lonca` lets you settle that, and `git push lonca` proposes it"));
+            .because(format!(
+                "your own commits conflict with trunk in {}",
+                listed(&merged.conflicts)
+            ))
+            .hint(
+                "`git pull --no-rebase lonca` lets you settle that, \
+                and `git push lonca` proposes it",
+            ));
     }
     let [tree, own, trunk] = [merged.tree, own, trunk].map(|id| id.to_string());
     Ok(checkout

@@ -3,15 +3,14 @@
 use std::fs;
 use std::io::IsTerminal;
 
-use lonca_daemon::sandbox;
-
 use crate::actions::context::Context;
+use crate::agent::sandbox::fallback;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::preferences::config_folder;
 
 /// Whether there is a sandbox. Going on without one takes the human's word, once.
 pub(super) fn has_sandbox(context: &Context, is_agreed: bool) -> Result<bool> {
-    let Err(cause) = sandbox::probe() else { return Ok(true) };
+    let Some(cause) = fallback::cause() else { return Ok(true) };
     let (folder, file) = (config_folder()?, config_folder()?.join("without-sandbox"));
     if !file.exists() {
         let question = format!(

@@ -12,7 +12,7 @@ use crate::actions::context::Context;
 use crate::agent;
 use crate::agent::harness::{self, Invocation, Launch};
 use crate::agent::needs::Needs;
-use crate::agent::sandbox::provide;
+use crate::agent::sandbox::{fallback, provide};
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::program::own_program;
 use crate::base::terminal;
@@ -31,10 +31,8 @@ impl AgentRun<'_> {
         };
         self.announce(context, &format!("no sandbox of Lonca's; {level}"));
         let launch = self.launch(None)?;
-        let mut command = Command::new(&self.program);
-        command.args(launch.arguments).envs(launch.env).current_dir(&self.workspace.root);
-        // OpenCode believes this variable rather than the system.
-        command.env("PWD", &self.workspace.root);
+        let mut command = fallback::command(&self.program, &launch.arguments, &self.workspace.root);
+        command.envs(launch.env);
         terminal::run(command).at(&self.program).map(Ending::Exited)
     }
 

@@ -16,8 +16,8 @@ use crate::base::failure::{AtPath, Result};
 use crate::workspace::observed_writes::{Moment, ObservedWrites};
 use crate::workspace::{LocalChange, Workspace};
 
-/// Holds the source of a taint until the call has run. Only then can the harness be told to show it,
-/// since a hook that lets a call pass must print nothing.
+/// Holds the source of a taint until the call has run. Only then can the harness be told to show
+/// it, since a hook that lets a call pass must print nothing.
 const NEW_TAINT_FILE: &str = ".git/lonca-new-taint";
 
 /// One event of a harness, with the tool call that it is about.
@@ -32,8 +32,8 @@ pub struct ToolUse<'a> {
 }
 
 impl ToolUse<'_> {
-    /// Takes the leases that the call needs, and records what it brings in. Returns why it must not run,
-    /// if it must not.
+    /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
+    /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
         let (tool_call, marker, status) =
             (&self.tool_call, &self.workspace.marker, context.client.status()?);
@@ -94,8 +94,8 @@ impl ToolUse<'_> {
         fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok())
     }
 
-    /// The edits that have not been proposed, once for each state of them. With `is_repeat`, the harness is
-    /// already going on because of a reminder.
+    /// The edits that have not been proposed, once for each state of them. With `is_repeat`, the
+    /// harness is already going on because of a reminder.
     pub fn end_turn(&self, context: &mut Context, is_repeat: bool) -> Result<Option<Delta>> {
         self.note_idle(context)?;
         let (status, session) = (context.client.status()?, self.workspace.marker.session);

@@ -320,8 +320,9 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
         .stderr(Stdio::null())
         .spawn()
         .at(setting.program)?;
+    let client = json!({ "name": "lonca", "version": env!("CARGO_PKG_VERSION") });
     let calls = [
-        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": { "name": "lonca", "version": env!("CARGO_PKG_VERSION") } } }),
+        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": client } }),
         json!({ "method": "initialized" }),
         json!({ "id": 2, "method": "hooks/list", "params": { "cwds": [home.path()] } }),
     ];

@@ -1,6 +1,6 @@
-//! The programs that run agents. An adapter says what one needs in the sandbox, how to start it with
-//! Lonca's hook and tools, and what the calls of its own tools mean. No harness's JSON gets past its
-//! adapter.
+//! The programs that run agents. An adapter says what one needs in the sandbox, how to start it
+//! with Lonca's hook and tools, and what the calls of its own tools mean. No harness's JSON gets
+//! past its adapter.
 
 mod claude;
 mod codex;

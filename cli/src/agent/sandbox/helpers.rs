@@ -1,5 +1,6 @@
-//! Credential helpers. A helper is the user's own command, and needs the user's own keys, so it runs
-//! outside the sandbox. The sandbox can start it and read what it prints, but gives it no input.
+//! Credential helpers. A helper is the user's own command, and needs the user's own keys, so it
+//! runs outside the sandbox. The sandbox can start it and read what it prints, but gives it no
+//! input.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};

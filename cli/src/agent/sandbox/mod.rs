@@ -3,6 +3,7 @@
 //! The sandbox gets a copy of the workspace's `.git`. Afterwards only objects and refs are taken
 //! back from it, so no hook or setting that was written there is ever read outside.
 
+pub mod fallback;
 pub mod helpers;
 mod network;
 pub mod provide;
@@ -20,7 +21,7 @@ use git2::{Index, Repository};
 use lonca_core::policy::Config;
 use lonca_daemon::Home;
 use lonca_daemon::files::{Folder, remove};
-use lonca_daemon::sandbox::{self, Admission, Doors, HOME, Jail, Toolchains};
+use lonca_daemon::sandbox::{Doors, HOME, Jail, Toolchains};
 use walkdir::WalkDir;
 
 use crate::base::failure::{AtPath, Exit, Result};
@@ -139,7 +140,8 @@ impl Sandbox {
         rules.and_then(|mut rules| writeln!(rules, "\n/{name}")).at(&exclude)
     }
 
-    /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and services.
+    /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and
+    /// services.
     pub fn run_script(
         &self,
         client: &mut RepoClient,
@@ -156,26 +158,20 @@ impl Sandbox {
                 .status()
                 .at("sh".as_ref())
         };
-        let cause =
-            if workspace.marker.is_inside { Some(None) } else { sandbox::probe().err().map(Some) };
-        if let Some(cause) = cause {
-            cause.iter().for_each(|cause| {
-                client.reporter.notice("warning", format!("it runs unconfined: {cause}"))
-            });
+        // Inside a sandbox, the script is confined already.
+        let is_inside = workspace.marker.is_inside;
+        if !is_inside && let Some(cause) = fallback::cause() {
+            client.reporter.notice("warning", format!("it runs unconfined: {cause}"));
+        }
+        if is_inside || fallback::cause().is_some() {
             let [shell, arguments @ ..] = &words;
-            let mut command = Command::new(shell);
-            command.args(arguments).current_dir(&workspace.root);
-            return run(command);
+            return run(fallback::command(shell, arguments, &workspace.root));
         }
         let toolchains = toolchains(client, workspace, config);
         let mut spec = self.spec(client, workspace, &toolchains, PathBuf::new())?;
         let (mut doors, hosts) = (doors(config)?, config.sandbox.hosts.clone());
-        let refusal =
-            |host: &str| Admission::Refused(format!("{host} is not in `[sandbox] hosts`"));
         doors
-            .proxy(move |host, port| {
-                Admission::by(&hosts, host, port).unwrap_or_else(|| refusal(host))
-            })
+            .proxy(move |host, port| network::admit(&hosts, host, port, || false))
             .at("/tmp".as_ref())?;
         doors.fit(&mut spec, &own_program()?);
         let status = run(spec.command(&workspace.root, &words));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lonca_core::policy::{Config, OtherHosts};
+use lonca_core::policy::{Config, HostPattern, OtherHosts};
 use lonca_core::{Line, Outcome};
 use lonca_daemon::protocol::Taint;
 use lonca_daemon::sandbox::Admission;
@@ -16,6 +16,19 @@ use crate::client::connection::Connection;
 use crate::workspace::Marker;
 
 const REFUSALS_KEPT_MAX: usize = 20;
+
+/// What every proxy does with a host: it passes if `hosts` lists it, or else if `allows_unlisted`.
+pub fn admit(
+    hosts: &[HostPattern],
+    host: &str,
+    port: u16,
+    allows_unlisted: impl FnOnce() -> bool,
+) -> Admission {
+    Admission::by(hosts, host, port).unwrap_or_else(|| match allows_unlisted() {
+        true => Admission::Public,
+        false => Admission::Refused(format!("{host}:{port} is not in `[sandbox] hosts`")),
+    })
+}
 
 pub struct Network {
     pub config: Config,
@@ -41,25 +54,27 @@ impl Network {
         if self.model_endpoints.contains(&Endpoint { host: host.to_owned(), port }) {
             return Admission::Listed;
         }
-        if let Some(admission) = Admission::by(&self.config.sandbox.hosts, host, port) {
-            return admission;
-        }
+        admit(&self.config.sandbox.hosts, host, port, || self.allows_unlisted(host, port))
+    }
+
+    /// Whether the agent may reach a host that the policy does not list. That may taint the session.
+    fn allows_unlisted(&self, host: &str, port: u16) -> bool {
         let source = Line::flatten(&format!("web:{host}"));
         if self.config.taint.trusted.contains(&source) {
-            return Admission::Public;
+            return true;
         }
         // A web tool's hook taints before the fetch starts, so that fetch is not refused here.
-        let is_background = self.background_hosts.contains(host) && !self.is_tainted();
-        if !is_background {
-            if self.config.sandbox.other_hosts == OtherHosts::Taint && self.taint(source) {
-                return Admission::Public;
-            }
-            let mut refused = self.refused.lock();
-            if refused.len() < REFUSALS_KEPT_MAX {
-                refused.insert(format!("{host}:{port}"));
-            }
+        if self.background_hosts.contains(host) && !self.is_tainted() {
+            return false;
         }
-        Admission::Refused(format!("{host}:{port} is not in `[sandbox] hosts`"))
+        if self.config.sandbox.other_hosts == OtherHosts::Taint && self.taint(source) {
+            return true;
+        }
+        let mut refused = self.refused.lock();
+        if refused.len() < REFUSALS_KEPT_MAX {
+            refused.insert(format!("{host}:{port}"));
+        }
+        false
     }
 
     fn is_tainted(&self) -> bool {

@@ -1,8 +1,9 @@
 //! One sign-in, shared by the user and any number of sandboxes.
 //!
 //! A refresh token works once, so whoever spends it must save its successor, or everybody is signed
-//! out. A sandbox can be killed at any moment, and nothing that it writes may be trusted outside. So
-//! it gets a copy of the sign-in without the refresh token, and Lonca renews the user's own file.
+//! out. A sandbox can be killed at any moment, and nothing that it writes may be trusted outside.
+//! So it gets a copy of the sign-in without the refresh token, and Lonca renews the user's own
+//! file.
 
 mod lock;
 mod renew;

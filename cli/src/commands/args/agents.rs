@@ -45,7 +45,8 @@ pub struct Run {
     /// The agent's name, as rules and commits show it [default: the command's]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<Name>,
-    /// The harness that the command starts: claude, codex, copilot, gemini or opencode [default: by its name]
+    /// The harness that the command starts: claude, codex, copilot, gemini or opencode [default: by
+    /// its name]
     #[arg(long, value_name = "NAME")]
     pub harness: Option<Name>,
     /// Go on in an earlier workspace; a failed change's output goes into the prompt
