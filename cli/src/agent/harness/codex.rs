@@ -311,7 +311,7 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
     server.args(hooks.iter().flat_map(|hook| ["-c", hook])).args([
         "-c",
         "features.plugins=false",
-        "client-server",
+        "app-server",
     ]);
     server.env("CODEX_HOME", home.path()).current_dir(home.path());
     let mut server = server
