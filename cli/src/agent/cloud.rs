@@ -7,7 +7,7 @@ use ini::Ini;
 
 use super::needs::{Needs, has_program};
 use super::settings::{get, malformed, read_json, read_text, string, user_home, users_path};
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 const AWS_KEYS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 pub const GOOGLE_CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";
@@ -49,7 +49,8 @@ impl AwsProfile {
         set.or_else(|| self.settings.get("region").cloned()).unwrap_or("us-east-1".to_owned())
     }
 
-    /// Gives the sandbox the credentials that the AWS libraries would choose outside, and says which.
+    /// Gives the sandbox the credentials that the AWS libraries would choose outside, and says
+    /// which.
     pub fn provide(&self, needs: &mut Needs) -> String {
         let name = &self.name;
         needs.set("AWS_REGION", self.region(needs));

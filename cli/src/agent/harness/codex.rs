@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lonca::deed::text;
+use lonca::tool_call::text;
 use lonca_daemon::sandbox::HOME;
 use serde_json::{Value, json};
 
@@ -18,8 +18,8 @@ use crate::agent::settings::{
     user_home, users_path,
 };
 use crate::agent::sign_in::{Lock, SignInFile};
-use crate::failure::{AtPath, Exit, Result};
-use crate::output::words;
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::text::words;
 
 pub const HARNESS: Harness = Harness {
     name: "codex",
@@ -34,7 +34,7 @@ pub const HARNESS: Harness = Harness {
         stop: "Stop",
         wants_flat_json: false,
     },
-    deed: lonca::deed::codex::deed,
+    read_tool_call: lonca::tool_call::codex::read,
     needs,
     configure,
 };
@@ -320,8 +320,9 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
         .stderr(Stdio::null())
         .spawn()
         .at(setting.program)?;
+    let client = json!({ "name": "lonca", "version": env!("CARGO_PKG_VERSION") });
     let calls = [
-        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": { "name": "lonca", "version": env!("CARGO_PKG_VERSION") } } }),
+        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": client } }),
         json!({ "method": "initialized" }),
         json!({ "id": 2, "method": "hooks/list", "params": { "cwds": [home.path()] } }),
     ];
@@ -353,7 +354,7 @@ fn trust(setting: &Setting, hooks: &[String]) -> Result<String> {
     })
     .collect();
     if trusted.len() != hooks.len() {
-        return Err(Exit::Trouble
+        return Err(Exit::Failed
             .because("this Codex does not list Lonca's hooks, so it would not run them")
             .hint("upgrade it"));
     }

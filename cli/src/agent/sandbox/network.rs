@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lonca_core::policy::{Config, OtherHosts};
+use lonca_core::policy::{Config, HostPattern, OtherHosts};
 use lonca_core::{Line, Outcome};
 use lonca_daemon::protocol::Taint;
 use lonca_daemon::sandbox::Admission;
@@ -12,10 +12,23 @@ use parking_lot::Mutex;
 use crate::agent::needs::Endpoint;
 use crate::agent::sign_in::SharedSignIn;
 use crate::agent::taint;
-use crate::link::Link;
+use crate::client::connection::Connection;
 use crate::workspace::Marker;
 
 const REFUSALS_KEPT_MAX: usize = 20;
+
+/// What every proxy does with a host: it passes if `hosts` lists it, or else if `allows_unlisted`.
+pub fn admit(
+    hosts: &[HostPattern],
+    host: &str,
+    port: u16,
+    allows_unlisted: impl FnOnce() -> bool,
+) -> Admission {
+    Admission::by(hosts, host, port).unwrap_or_else(|| match allows_unlisted() {
+        true => Admission::Public,
+        false => Admission::Refused(format!("{host}:{port} is not in `[sandbox] hosts`")),
+    })
+}
 
 pub struct Network {
     pub config: Config,
@@ -23,7 +36,7 @@ pub struct Network {
     pub background_hosts: BTreeSet<String>,
     pub sign_in: Option<Arc<SharedSignIn>>,
     /// The way to the daemon, as this session.
-    pub link: Link,
+    pub connection: Connection,
     pub marker: Marker,
     /// The hosts that the policy refused, to tell the user of.
     pub refused: Mutex<BTreeSet<String>>,
@@ -41,35 +54,38 @@ impl Network {
         if self.model_endpoints.contains(&Endpoint { host: host.to_owned(), port }) {
             return Admission::Listed;
         }
-        if let Some(admission) = Admission::by(&self.config.sandbox.hosts, host, port) {
-            return admission;
-        }
+        admit(&self.config.sandbox.hosts, host, port, || self.allows_unlisted(host, port))
+    }
+
+    /// Whether the agent may reach a host that the policy does not list. That may taint the session.
+    fn allows_unlisted(&self, host: &str, port: u16) -> bool {
         let source = Line::flatten(&format!("web:{host}"));
         if self.config.taint.trusted.contains(&source) {
-            return Admission::Public;
+            return true;
         }
         // A web tool's hook taints before the fetch starts, so that fetch is not refused here.
-        let is_background = self.background_hosts.contains(host) && !self.is_tainted();
-        if !is_background {
-            if self.config.sandbox.other_hosts == OtherHosts::Taint && self.taint(source) {
-                return Admission::Public;
-            }
-            let mut refused = self.refused.lock();
-            if refused.len() < REFUSALS_KEPT_MAX {
-                refused.insert(format!("{host}:{port}"));
-            }
+        if self.background_hosts.contains(host) && !self.is_tainted() {
+            return false;
         }
-        Admission::Refused(format!("{host}:{port} is not in `[sandbox] hosts`"))
+        if self.config.sandbox.other_hosts == OtherHosts::Taint && self.taint(source) {
+            return true;
+        }
+        let mut refused = self.refused.lock();
+        if refused.len() < REFUSALS_KEPT_MAX {
+            refused.insert(format!("{host}:{port}"));
+        }
+        false
     }
 
     fn is_tainted(&self) -> bool {
-        taint::source(&mut self.link.another(), &self.marker.repo, self.marker.session).is_some()
+        taint::source(&mut self.connection.another(), &self.marker.repo, self.marker.session)
+            .is_some()
     }
 
     /// Whether the taint is on the disk, as it must be before the host's name is even looked up.
     fn taint(&self, source: Line) -> bool {
         let Marker { repo, session, token, .. } = self.marker.clone();
-        let receipt = self.link.another().call(&Taint { repo, session, token, source });
+        let receipt = self.connection.another().call(&Taint { repo, session, token, source });
         receipt.is_ok_and(|it| it.is_none_or(|it| it.decision.outcome == Outcome::Allow))
     }
 }

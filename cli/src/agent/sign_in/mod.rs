@@ -1,8 +1,9 @@
 //! One sign-in, shared by the user and any number of sandboxes.
 //!
 //! A refresh token works once, so whoever spends it must save its successor, or everybody is signed
-//! out. A sandbox can be killed at any moment, and nothing that it writes may be trusted outside. So
-//! it gets a copy of the sign-in without the refresh token, and Lonca renews the user's own file.
+//! out. A sandbox can be killed at any moment, and nothing that it writes may be trusted outside.
+//! So it gets a copy of the sign-in without the refresh token, and Lonca renews the user's own
+//! file.
 
 mod lock;
 mod renew;
@@ -17,11 +18,11 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::needs::Endpoint;
+
 pub use lock::Lock;
 pub use renew::renew_from_stdin;
 pub use share::SharedSignIn;
-
-use super::needs::Endpoint;
 
 /// Where a sandbox has its copy.
 pub const FOLDER_INSIDE: &str = "/lonca/sign-in";
