@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lonca_core::{Name, Op, Seq};
-use lonca_daemon::Home;
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Change, Enter, GetChange, Receipt};
+use lonca_daemon::{Home, HumanSigner};
 
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::reporter::Reporter;
@@ -159,12 +159,16 @@ impl Context {
 
     /// The human who signs. Refusing inside a workspace stops mistakes, and not malice.
     pub fn human(&self) -> Result<Identity> {
+        self.human_key().map(|(name, key)| Identity::Human { name, key })
+    }
+
+    pub fn human_key(&self) -> Result<(Name, Box<dyn HumanSigner>)> {
         self.refuse_in_workspace()?;
         let humans = HumanKeys::find()?;
         let name = humans.choose(self.selection.signer.as_ref())?;
         let key =
             humans.key(&name, || self.client.another().status().ok()?.humans.remove(&name))?;
-        Ok(Identity::Human { name, key })
+        Ok((name, key))
     }
 
     pub fn refuse_in_workspace(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use lonca_core::policy::Profile;
-use lonca_core::{Genesis, Name, Op, Policy};
+use lonca_core::{Format, Genesis, Name, Op, Policy};
 use lonca_daemon::HumanSigner;
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Challenged, GetChallenge, Hello};
@@ -65,7 +65,7 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
             (commit, Checkout { root: cache.path.clone() }.pack(commit, None)?)
         }
     };
-    let files = checks.written_into(profile.files(), root)?;
+    let files = checks.written_into(profile.files_for(Format::LATEST), root)?;
     let policy = Policy::parse(&files)?;
     let genesis =
         Genesis { name: name.clone(), branch: branch.clone(), trunk, daemon_key, human_key, files };

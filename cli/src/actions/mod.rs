@@ -31,3 +31,4 @@ pub mod status;
 pub mod tool_use;
 pub mod try_out;
 pub mod undo;
+pub mod upgrade;

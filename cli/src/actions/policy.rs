@@ -65,7 +65,8 @@ pub fn trust(context: &mut Context, source: &str) -> Result<Option<Decided>> {
 
 pub fn update(context: &mut Context, update: PolicyUpdate) -> Result<Decided> {
     let human = context.human()?;
-    check::save_toolchains(context, Policy::parse(&update.files)?.config())?;
+    let policy = context.client.parse_policy(&update.files)?;
+    check::save_toolchains(context, policy.config())?;
     context.ask(&human, Op::PolicyUpdate(update))
 }
 
@@ -103,11 +104,9 @@ fn edit_and_set(
     let [config, policy] = paths;
     let edited = loop {
         run_editor(paths)?;
-        let read = || -> Result<Policy> {
-            Ok(Policy::parse(&PolicyFiles {
-                config: read_text(config)?,
-                policy: read_text(policy)?,
-            })?)
+        let mut read = || {
+            let files = PolicyFiles { config: read_text(config)?, policy: read_text(policy)? };
+            context.client.parse_policy(&files)
         };
         match read() {
             Ok(edited) => break edited,
@@ -161,7 +160,7 @@ fn candidate(context: &mut Context, paths: &PolicyPaths) -> Result<(Policy, Seq)
         config: config.unwrap_or(files.config),
         policy: policy.unwrap_or(files.policy),
     };
-    Ok((Policy::parse(&files)?, seq))
+    Ok((context.client.parse_policy(&files)?, seq))
 }
 
 /// Decides each entry alone, on the state that the log really had before it.

@@ -54,7 +54,11 @@ impl Failure {
 
 impl From<lonca_daemon::Error> for Failure {
     fn from(error: lonca_daemon::Error) -> Self {
-        let exit = if error.kind == ErrorKind::Invalid { Exit::BadInput } else { Exit::Failed };
+        let exit = match error.kind {
+            ErrorKind::Invalid => Exit::BadInput,
+            ErrorKind::Refused => Exit::Denied,
+            _ => Exit::Failed,
+        };
         exit.because(error)
     }
 }

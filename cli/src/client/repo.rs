@@ -4,16 +4,16 @@ use std::io::{Seek, SeekFrom};
 use std::rc::Rc;
 use std::time::Duration;
 
-use lonca_core::policy::Config;
+use lonca_core::policy::{Config, PolicyFiles};
 use lonca_core::{
-    Entry, Name, ObjectId, Op, Outcome, Record, Request, Seq, SessionId, State, fold_record,
+    Entry, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State, fold_record,
 };
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
-    Filter, GetDiff, GetEvents, GetLog, GetPolicy, GetStatus, Hello, Method, PolicyInForce,
-    Receipt, Status, Submit,
+    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLog, GetPolicy, GetStatus, Hello, Method,
+    PolicyInForce, Receipt, Status, Submit,
 };
 use lonca_store::{FileDiff, Store};
 
@@ -135,6 +135,16 @@ impl RepoClient {
     pub fn policy_in_force(&mut self) -> Result<PolicyInForce> {
         let repo = self.repo()?;
         self.connection.call(&GetPolicy { repo })
+    }
+
+    pub fn formats(&mut self) -> Result<Formats> {
+        let repo = self.repo()?;
+        self.connection.call(&GetFormat { repo })
+    }
+
+    /// Parses `files` as the repository would if they were set now.
+    pub fn parse_policy(&mut self, files: &PolicyFiles) -> Result<Policy> {
+        Ok(Policy::parse_as(files, self.formats()?.log)?)
     }
 
     pub fn config(&mut self) -> Result<Config> {

@@ -113,6 +113,10 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Policy(Policy::Trust { source }) => policy::trust(context, &source)?,
         Command::Human(command) => human::run(context, command)?,
         Command::Daemon { command: Some(command) } => daemon::run(context, command)?,
+        Command::Upgrade { keep_policy, yes } => {
+            let upgraded = actions::upgrade::run(context, keep_policy, yes)?;
+            view::upgrade::render(&context.audience(), &upgraded)
+        }
         Command::Leave => view::exchange::left(&actions::exchange::leave::run(context)?),
         Command::Freeze { message } => repository::freeze(context, &message)?,
         Command::Unfreeze => repository::unfreeze(context)?,

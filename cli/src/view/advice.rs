@@ -224,6 +224,10 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::HumanExists(_) | Reason::KeyInUse(_) => {
             "each human has one name and one key; `lonca human keygen NAME` makes a new one"
         }
+        Reason::FormatCurrent => "there is nothing to do",
+        Reason::BadCosignature(_) | Reason::SignaturesMissing(_) => {
+            "each human who is to sign runs `lonca upgrade`"
+        }
         Reason::PresenceRequired => "sign with a FIDO security key, and touch it",
         Reason::Frozen => "`lonca status` says why; a human runs `lonca unfreeze`",
         Reason::CaseCollision(_) => {

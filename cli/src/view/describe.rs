@@ -38,6 +38,10 @@ pub fn op(op: &Op) -> String {
         Op::RefUnmediated { name, .. } => format!("somebody else moved {name}"),
         Op::HumanEnroll { name, key } => format!("enrol {name} with {key}"),
         Op::PolicyUpdate(update) => format!("replace the policy of entry {}", update.replaces),
+        Op::FormatUpgrade(it) if it.cosignatures.is_empty() => format!("go to {}", it.format),
+        Op::FormatUpgrade(it) => {
+            format!("go to {}, signed also by {}", it.format, listed(it.cosignatures.keys()))
+        }
         Op::HumanRevoke { name } => format!("revoke {name}"),
         Op::HumanRotate { key } | Op::HumanRecover { key } => {
             format!("sign with {key} from now on")

@@ -29,8 +29,13 @@ pub fn render(
             "\nThat was the proposal alone; `lonca change {seq}` shows its merge and its tests.\n"
         );
     }
-    if let Op::PolicyUpdate(update) = &entry.op {
-        text += &format!("\nwhat it changes:\n{}", policy::diff(in_force.files(), &update.files));
+    let files = match &entry.op {
+        Op::PolicyUpdate(update) => Some(&update.files),
+        Op::FormatUpgrade(upgrade) => upgrade.files.as_ref(),
+        _ => None,
+    };
+    if let Some(files) = files {
+        text += &format!("\nwhat it changes:\n{}", policy::diff(in_force.files(), files));
     }
     let value = json!({
         "seq": seq,

@@ -20,4 +20,5 @@ pub mod session;
 pub mod status;
 pub mod symbols;
 pub mod undo;
+pub mod upgrade;
 pub mod workspace;

@@ -30,4 +30,5 @@ mod shell;
 mod sign_in;
 mod swarm;
 mod undo;
+mod upgrade;
 mod workspace;

@@ -217,6 +217,15 @@ pub enum Command {
     Restore { file: PathBuf },
     /// Check the daemon, the sandbox, your key and each log, and say how to mend what fails
     Doctor,
+    /// Move the repository to the latest log format, after showing what will change
+    Upgrade {
+        /// Do not add the new format's settings to lonca.toml; they then have their defaults
+        #[arg(long)]
+        keep_policy: bool,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Put trunk, the waiting changes and the log into your checkout, and take Lonca out of it
     Leave,
     /// Print completions for a shell
