@@ -17,8 +17,6 @@ mod workspace;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use clap::Parser;
-
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Result};
 use crate::base::output::Output;
@@ -28,7 +26,7 @@ use crate::commands::args::{Arguments, Command, Global};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Arguments { global, command } = Arguments::parse();
+    let Arguments { global, command } = Arguments::read();
     let output = Output { json: global.json, captured: None };
     let exit = dispatch(command, &global, &output).unwrap_or_else(|failure| {
         output.failure(&failure);

@@ -16,18 +16,18 @@ use serde_json::{Value, json};
 use crate::actions::context::{Context, Selection};
 use crate::actions::lease::WantedLeases;
 use crate::actions::propose::ProposalRequest;
-use crate::agent::harness::RULES_OF_THE_ROAD;
+use crate::agent::harness::AGENT_INSTRUCTIONS;
 use crate::base::failure::{Exit, Result};
 use crate::base::output::{Captured, Output};
 use crate::base::rendered::Rendered;
 use crate::client::keepalive;
 use crate::{actions, view};
 
-/// The least patient harness gives a call 60 seconds.
+/// The shortest time-out that a harness gives a call is 60 seconds.
 const WAIT_MAX: Duration = Duration::from_secs(45);
 const LEASE_TTL: Duration = Duration::from_mins(10);
 const RESULT_CHARS_MAX: usize = 16_000;
-/// What a program may want of a result. The rest is in its text.
+/// The JSON fields that go into a tool's structured result. The rest is only in its text.
 const KEPT_FIELDS: [&str; 7] =
     ["seq", "outcome", "reasons", "change", "fate", "stale", "conflicts"];
 
@@ -44,7 +44,7 @@ pub fn serve(context: &mut Context) -> Result {
         let server = Tools.serve(rmcp::transport::stdio()).await.map_err(|it| trouble(&it))?;
         server.waiting().await.map(|_| Exit::Done).map_err(|it| trouble(&it))
     });
-    // A call that still waits has nobody to answer.
+    // The client has gone, so calls in progress are abandoned.
     runtime.shutdown_background();
     served
 }
@@ -288,7 +288,7 @@ impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("lonca", env!("CARGO_PKG_VERSION")))
-            .with_instructions(RULES_OF_THE_ROAD)
+            .with_instructions(AGENT_INSTRUCTIONS)
     }
 }
 
@@ -339,7 +339,7 @@ fn to_result(Captured { mut text, value }: Captured, exit: Exit) -> CallToolResu
         .filter_map(|key| Some((key.to_string(), value.get(key)?.clone())))
         .collect();
     if !fields.is_empty() {
-        // Some harnesses show the model this alone.
+        // Some harnesses show the model only the structured result.
         fields.insert("text".to_owned(), json!(text.trim_end()));
         result.structured_content = Some(fields.into());
     }

@@ -25,7 +25,8 @@ pub fn follow(
     change: Seq,
     wait: bool,
 ) -> Result<Submitted> {
-    let outcome =
-        (wait && decided.is_allowed()).then(|| context.change(change, true)).transpose()?;
+    let outcome = (wait && decided.is_allowed())
+        .then(|| context.change(change, true).map(Box::new))
+        .transpose()?;
     Ok(Submitted { decided, change, outcome })
 }

@@ -45,7 +45,7 @@ pub fn save_toolchains(context: &mut Context, config: &Config) -> Result<Toolcha
     {
         let effect = match config.verification.require_sandbox {
             true => "no change can land",
-            false => "checks run agents' code unconfined, as you",
+            false => "checks run agents' code as you, without a sandbox",
         };
         context.reporter.notice("warning", format!("{effect}: {cause}"));
     }

@@ -59,7 +59,7 @@ pub fn why_kept(
     }
     if !workspace.marker.is_inside {
         let sandbox = Sandbox::of(context.home(), workspace)?;
-        sandbox.take_back(workspace)?;
+        sandbox.copy_back(workspace)?;
         for mut child in sandbox.children(workspace) {
             child.marker.is_inside = true;
             if let Some(why) = why_kept(context, &mut child, status)? {
@@ -84,8 +84,8 @@ pub fn why_kept(
         let is_filled = || workspace.file(&path).read_dir().is_ok_and(|mut it| it.next().is_some());
         if file.mode == Mode::Submodule && is_filled() {
             return Ok(Some(format!(
-                "its submodule {path} may hold work that no proposal takes; \
-                 empty that folder if not"
+                "its submodule {path} may have work that is never proposed; \
+                 if it has none, empty that folder"
             )));
         }
     }

@@ -62,12 +62,12 @@ impl Context {
         {
             socket.get_or_insert(hardened::SOCKET.into());
         }
-        // A workspace that is told its own home also keeps its own daemon.
+        // A workspace uses the socket in its marker, unless LONCA_HOME names another home.
         if let Some(marker) = marker.filter(|it| root.as_ref().is_none_or(|root| *root == it.home))
         {
             socket.get_or_insert(marker.socket.clone());
         }
-        // An agent's environment may be bare, so its workspace remembers the way to the daemon.
+        // An agent's environment may be bare, so its workspace records the daemon's home.
         let home = match (root, marker) {
             (Some(root), _) => Home::new(root, socket),
             (None, Some(marker)) => Home::new(marker.home.clone(), socket),
@@ -84,7 +84,7 @@ impl Context {
             token: Some(it.token.clone()),
         });
         connection.daemon_uid = match installation {
-            // There the socket is a door, and whoever keeps it has checked the daemon.
+            // In a sandbox, `lonca run` proxies the socket and has checked the daemon's uid.
             _ if is_inside => None,
             Some(installation) if connection.home.socket() == hardened::SOCKET => {
                 Some(installation.daemon)
@@ -157,7 +157,8 @@ impl Context {
         })
     }
 
-    /// The human who signs. Refusing inside a workspace stops mistakes, and not malice.
+    /// The human who signs. Refusing inside a workspace prevents mistakes; it is no security
+    /// boundary.
     pub fn human(&self) -> Result<Identity> {
         self.refuse_in_workspace()?;
         let humans = HumanKeys::find()?;
@@ -175,7 +176,7 @@ impl Context {
         })
     }
 
-    /// The workspace's agent, or outside one the human.
+    /// The workspace's agent, or the human when outside a workspace.
     pub fn agent_or_human(&self) -> Result<Identity> {
         match &self.workspace {
             Some(workspace) if self.selection.signer.is_none() => Ok(workspace.identity()),
@@ -187,7 +188,7 @@ impl Context {
         self.submit_with_pack(who, op, &mut std::io::empty())
     }
 
-    /// The same, with the objects that the operation names.
+    /// Submits `op` with the objects that the operation names.
     pub fn submit_with_pack(
         &mut self,
         who: &Identity,
@@ -197,7 +198,7 @@ impl Context {
         self.submit_replacing(who, op, pack, None)
     }
 
-    /// The same, but it fails if the change that it `replaces` has landed.
+    /// Like `submit_with_pack`, but it fails if the change that it `replaces` has landed.
     pub fn submit_replacing(
         &mut self,
         who: &Identity,

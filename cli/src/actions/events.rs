@@ -35,7 +35,7 @@ pub fn stream(
             })
         });
         match sent {
-            // It outlasts a restart of the daemon, but does not bring one about.
+            // Following survives a restart of the daemon, but never starts one.
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_)
                 if follow && !context.client.connection.may_start_daemon => {}
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) if follow => {
@@ -43,7 +43,7 @@ pub fn stream(
             }
             sent => {
                 sent??;
-                // They have been shown.
+                // Mark them as read, so that they are not shown again as news.
                 news(context);
                 return Ok(());
             }
@@ -53,8 +53,8 @@ pub fn stream(
     }
 }
 
-/// What an agent should hear of at once. A failure to ask must not spoil the command that it rides
-/// on.
+/// The unread events that an agent should see at once. Errors are ignored, so that they cannot fail
+/// the command that ran before.
 pub fn news(context: &mut Context) -> Vec<String> {
     let events = context.client.unread_events(Duration::ZERO).unwrap_or_default();
     events.iter().filter(|event| event.what.is_news()).map(view::events::describe).collect()

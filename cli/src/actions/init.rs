@@ -25,7 +25,7 @@ pub struct InitOptions {
     pub name: Option<Name>,
     pub import: Option<PathBuf>,
     pub profile: Profile,
-    /// Take the checks that the project's files suggest, without asking.
+    /// Use the checks that the project's files suggest, without asking.
     pub checks: bool,
     pub build: Option<String>,
     pub test: Option<String>,
@@ -98,7 +98,11 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
     check::save_toolchains(context, policy.config())?;
     if let copied @ [_, ..] = policy.config().workspace.copy.globs() {
         let copied = copied.join(" ");
-        context.reporter.notice("note", format!("each workspace gets your ignored {copied}, which agents can read and are never proposed; see `[workspace] copy`"));
+        let note = format!(
+            "each workspace gets your ignored {copied}, which agents can read and are never \
+             proposed; see `[workspace] copy`"
+        );
+        context.reporter.notice("note", note);
     }
     let checks: Vec<String> = checks.commands().into_iter().map(|(_, command)| command).collect();
     let is_green = (!checks.is_empty()).then(|| try_checks(context));
@@ -180,7 +184,7 @@ fn choose_name(
     let name =
         (named.or(earlier.clone())).or_else(|| as_name(folder?.trim_end_matches(".git"))).ok_or(
             Exit::Usage
-                .because("the folder's name will not do for a repository's")
+                .because("the folder's name is not a valid repository name")
                 .hint("`lonca init NAME`"),
         )?;
     if earlier.as_ref() == Some(&name) {

@@ -28,7 +28,10 @@ pub fn install(mut users: Vec<String>, is_dry_run: bool) -> Result<Script> {
     let uids = users.iter().map(|user| uid_of(user)).collect::<Result<Vec<_>>>()?;
     if uids.is_empty() || uids.contains(&0) {
         return Err(Exit::Usage
-            .because("the daemon needs a user to serve, and nothing is closed to root")
+            .because(
+                "the daemon needs a user to serve, and that cannot be root, \
+                who can write any file",
+            )
             .hint("name the user who runs the agents: `lonca daemon install --user NAME`"));
     }
     let (uids, own) = (json!(uids), quoted(own_program()?.display()));
@@ -85,14 +88,14 @@ fn carry_out(script: &str, is_dry_run: bool, done: &str) -> Result<Script> {
     }
     if !cfg!(target_os = "linux") || own_uid() != 0 {
         return Err(Exit::Failed
-            .because("this takes root, on Linux")
+            .because("this needs root, on Linux")
             .hint("run it with sudo; --dry-run shows what it would do"));
     }
     let status = Command::new("/bin/sh").args(["-c", &script]).status().at("sh".as_ref())?;
     if !status.success() {
         return Err(Exit::Failed
             .because(format!("a step ended with {status}"))
-            .hint("mend that and run it again; --dry-run shows the steps"));
+            .hint("fix that and run it again; --dry-run shows the steps"));
     }
     Ok(Script { text: script, outcome: Some(done.to_owned()) })
 }

@@ -38,7 +38,7 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
     } else if wait && is_contended(&receipt) {
         context
             .reporter
-            .notice("note", "this session keeps its place in line; ask again to go on waiting");
+            .notice("note", "this session keeps its place in line; ask again to keep waiting");
     }
 
     Ok(Acquired { decided: Decided { op, receipt }, request, stale })
@@ -91,25 +91,24 @@ fn take(
         follow: false,
     };
     while is_contended(&receipt) {
-        // The place among the events is taken first, so that none slips by while the status is
-        // read.
+        // Read the event position before the status, so that no event is missed in between.
         events.after = Some(context.client.call(&events)?);
         events.wait_ms = Duration::ZERO.into();
         let left =
             context.wait_max.map_or(LINE_CHECK_INTERVAL, |it| it.saturating_sub(started.elapsed()));
         let status = context.client.status()?;
         let own = workspace.marker.session;
-        let holds = |wanted| {
-            status.leases.iter().any(|(held, it)| it.session == own && held.covers(wanted))
+        let has_lease = |wanted| {
+            status.leases.iter().any(|(leased, it)| it.session == own && leased.covers(wanted))
         };
         let place = status.interests.iter().find(|it| {
             it.session == own
                 && request
                     .symbols()
-                    .all(|wanted| holds(wanted) || it.request.symbols().any(|it| it == wanted))
+                    .all(|wanted| has_lease(wanted) || it.request.symbols().any(|it| it == wanted))
         });
         match place {
-            _ if request.symbols().all(holds) => receipt = context.submit(&agent, &op)?,
+            _ if request.symbols().all(has_lease) => receipt = context.submit(&agent, &op)?,
             Some(place) if place.turn_ms <= status.time_ms => {
                 receipt = context.submit(&agent, &op)?
             }
@@ -127,7 +126,7 @@ fn take(
     Ok((op, receipt))
 }
 
-/// Whether nothing but other sessions stands in the way.
+/// Whether the request was denied only because of other sessions' leases.
 pub fn is_contended(receipt: &Receipt) -> bool {
     let passes = |it: &Reason| {
         matches!(it, Reason::LeaseHeld(_) | Reason::LeaseReserved(_) | Reason::Omitted(_))
@@ -148,14 +147,14 @@ pub fn changed_on_trunk(
     if symbols.is_empty() {
         return Ok(symbols);
     }
-    // What this workspace landed itself differs from its base, and is no news to it.
+    // What this workspace landed itself differs from its base, but it has that work already.
     match context.client.status()?.sessions.get(&marker.session).and_then(|it| it.landed) {
         Some(landed) => context.client.call(&changed(landed.work.tree, symbols)),
         None => Ok(symbols),
     }
 }
 
-/// A name that does not exist is reserved, and may also be a slip of the finger.
+/// A name that does not exist is reserved, but it may also be a typing mistake.
 fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
     let path = symbol.path();
     let file = workspace.file(path);
@@ -189,14 +188,14 @@ pub fn release(context: &mut Context, texts: &[String]) -> Result<Option<Decided
                 .hint("`lonca lease list` shows them")
         })?;
         let status = context.client.status()?;
-        let held =
+        let leased =
             status.leases.iter().filter(|(_, it)| it.session == own).map(|(symbol, _)| symbol);
         let awaited = status
             .interests
             .iter()
             .filter(|it| it.session == own)
             .flat_map(|it| it.request.symbols());
-        symbols = held.chain(awaited.filter(|it| !it.is_imports())).cloned().collect();
+        symbols = leased.chain(awaited.filter(|it| !it.is_imports())).cloned().collect();
     }
     if symbols.is_empty() {
         return Ok(None);

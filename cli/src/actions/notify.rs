@@ -44,13 +44,13 @@ fn follow(connection: &Connection, repo: &Name, since_ms: Millis, on_failure: fn
             wait_ms: Millis::default(),
             follow: true,
         };
-        // Whatever cuts this short, it goes on where it was.
+        // After any error, the next round resumes from the last event.
         let _ = connection.connect().and_then(|mut client| {
             client.stream::<_, Failure>(&call, |event| {
                 after = event.id;
                 if event.time_ms >= since_ms && needs_a_human(&event.what) {
                     let repo = repo.clone();
-                    // A command that waits for a click must not hold the next one up.
+                    // A command that waits for a click must not delay the next one.
                     thread::spawn(move || {
                         tell(&repo, &event).unwrap_or_else(on_failure);
                     });

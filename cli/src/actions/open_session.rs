@@ -37,11 +37,11 @@ pub struct SessionTerms {
 
 /// What a session starts from.
 pub enum Origin {
-    /// Trunk, on a human's word.
+    /// Trunk, at a human's request.
     Trunk,
-    /// The workspace of an earlier session, on a human's word.
+    /// The workspace of an earlier session, at a human's request.
     Earlier(Workspace),
-    /// Trunk, on the word of this workspace's agent.
+    /// Trunk, at the request of this workspace's agent.
     Parent(Workspace),
 }
 
@@ -77,8 +77,8 @@ impl Origin {
     }
 }
 
-/// Asks for the session. What `terms` leave open is as the origin's session had it, and
-/// `adjust` has the last word.
+/// Asks for the session. Terms that are not given are copied from the origin's session. `adjust` is
+/// applied last.
 pub fn open(
     context: &mut Context,
     mut origin: Origin,
@@ -86,7 +86,7 @@ pub fn open(
     adjust: impl FnOnce(&mut Grant),
 ) -> Result<OpenedSession> {
     if let Origin::Earlier(workspace) = &mut origin {
-        Sandbox::of(context.home(), workspace)?.take_back(workspace)?;
+        Sandbox::of(context.home(), workspace)?.copy_back(workspace)?;
     }
     let who = match &origin {
         Origin::Parent(parent) => parent.identity(),
@@ -156,7 +156,7 @@ pub fn open(
     })
 }
 
-/// A set-up that fails leaves a workspace that can still be worked in, and mended.
+/// A set-up that fails leaves a workspace that can still be used, and repaired.
 fn make_ready(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
     let config = context.client.config()?;
     let progress = context.reporter.progress();

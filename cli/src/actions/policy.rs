@@ -25,7 +25,7 @@ pub struct PolicyPaths {
 }
 
 pub fn check(context: &mut Context, paths: &PolicyPaths) -> Result<PolicyCheck> {
-    // An agent is not shown the whole log.
+    // This reads the whole log, which an agent may not see.
     context.refuse_in_workspace()?;
     let (policy, _) = candidate(context, paths)?;
     replay(context, &policy)

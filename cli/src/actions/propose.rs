@@ -105,7 +105,7 @@ fn propose(
     change::follow(context, Decided { op, receipt }, seq, arguments.wait).map(Proposed::Submitted)
 }
 
-/// The request for what a change needs and the session does not hold, if there is anything.
+/// The request for what a change needs and the session has no lease on, if there is anything.
 pub fn lacking_leases(
     delta: &Delta,
     status: &Status,
@@ -114,7 +114,7 @@ pub fn lacking_leases(
 ) -> Result<Option<LeaseRequest>> {
     let own = || status.leases.iter().filter(|(_, lease)| lease.session == session);
     let items: Vec<LeaseItem> = (delta.footprint().into_iter())
-        .filter(|symbol| !own().any(|(held, _)| held.covers(symbol)))
+        .filter(|symbol| !own().any(|(leased, _)| leased.covers(symbol)))
         .map(|symbol| {
             let kind =
                 if delta.adds.contains(&symbol) { LeaseKind::Insert } else { LeaseKind::Edit };

@@ -42,11 +42,11 @@ fn preview(context: &mut Context, seq: Seq) -> Result<Option<String>> {
     let files = context.client.call(&GetCopies { repo, change: seq })?;
     if !files.is_empty() && files.values().all(|copies| copies.on_trunk) {
         return Err(Exit::Denied
-            .because(format!("trunk's history holds every file of change {seq} too"))
+            .because(format!("trunk's history has every file of change {seq} too"))
             .hint("Lonca never rewrites trunk: revoke the secret, and take it out by a change"));
     }
     let line = |(path, copies): (_, lonca_daemon::protocol::Copies)| match copies.proposals.len() {
-        _ if copies.on_trunk => format!("keep   {path}: trunk's history holds it\n"),
+        _ if copies.on_trunk => format!("keep   {path}: it is in trunk's history\n"),
         0 => format!("remove {path}\n"),
         _ => format!("keep   {path} until {} is redacted too\n", listed(&copies.proposals)),
     };

@@ -34,7 +34,7 @@ fn failed_changes(context: &mut Context, status: &Status) -> Result<Vec<FailedCh
             session.landed.is_none_or(|it| it.change != *seq) && !status.requests.contains_key(seq)
         };
         let Some(change) = session.proposed.filter(is_open) else { continue };
-        // A workspace that was removed, or taken over, is not this session's to go on in.
+        // A workspace that was removed, or taken over, cannot be resumed from this session.
         if !registry.find(id).is_ok_and(|workspace| workspace.marker.session == id) {
             continue;
         }

@@ -28,7 +28,7 @@ pub fn run(
             .because(format!("no change {seq} waits"))
             .hint("`lonca pending` lists them"));
     };
-    // An earlier one may hold the human's own edits, so it is never used again.
+    // An earlier folder may have the human's own edits, so it is never used again.
     let registry = Registry::of(context.home(), &repo);
     let mut free = (1..)
         .map(|it| registry.scratch_checkout(&format!("try-{seq}-{it}")))

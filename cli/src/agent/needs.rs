@@ -177,7 +177,8 @@ impl Needs {
         }
     }
 
-    /// The same for all that `folder` holds but `except`, where the harness adds files of its own.
+    /// Links each entry of `folder` that is not in `except`, so that the harness can add files
+    /// beside them.
     pub fn link_entries(&mut self, folder: &Path, place: &str, except: &[&str]) {
         for name in names_in(folder).filter(|name| !except.contains(&name.as_str())) {
             self.link(folder, place, &[&name]);
@@ -272,7 +273,7 @@ impl Needs {
         AUTHORITY_VARIABLES.iter().filter_map(|name| Some(self.variable(name)?.into())).collect()
     }
 
-    /// Adds what holds for every harness.
+    /// Adds what every harness needs.
     pub(super) fn complete(mut self) -> Self {
         self.pass_files(&AUTHORITY_VARIABLES);
         let collectors = TELEMETRY_VARIABLES.map(|name| self.variable(name));

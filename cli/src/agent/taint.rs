@@ -27,7 +27,7 @@ pub fn source(connection: &mut Connection, repo: &Name, session: SessionId) -> O
     status.sessions.remove(&session)?.tainted_by
 }
 
-/// Looks out for a session's taint, whether the proxy, the hook or a sub-agent causes it.
+/// Polls for a session's taint, whether the proxy, the hook or a sub-agent causes it.
 pub struct TaintWatch {
     stop: mpsc::Sender<()>,
     thread: JoinHandle<Option<Line>>,

@@ -54,7 +54,8 @@ impl Output {
         }
     }
 
-    /// The same, with a diff's lines in colour if this is a terminal and `NO_COLOR` is not set.
+    /// Prints a result with its diff's lines in colour if this is a terminal and `NO_COLOR` is not
+    /// set.
     fn result_with_diff(&self, value: impl Serialize, text: &str) -> Result {
         if self.json || self.captured.is_some() || !console::colors_enabled() {
             return self.result(value, text);
@@ -99,7 +100,7 @@ impl Output {
         let line = format!("{label}: {}\n", printable(text.as_ref().trim_end()));
         match &self.captured {
             Some(captured) => captured.borrow_mut().text += &line,
-            // With stderr closed too, there is nobody left to tell.
+            // If stderr is closed, the notice cannot be shown anywhere.
             None => drop(io::stderr().write_all(line.as_bytes())),
         }
     }

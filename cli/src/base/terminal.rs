@@ -21,7 +21,7 @@ use rustix::termios::{
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
-/// The terminal that [`run_apart`] has given its command.
+/// The terminal that [`run_on_own_terminal`] has given its command.
 static INNER_TERMINAL: Mutex<Option<File>> = Mutex::new(None);
 
 /// Returns the status as a shell would give it.
@@ -29,8 +29,8 @@ pub fn run(mut command: Command) -> io::Result<i32> {
     wait(|| command.spawn(), None)
 }
 
-/// The same, on a terminal of its own if this process has one.
-pub fn run_apart(mut command: Command) -> io::Result<i32> {
+/// Like [`run`], on a separate terminal if this process has one.
+pub fn run_on_own_terminal(mut command: Command) -> io::Result<i32> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return run(command);
     }
@@ -56,7 +56,8 @@ pub fn run_apart(mut command: Command) -> io::Result<i32> {
     status
 }
 
-/// Makes a terminal that [`run_apart`] has made this process's own, so that Ctrl-C works on it.
+/// Makes a terminal that [`run_on_own_terminal`] has made this process's own, so that Ctrl-C works
+/// on it.
 pub fn adopt() {
     // These fail where there is nothing to do: no terminal, or one that another session has.
     let _ = rustix::process::setsid();
@@ -67,7 +68,7 @@ pub fn adopt() {
 ///
 /// A full-screen program would lose its place if the text scrolled, so there it covers the top
 /// lines, until the program draws them again. The bell marks the window for a user who is away.
-pub fn interject(text: &str) {
+pub fn print_notice(text: &str) {
     let is_full_screen = |terminal: BorrowedFd| {
         tcgetattr(terminal).is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON))
     };

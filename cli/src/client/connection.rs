@@ -1,4 +1,5 @@
-//! The way to the daemon, which is started when none runs and sought again when it goes away.
+//! The connection to the daemon. It starts one if none runs, and reconnects if the daemon goes
+//! away.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -21,7 +22,7 @@ pub struct Connection {
     pub home: Home,
     /// The session that every connection enters.
     pub session: Option<Enter>,
-    /// False in a sandbox, whose socket is a door to the daemon outside.
+    /// False in a sandbox, whose socket is forwarded to the daemon outside.
     pub may_start_daemon: bool,
     /// The user that the daemon must run as, if that is known.
     pub daemon_uid: Option<u32>,
@@ -39,7 +40,7 @@ impl Connection {
         }
     }
 
-    /// The same way, for a connection of its own.
+    /// The same settings, with a separate socket connection.
     pub fn another(&self) -> Self {
         Self { home: self.home.clone(), session: self.session.clone(), client: None, ..*self }
     }
@@ -56,11 +57,11 @@ impl Connection {
                 }
                 client => client?,
             };
-            self.require_genuine(&client)?;
+            self.require_daemon_user(&client)?;
             attempt += 1;
             let greeted = match &self.session {
                 Some(session) => client.call(session),
-                // Agents go on with an older daemon, so that an upgrade stops no work.
+                // Agents accept an older daemon, so that an upgrade does not stop their work.
                 None => client
                     .call(&Hello { probe: false })
                     .and_then(|it| self.require_recent(&it.version)),
@@ -79,8 +80,8 @@ impl Connection {
         self.daemon_uid.is_some_and(|uid| uid != own_uid())
     }
 
-    /// Whoever else listens at the socket must not be sent a token or a signature.
-    fn require_genuine(&self, client: &Client) -> Result<()> {
+    /// Checks the listener's user, so that no other program is sent a token or a signature.
+    fn require_daemon_user(&self, client: &Client) -> Result<()> {
         match self.daemon_uid.zip(client.daemon_uid()) {
             Some((wanted, found)) if wanted != found => Err(Exit::Failed
                 .because(format!(
@@ -156,10 +157,10 @@ impl Connection {
             }
         }
         let said = fs::read_to_string(&log).unwrap_or_default();
-        let last_words = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let last_line = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
         Err(Exit::Failed
-            .because(format!("the daemon does not start: {last_words}"))
-            .hint(format!("{} has all that it said", log.display())))
+            .because(format!("the daemon does not start: {last_line}"))
+            .hint(format!("{} has its full output", log.display())))
     }
 
     fn spawn_daemon(&self, log: File) -> Result<Child> {

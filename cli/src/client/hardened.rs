@@ -29,7 +29,7 @@ impl Installation {
         serde_json::from_slice(&std::fs::read(path).at(path)?).map(Some).map_err(|error| {
             Exit::Failed
                 .because(format!("{SETTINGS} is damaged: {error}"))
-                .hint("root writes it anew with `lonca daemon install`")
+                .hint("root can write it again with `lonca daemon install`")
         })
     }
 
@@ -47,6 +47,6 @@ pub fn mode(is_hardened: bool) -> (&'static str, &'static str) {
     if is_hardened {
         ("hardened", "only the daemon's own user can write the store")
     } else {
-        ("cooperative", "an audit detects a write around the gate, and nothing prevents one")
+        ("cooperative", "nothing prevents a write that bypasses the gate, but an audit detects it")
     }
 }

@@ -1,4 +1,4 @@
-//! The changes on trunk, as the log tells of them.
+//! The changes on trunk, read from the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 

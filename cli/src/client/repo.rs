@@ -141,13 +141,13 @@ impl RepoClient {
         Ok(self.policy_in_force()?.files.config()?)
     }
 
-    /// What is live.
+    /// The repository's status, with its current sessions.
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
         self.connection.call(&GetStatus { repo, all: false })
     }
 
-    /// The same, with every session that is remembered.
+    /// The status, with every session that the daemon still remembers.
     pub fn status_of_all(&mut self) -> Result<Status> {
         let repo = self.repo()?;
         self.connection.call(&GetStatus { repo, all: true })

@@ -30,11 +30,11 @@ pub fn check(context: &mut Context) -> Result<Rendered> {
 
 pub fn freeze(context: &mut Context, message: &str) -> Result<Rendered> {
     let op = Op::Freeze { message: Line::flatten(message) };
-    ask(context, &context.human()?, op, "frozen; `lonca unfreeze` lets work go on")
+    ask(context, &context.human()?, op, "frozen; `lonca unfreeze` resumes work")
 }
 
 pub fn unfreeze(context: &mut Context) -> Result<Rendered> {
-    ask(context, &context.human()?, Op::Unfreeze {}, "work goes on")
+    ask(context, &context.human()?, Op::Unfreeze {}, "work has resumed")
 }
 
 pub fn redact(

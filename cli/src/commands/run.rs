@@ -11,6 +11,7 @@ use crate::actions::run::{Ending, RunOptions, RunOutcome};
 use crate::agent::taint;
 use crate::base::failure::{Exit, Result};
 use crate::base::output::Output;
+use crate::base::terminal;
 use crate::client::repo::Decided;
 use crate::commands::args::{Arguments, Run};
 use crate::view::advice::Audience;
@@ -32,6 +33,7 @@ pub fn run(context: &mut Context, output: &Output, arguments: Run) -> Result {
         terms: terms.into(),
         command,
         lonca_flags,
+        notify_user: terminal::print_notice,
     };
     let audience = context.audience();
     let refuse =

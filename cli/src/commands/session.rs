@@ -40,9 +40,7 @@ pub fn cap(context: &mut Context, command: Cap) -> Result<Rendered> {
             Ok(view::session::opened(&context.audience(), &opened))
         }
         Cap::Revoke { session } => {
-            let done = format!(
-                "revoked {session} and all that were made from it; their workspaces are kept"
-            );
+            let done = format!("revoked {session} and its descendants; their workspaces are kept");
             ask(context, &context.agent_or_human()?, Op::CapRevoke { session }, &done)
         }
     }

@@ -15,7 +15,7 @@ pub fn git(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     printed(command(folder).args(arguments))
 }
 
-/// The same, as text.
+/// What `git` prints in `folder`, as text.
 pub fn ask(folder: &Path, arguments: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&git(folder, arguments)?).into_owned())
 }

@@ -17,7 +17,7 @@ pub fn pack(store: &Store, works: impl IntoIterator<Item = Work>) -> Result<Curs
     finish(start(store, works)?)
 }
 
-/// The same, with the history of `commit` that the base lacks.
+/// Like [`pack`], with the history of `commit` that the base lacks.
 pub fn pack_with_history(store: &Store, work: Work, commit: ObjectId) -> Result<Cursor<Vec<u8>>> {
     let (mut builder, mut walk) = (start(store, [work])?, store.git().revwalk()?);
     walk.push(oid(commit)).and_then(|()| walk.hide(oid(work.base)))?;

@@ -68,7 +68,7 @@ impl Remote {
         }))
     }
 
-    /// The same, where a command cannot do without one.
+    /// Like `find`, but it fails if there is no remote, and uses the URL for pushing.
     pub fn require(checkout: Option<&Checkout>, typed: Option<&str>, trunk: &str) -> Result<Self> {
         let remote = Self::find(checkout, typed, trunk)?.ok_or_else(|| {
             Exit::Usage

@@ -180,7 +180,10 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::UnobservedWrite(_) => {
             "the file changed outside the agent's own calls, so a human looks at it"
         }
-        Reason::HeldSession => "the session was started with --hold",
+        Reason::HeldSession => {
+            "the session was started with --hold, \
+            so every change waits for review"
+        }
         Reason::OpNotGranted(_) => "`lonca session list --json` shows what the session was granted",
         Reason::RecheckFailed => {
             "things changed while it waited, and it is closed; `lonca status` shows how they stand"
@@ -210,7 +213,7 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "install bubblewrap, or turn `require_sandbox` off with `lonca policy edit`"
         }
         Reason::Parked => {
-            "its checks could not be run; mend the cause, see that `lonca check` passes, \
+            "its checks could not be run; fix the cause, make sure that `lonca check` passes, \
              and approve it"
         }
         Reason::PolicyInvalid => "`lonca policy check` on the files names the line",

@@ -24,8 +24,7 @@ pub fn restored(Restored { repo, entries, checkout, has_key }: &Restored) -> Ren
     let mut text = format!("restored {repo}, with {entries} entries");
     text.extend(checkout.iter().map(|root| format!(", for the checkout {}", root.display())));
     if !has_key {
-        text +=
-            &format!("\nnext: `lonca daemon recover --repo {repo}`, since a backup holds no key");
+        text += &format!("\nnext: `lonca daemon recover --repo {repo}`, since a backup has no key");
     }
     Rendered::new(json!({ "repo": repo, "entries": entries, "has_key": has_key }), text)
 }

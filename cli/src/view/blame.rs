@@ -25,20 +25,23 @@ pub fn render(symbols: &[Blamed]) -> Rendered {
             format!("{}-{}", symbol.first_line, symbol.last_line),
             id.name()
         );
-        let lines = last.map_or(vec!["as it was imported".to_owned()], |it| story(it, task));
+        let lines = last.map_or(vec!["as it was imported".to_owned()], |it| attribution(it, task));
         text.extend(lines.iter().map(|line| format!("{:15}{line}\n", "")));
         let last = last.map(|it| {
             json!({
-                "change": it.change, "integration": it.integration, "commit": it.commit, "actor": it.actor,
-                "intent": it.intent, "task": task, "evidence": it.evidence, "approvers": it.approvers,
+                "change": it.change, "integration": it.integration, "commit": it.commit,
+                "actor": it.actor, "intent": it.intent, "task": task,
+                "evidence": it.evidence, "approvers": it.approvers,
             })
         });
-        values.push(json!({ "id": id, "first_line": symbol.first_line, "last_line": symbol.last_line, "last": last }));
+        values.push(json!({
+            "id": id, "first_line": symbol.first_line, "last_line": symbol.last_line, "last": last,
+        }));
     }
     Rendered::new(values, text)
 }
 
-fn story(
+fn attribution(
     Landed { change, actor, intent, approvers, evidence, .. }: &Landed,
     task: Option<&Line>,
 ) -> Vec<String> {

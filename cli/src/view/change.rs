@@ -17,7 +17,7 @@ pub struct Submitted {
     pub decided: Decided,
     pub change: Seq,
     /// What came of it, if that was waited for.
-    pub outcome: Option<Change>,
+    pub outcome: Option<Box<Change>>,
 }
 
 pub fn full(audience: &Audience, id: Seq, change: &Change, diff: &[FileDiff]) -> Rendered {
@@ -81,7 +81,8 @@ pub fn fate_and_failure(audience: &Audience, change: &Change, lines: usize) -> S
     fate(audience, change) + &check::describe(failed_runs(change), lines)
 }
 
-/// The run that kept a change from landing, if one did. Of a held change that is trunk's own.
+/// The run that kept a change from landing, if one did. For a held change, it is the run on trunk
+/// alone.
 pub fn failed_runs(change: &Change) -> &[Run] {
     let last = change.runs.last().filter(|run| !run.evidence.passed());
     last.map(std::slice::from_ref).unwrap_or_default()
@@ -112,7 +113,7 @@ pub fn fate(audience: &Audience, change: &Change) -> String {
             format!("waits for a human{}\n{}", parked.unwrap_or_default(), adviser.explain(reasons))
         }
         Fate::Held => "held, since trunk fails the checks without it too; \
-            it goes on once a change fixes trunk\n"
+            it continues once a change fixes trunk\n"
             .to_owned(),
         Fate::Queued => format!("queued; `lonca change {} --wait` follows it\n", entry.seq),
         Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),

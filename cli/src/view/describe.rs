@@ -97,7 +97,7 @@ pub fn taint(request: &Request, status: &Status) -> Option<String> {
     ))
 }
 
-/// The command that goes on in a session's workspace, in a sandbox if that session had one.
+/// The command that resumes a session's workspace, in a sandbox if that session had one.
 pub fn resume(target: impl Display, session: Option<&Session>) -> String {
     match session.filter(|it| it.observation == Observation::Isolated) {
         Some(session) => {
@@ -143,7 +143,7 @@ pub fn request_json((seq, request): (&Seq, &Request)) -> Value {
 pub fn session(session: &Session, now: Millis) -> String {
     let grant = &session.grant;
     let mut parts = vec![session.observation.to_string()];
-    parts.push(match standing(session, now) {
+    parts.push(match state(session, now) {
         "running" => format!("{} left", span(session.until_ms.since(now))),
         over => over.to_owned(),
     });
@@ -164,7 +164,7 @@ pub fn limits(
         files.map(|files| format!("{} a change", counted(files as usize, "file"))),
         lines.map(|lines| format!("{} a change", counted(lines as usize, "line"))),
         rate.map(|rate| format!("{} a minute", counted(rate as usize, "request"))),
-        hold.then(|| "every change waits".to_owned()),
+        hold.then(|| "every change waits for review".to_owned()),
     ]
     .into_iter()
     .flatten()
@@ -180,7 +180,7 @@ pub fn session_json(session: &Session, now: Millis) -> Value {
         "harness": grant.harness,
         "parent": session.parent,
         "resumes": grant.resumes,
-        "state": standing(session, now),
+        "state": state(session, now),
         "until_ms": session.until_ms,
         "observation": session.observation,
         "tainted_by": session.tainted_by,
@@ -188,7 +188,7 @@ pub fn session_json(session: &Session, now: Millis) -> Value {
     })
 }
 
-fn standing(session: &Session, now: Millis) -> &'static str {
+fn state(session: &Session, now: Millis) -> &'static str {
     match session {
         _ if session.is_live(now) => "running",
         Session { revoked: true, .. } => "revoked",
@@ -201,7 +201,7 @@ fn standing(session: &Session, now: Millis) -> &'static str {
 pub fn leases(status: &Status) -> String {
     let who =
         |id| format!("{}/{id}", status.sessions.get(&id).map_or("", |it| it.grant.agent.as_str()));
-    let held = status.leases.iter().map(|(symbol, lease)| {
+    let leased = status.leases.iter().map(|(symbol, lease)| {
         let left = span(lease.until_ms.since(status.time_ms));
         format!("{symbol}  {} ({left} left): {}\n", who(lease.session), lease.intent)
     });
@@ -214,7 +214,7 @@ pub fn leases(status: &Status) -> String {
             request.intent
         )
     });
-    held.chain(awaited).collect()
+    leased.chain(awaited).collect()
 }
 
 pub fn leases_json(status: &Status) -> Vec<Value> {

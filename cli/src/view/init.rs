@@ -39,14 +39,16 @@ pub fn render(audience: &Audience, created: Created) -> Rendered {
          mode:   {mode}: {meaning}\nnext: lonca run --task TEXT claude, or any other agent",
         summary(profile)
     );
-    let more = json!({ "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store, "green": is_green });
+    let more = json!({
+        "repo": name, "id": id, "branch": branch, "trunk": trunk, "store": store, "green": is_green,
+    });
     audience.decision(&decided, more, &done)
 }
 
 fn summary(profile: Profile) -> &'static str {
     match profile {
         Profile::Cooperative => "the changes of an unobserved session wait for you",
-        Profile::Solo => "changes land by themselves unless there is a particular doubt",
+        Profile::Solo => "changes land by themselves unless a rule asks for review",
         Profile::Hardened => "agents may do only what it lists",
     }
 }

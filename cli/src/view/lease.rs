@@ -33,7 +33,7 @@ pub fn acquired(audience: &Audience, Acquired { decided, request, stale }: &Acqu
 pub fn released(audience: &Audience, decided: Option<&Decided>) -> Rendered {
     match decided {
         Some(decided) => decision(audience, decided),
-        None => Rendered::new(json!({ "released": [] }), "this session holds no lease"),
+        None => Rendered::new(json!({ "released": [] }), "this session has no lease"),
     }
 }
 

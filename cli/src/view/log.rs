@@ -43,7 +43,8 @@ pub fn entry(seq: Seq, record: &Record) -> Rendered {
     Rendered::new(joined(json!(record.entry()), json!({ "hash": record.hash() })), text)
 }
 
-/// An entry in the log's columns. Every part of it is printable by its type.
+/// An entry in the log's columns. Its fields' types allow no control characters, so it is safe to
+/// print.
 pub fn line(entry: &Entry) -> String {
     let Entry { seq, op, decision, actor, .. } = entry;
     let (name, outcome, reasons) =

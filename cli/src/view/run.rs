@@ -7,7 +7,7 @@ use lonca_daemon::event::Event;
 use lonca_daemon::protocol::Change;
 use serde_json::json;
 
-use super::{change, describe, events};
+use super::{change, check, describe, events};
 use crate::base::rendered::Rendered;
 use crate::base::text::quoted;
 use crate::view::advice::Audience;
@@ -38,7 +38,7 @@ pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
     if let Some(delta) = unproposed {
         let again = format!("lonca run --resume {session} {}", quoted(program));
         lines.push(format!(
-            "not landed, and kept in {}: {}`{again}` goes on there",
+            "not landed, and kept in {}: {}`{again}` continues there",
             workspace.display(),
             describe::delta(delta)
         ));
@@ -47,6 +47,16 @@ pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
         lines.push("nothing was changed".to_owned());
     }
     lines
+}
+
+/// Tells a resumed agent why its last change did not land.
+pub fn retry_prompt(audience: &Audience, last: &Change) -> String {
+    let failure = change::fate_and_failure(audience, last, 5 * check::EXCERPT_LINES);
+    format!(
+        "The last change from this workspace, {}, was {failure}\
+         Its edits are still here. Fix it, and propose again.",
+        last.proposal.entry().seq
+    )
 }
 
 /// The JSON alone: as text, stdout belongs to the agent.

@@ -45,9 +45,9 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
     let shown_checks = if checks.is_empty() {
         "none, so changes land untested".to_owned()
     } else {
-        let unconfined =
+        let no_sandbox =
             greeting.no_sandbox.map(|cause| format!("\n          no sandbox: {cause}"));
-        checks.join("; ") + &unconfined.unwrap_or_default()
+        checks.join("; ") + &no_sandbox.unwrap_or_default()
     };
     let mut text = format!(
         "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
@@ -144,7 +144,7 @@ pub struct FailedChange {
     pub session: SessionId,
     pub intent: String,
     pub cause: String,
-    /// The command that goes on with it; `None` while its agent still runs.
+    /// The command that resumes it; `None` while its agent still runs.
     pub resume: Option<String>,
 }
 
@@ -156,7 +156,7 @@ impl fmt::Display for FailedChange {
     }
 }
 
-/// Edits that were there when `lonca run` ended, and that no proposal holds.
+/// Edits that were there when `lonca run` ended, and that were never proposed.
 #[derive(Serialize)]
 pub struct Unproposed {
     pub agent: Name,

@@ -17,7 +17,7 @@ pub fn reset_index(git: &Repository, commit: &Object, tracked: &Index) -> Result
         let path = Path::new(OsStr::from_bytes(&entry.path));
         let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
         if is_plain && index.get_path(path, 0).is_none() && git.is_path_ignored(path)? {
-            // It refuses only what Git would never have put there.
+            // This fails only for an entry that Git would never have written.
             let _ = index.add(&entry);
         }
     }

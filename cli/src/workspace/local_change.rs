@@ -20,10 +20,9 @@ pub struct LocalChange {
     pub store: Store,
     /// The working tree, and the workspace's base.
     pub work: Work,
-    /// The base's tree with the workspace's landed work. From here to the working tree is what is
-    /// new.
+    /// The base's tree plus the workspace's landed work. What differs from it is new.
     pub settled: ObjectId,
-    /// Whether it holds a Git repository of its own, which no proposal takes.
+    /// Whether it contains a nested Git repository, which is never proposed.
     pub has_left_out: bool,
     /// The last change to land, unless a sync has brought it into the base.
     landed: Option<Landed>,

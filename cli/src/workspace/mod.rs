@@ -76,7 +76,7 @@ pub struct Marker {
 }
 
 impl Marker {
-    /// That of a new workspace, as yet without a token.
+    /// The marker of a new workspace, which has no token yet.
     pub fn new(
         home: &Home,
         repo: Name,

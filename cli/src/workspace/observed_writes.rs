@@ -24,7 +24,7 @@ pub enum Moment {
     Before(String),
     /// It has run.
     After(String),
-    /// No call runs. One whose end was never reported has ended by now.
+    /// No call runs. A call whose end was never reported counts as ended.
     Between,
     Now,
     /// Lonca itself has just written the files.
@@ -91,7 +91,7 @@ impl ObservedWrites {
         })
     }
 
-    /// The same, if a hook has ever looked. Otherwise the session must stay unobserved.
+    /// Like `note`, but only if a hook has run before. Otherwise the session must stay unobserved.
     pub fn note_if_watched(
         client: &mut RepoClient,
         workspace: &Workspace,
@@ -104,7 +104,7 @@ impl ObservedWrites {
         }
     }
 
-    /// Has the next session start with no call open, and with no hook that has looked yet.
+    /// Resets the record, so that the next session starts with no open call and as unobserved.
     pub fn forget(workspace: &Workspace) -> Result<()> {
         let (path, earlier) = (workspace.root.join(FILE), workspace.root.join(EARLIER_FILE));
         if !path.exists() {
@@ -119,7 +119,7 @@ impl ObservedWrites {
         Self::update(workspace, |watch| Ok(watch.reminded.replace(tree) != Some(tree)))
     }
 
-    /// Calls may overlap, so the file is locked throughout. One that is damaged has seen nothing.
+    /// Calls may overlap, so the file is locked throughout. A damaged file counts as empty.
     fn update<T>(workspace: &Workspace, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (path, mut bytes) = (workspace.root.join(FILE), Vec::new());
         let mut file = File::options()

@@ -71,7 +71,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // What stays behind does no harm.
+        // Errors are ignored, since leftover files are harmless.
         let _ = remove(&self.workspace.root.join(MARKER)).and(remove(&self.sandbox_folder));
     }
 }

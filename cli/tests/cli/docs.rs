@@ -47,19 +47,27 @@ fn the_schema_has_every_action_and_fits_the_profiles() {
     }
 }
 
+/// The commands that a help text lists, under whichever headings.
+fn commands_in(help: &str) -> Vec<&str> {
+    let names = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| name.starts_with(|it: char| it.is_ascii_lowercase())).collect()
+}
+
+#[test]
+fn the_help_starts_with_a_normal_day_and_has_a_heading_for_every_command() {
+    let help = Shell::in_checkout().quietly("lonca --help");
+    let first = help.split("\n\n").find(|section| !commands_in(section).is_empty()).unwrap();
+    assert_eq!(commands_in(first), ["init", "run", "status", "review", "pull", "push"]);
+    assert_eq!(commands_in(help.split_once("Other commands:").unwrap().1), ["help"]);
+}
+
 fn reference(shell: &Shell, command: &str, page: &mut String) {
     let help = shell.quietly(&format!("{command} --help"));
     let own =
         if command == "lonca" { &help } else { help.split("\nGlobal options:").next().unwrap() };
     let own: Vec<&str> = own.lines().map(str::trim_end).collect();
     *page += &format!("\n## {command}\n\n```text\n{}\n```\n", own.join("\n"));
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    for name in names.filter(|name| !["", "help"].contains(name)) {
+    for name in commands_in(&help).into_iter().filter(|name| *name != "help") {
         reference(shell, &format!("{command} {name}"), page);
     }
 }

@@ -145,6 +145,6 @@ fn a_workspace_whose_submodule_is_checked_out_is_not_cleaned() {
         lonca init --profile solo; lonca session start --agent a --workspace ~/a; lonca -C ~/a session end
         git clone -q . ~/a/vendor; git -C ~/a/vendor checkout -q HEAD^; echo work >>~/a/vendor/README",
     );
-    assert!(shell.quietly("lonca clean").contains("its submodule vendor may hold work"));
+    assert!(shell.quietly("lonca clean").contains("its submodule vendor may have work"));
     assert!(shell.path("../a/vendor/README").exists());
 }

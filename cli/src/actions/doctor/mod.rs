@@ -36,7 +36,8 @@ pub fn run(context: &mut Context) -> Result<Vec<Finding>> {
             }
         }
         Err(failure) => {
-            let remedy = failure.hint.unwrap_or("`lonca daemon` runs it in view".to_owned());
+            let remedy =
+                failure.hint.unwrap_or("`lonca daemon` runs it in the foreground".to_owned());
             found.add("daemon", Level::Failure, failure.cause, &remedy);
         }
     }

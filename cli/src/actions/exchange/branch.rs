@@ -27,7 +27,7 @@ pub fn run(
     let (label, name) = (remote.label(), format!("refs/heads/{branch}"));
     if !git2::Reference::is_valid_name(&name) || branch == remote.branch {
         return Err(
-            Exit::Usage.because(format!("`{branch}` will not do for a pull request's branch"))
+            Exit::Usage.because(format!("`{branch}` cannot be the branch of a pull request"))
         );
     }
     let exports = Exports::read(context, status.id)?;
@@ -49,7 +49,7 @@ pub fn run(
         existing.map(|tip| commits_between(&store, upstream, tip)).transpose()?.unwrap_or_default();
     let mut changes = exports.named_in(&store, &ahead)?;
     if !ahead.is_empty() && (changes.is_empty() || !changes.is_disjoint(&merged)) {
-        let why = if changes.is_empty() { "holds other work" } else { "has been merged" };
+        let why = if changes.is_empty() { "has other work" } else { "has been merged" };
         return Err(Exit::Denied
             .because(format!("the branch {branch} of {label} {why}"))
             .hint("choose another name, or delete it there; Lonca never pushes by force"));

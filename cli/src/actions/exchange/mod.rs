@@ -27,7 +27,7 @@ fn merge_base(store: &Store, one: ObjectId, other: ObjectId) -> Option<ObjectId>
     store.git().merge_base(oid(one), oid(other)).ok().map(object_id)
 }
 
-/// The tree that two commits went on from; an empty one if they share no history.
+/// The tree of the merge base of two commits; an empty one if they share no history.
 fn shared_tree(store: &Store, one: ObjectId, other: ObjectId) -> Result<ObjectId> {
     Ok(merge_base(store, one, other)
         .map_or_else(|| store.write_texts([]), |it| store.tree_of(it))?)

@@ -122,7 +122,7 @@ fn import_commits(
                 ..ImportOutcome::default()
             });
         }
-        // With trunk's own squashed work in the base, only what others did is merged.
+        // Put trunk's own squashed changes in the base, so that only the others' work is merged.
         let exports = Exports::read(context, status.id)?;
         let returns = exports.returning(&store, trunk, commit)?;
         let base =
@@ -222,7 +222,7 @@ fn continue_merge(context: &mut Context, folder: &Path) -> Result<ImportOutcome>
         working_tree(&workspace, &store, import.work.tree, &*context.reporter)?;
     let mut outcome = propose(context, &store, &import)?;
     if matches!(outcome.fate, Some(Fate::Landed { .. })) && !has_left_out {
-        // The user may be standing in it.
+        // It may be the current folder.
         std::env::set_current_dir("/").at(folder)?;
         return remove(folder).at(folder).map(|()| outcome);
     }

@@ -58,7 +58,7 @@ pub fn run(
     if receipt.decision.outcome != Outcome::Allow {
         return Ok(Pushed::Refused(Decided { op, receipt }));
     }
-    // Again, so that the entry about the push travels with it.
+    // Update the mirror again, so that the push includes its own log entry.
     mirror(context, &path)?;
     let mut refspecs = vec![format!("{NAMESPACE}*:{namespace}*")];
     refspecs.extend((!no_trunk).then(|| format!("{TRUNK_REF}:{}", remote.trunk_ref())));

@@ -19,7 +19,7 @@ impl AgentRun<'_> {
         context: &mut Context,
         tainted_by: Option<Line>,
     ) -> Result<RunSummary> {
-        self.sandbox.take_back(&mut self.workspace)?;
+        self.sandbox.copy_back(&mut self.workspace)?;
         let (session, mut status) = (self.grant.session, context.client.status()?);
         if status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
             context.submit(&self.workspace.identity(), &Op::SessionEnd { session })?;

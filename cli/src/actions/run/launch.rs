@@ -40,7 +40,7 @@ impl AgentRun<'_> {
         let op = Op::SessionIsolate { session: self.grant.session };
         let receipt = context.submit(&context.human()?, &op)?;
         if receipt.decision.outcome != Outcome::Allow {
-            return Ok(Ending::Refused(Decided { op, receipt }));
+            return Ok(Ending::Refused(Decided { op, receipt }.into()));
         }
         self.announce(context, "isolated");
         let needs = self.harness.map(|it| it.needs(&self.invocation())).transpose()?;
@@ -74,8 +74,8 @@ impl AgentRun<'_> {
         doors.fit(&mut spec, &own_program()?);
         let words: Vec<OsString> =
             [self.program.clone().into()].into_iter().chain(launch.arguments).collect();
-        let status =
-            terminal::run_apart(spec.command(&self.workspace.root, &words)).at("bwrap".as_ref());
+        let status = terminal::run_on_own_terminal(spec.command(&self.workspace.root, &words))
+            .at("bwrap".as_ref());
         let refused = network.refused.lock();
         if !refused.is_empty() {
             context.reporter.notice(

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use lonca_core::policy::Config;
 use lonca_core::{Grant, Line, Millis, Name};
-use lonca_daemon::protocol::Fate;
+use lonca_daemon::protocol::{Change, Fate};
 use serde_json::json;
 
 use crate::actions::context::Context;
@@ -20,7 +20,7 @@ use crate::agent::sandbox::Sandbox;
 use crate::agent::taint::{self, TaintWatch};
 use crate::base::failure::Result;
 use crate::base::program::find_program;
-use crate::base::terminal;
+
 use crate::client::keepalive;
 use crate::client::repo::Decided;
 use crate::view;
@@ -53,11 +53,13 @@ pub struct RunOptions {
     pub command: Vec<OsString>,
     /// The command's flags that are spelt like Lonca's own, and so may be misplaced.
     pub lonca_flags: Vec<String>,
+    /// Shows a notice while the agent has the terminal. It is called from another thread.
+    pub notify_user: fn(&str),
 }
 
 pub enum RunOutcome {
     /// The session was not started.
-    Refused(Decided),
+    Refused(Box<Decided>),
     /// The session is ended even if the program could not be run, so each part may fail alone.
     Ran { ending: Result<Ending>, summary: Box<Result<RunSummary>> },
 }
@@ -65,7 +67,7 @@ pub enum RunOutcome {
 pub enum Ending {
     Exited(i32),
     /// The session could not be recorded as isolated, so the program was not started.
-    Refused(Decided),
+    Refused(Box<Decided>),
 }
 
 pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
@@ -79,6 +81,7 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
         terms,
         mut command,
         lonca_flags,
+        notify_user,
     } = options;
     let origin = Origin::of(context, resume.as_deref())?;
     let program = find_program(command.remove(0))?;
@@ -111,7 +114,7 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
             }
         })?;
     let Some(workspace) = workspace.filter(|_| decided.is_allowed()) else {
-        return Ok(RunOutcome::Refused(decided));
+        return Ok(RunOutcome::Refused(decided.into()));
     };
     keepalive::start(&context.client.connection, workspace.marker.attendance(true));
     let prompt = [task.or(grant.task.as_ref().map(Line::to_string)), last_failure]
@@ -129,7 +132,7 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
         arguments: command,
         prompt,
     };
-    let watch = run.watch_for_taint(context);
+    let watch = run.watch_for_taint(context, notify_user);
     let ending =
         if is_isolated { run.in_sandbox(context, &publish) } else { run.without_sandbox(context) };
     Ok(RunOutcome::Ran { ending, summary: Box::new(run.end(context, watch.finish())) })
@@ -145,31 +148,19 @@ fn last_failure(context: &mut Context, origin: &Origin) -> Result<Option<String>
         .get(&workspace.marker.session)
         .and_then(|it| it.proposed);
     let last = last.map(|seq| context.change(seq, false)).transpose()?;
-    Ok(last.filter(|it| matches!(it.fate, Fate::Denied { .. } | Fate::Rejected { .. })).map(
-        |last| {
-            let failure = view::change::fate_and_failure(
-                &context.audience(),
-                &last,
-                5 * view::check::EXCERPT_LINES,
-            );
-            let seq = last.proposal.entry().seq;
-            format!(
-                "The last change from this workspace, {seq}, was {failure}\
-             Its edits are still here. Mend it, and propose again."
-            )
-        },
-    ))
+    let has_failed = |it: &Change| matches!(it.fate, Fate::Denied { .. } | Fate::Rejected { .. });
+    Ok(last.filter(has_failed).map(|last| view::run::retry_prompt(&context.audience(), &last)))
 }
 
 impl AgentRun<'_> {
-    fn watch_for_taint(&self, context: &Context) -> TaintWatch {
+    fn watch_for_taint(&self, context: &Context, notify_user: fn(&str)) -> TaintWatch {
         let (repo, session) = (self.workspace.marker.repo.clone(), self.grant.session);
         let agent = self.grant.agent.clone();
         TaintWatch::start(&context.client.connection, repo.clone(), session, move |source| {
             let notice = taint::notice(source.as_str());
-            terminal::interject(&notice);
+            notify_user(&notice);
             let event = json!({ "event": "tainted", "session": session, "source": source });
-            // A command that waits for a click must not hold the run's end up.
+            // A command that waits for a click must not delay the end of the run.
             std::thread::spawn(move || {
                 notify::run_command(&repo, &event, &format!("{agent}/{session}: {notice}"))
             });

@@ -51,7 +51,7 @@ pub(super) fn prepare(
             outside_scope.insert(SymbolId::file(path));
         }
     }
-    // Asking for these has the gate itself say no, on the record.
+    // Request these leases anyway, so that the daemon denies them and logs the attempt.
     if !outside_scope.is_empty() {
         delta = Delta { edits: outside_scope, ..Delta::default() };
     }
@@ -78,7 +78,7 @@ pub(super) fn prepare(
             String::from_iter(holders)
         )));
     }
-    // The lease is held now, so this is said once.
+    // The session has the lease now, so the agent is told this only once.
     let stale = changed_on_trunk(context, workspace, &request)?;
     Ok((!stale.is_empty()).then(|| {
         format!("trunk has changed {}; call `sync`, read it again, and then edit", listed(stale))

@@ -16,7 +16,7 @@ use crate::base::failure::{AtPath, Result};
 use crate::workspace::observed_writes::{Moment, ObservedWrites};
 use crate::workspace::{LocalChange, Workspace};
 
-/// Holds the source of a taint until the call has run. Only then can the harness be told to show
+/// Stores the source of a taint until the call has run. Only then can the harness be told to show
 /// it, since a hook that lets a call pass must print nothing.
 const NEW_TAINT_FILE: &str = ".git/lonca-new-taint";
 
@@ -110,7 +110,6 @@ impl ToolUse<'_> {
             Store::open_read_only,
         )?;
         let Some(delta) = local.unproposed(&status, session)? else { return Ok(None) };
-
         Ok(ObservedWrites::remind(&self.workspace, local.work.tree)?.then_some(delta))
     }
 

@@ -87,7 +87,7 @@ fn configure(setting: &Setting) -> Result<Launch> {
         }
         merge(&mut settings, json!({ "hooks": { event: [{ "matcher": "*", "hooks": [hook] }] } }));
     }
-    // Said outright, or a project's own settings could switch the hooks off.
+    // Set explicitly, or a project's own settings could switch the hooks off.
     merge(
         &mut settings,
         json!({ "disableAllHooks": false, "permissions": { "allow": ["mcp__lonca"] } }),
@@ -144,7 +144,7 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
         Some(cloud) => Some(cloud),
         None => anthropic(&mut needs, &state),
     };
-    // Said in the settings, which outrank the environment.
+    // Set in the settings, which override the environment.
     QUIET.iter().for_each(|(name, value)| *at(&mut needs.overrides, &["env", name]) = json!(value));
     QUIET.iter().for_each(|(name, value)| needs.set(name, value));
     needs.refuse([API_HOST, "downloads.claude.ai", "mcp-proxy.anthropic.com"]);
@@ -156,7 +156,8 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
     needs.bring_mcp_servers(get(&project, &["mcpServers"]));
     bring_plugins(&mut needs, &settings, &folder.join("plugins"))?;
 
-    // What the user has answered for the checkout holds for the workspace. Other projects stay out.
+    // What the user has answered for the checkout applies to the workspace too. Other projects stay
+    // out.
     merge(&mut project, json!({ "hasTrustDialogAccepted": true }));
     remove(&mut state, "githubRepoPaths");
     merge(&mut state, json!({ "projects": { invocation.workspace_text(): project } }));

@@ -43,7 +43,7 @@ pub(super) const TOKEN_URL: &str = "https://auth.openai.com/oauth/token";
 pub(super) const CLIENT_ID: &str = "app_EMoamEEZ73f0CkXaXp7hrann";
 const TRUST_TIMEOUT: Duration = Duration::from_secs(30);
 const SYSTEM_CONFIG: [&str; 2] = ["/etc/codex/config.toml", "/etc/codex/managed_config.toml"];
-/// Its own sandbox would cut it off from Lonca's doors, and the rest are its calls home.
+/// Its own sandbox would block Lonca's sockets. The rest switch off updates, telemetry and plugins.
 const IN_SANDBOX: [&str; 5] = [
     r#"sandbox_mode="danger-full-access""#,
     "check_for_update_on_startup=false",
@@ -102,7 +102,7 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
     needs.settings_env = read_dotenv(&folder.join(".env"))?;
     let config = effective_config(&mut needs, invocation)?;
     needs.signed_in = provider(&mut needs, &config, invocation)?;
-    // Its screen fetches a tip, and no setting stops that.
+    // Its terminal interface fetches a tip, and no setting stops that.
     needs.refuse(["raw.githubusercontent.com", "ab.chatgpt.com", "chatgpt.com"]);
     needs.refuse(strings(get(&config, &["otel"])).into_iter().filter(|it| it.contains("://")));
 

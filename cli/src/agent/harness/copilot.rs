@@ -52,7 +52,7 @@ const SIGN_IN_PATHS: [&str; 5] = [
     "/copilot_internal/user",
     "/user",
 ];
-/// Its calls home, and its server for GitHub, which is the account's connector.
+/// These switch off its updates, its telemetry and its built-in MCP server for GitHub.
 const IN_SANDBOX: [&str; 4] = [
     "--no-auto-update",
     "--disable-client-telemetry",
@@ -155,7 +155,7 @@ fn needs(invocation: &Invocation) -> Result<Needs> {
         needs.link_entries(&cache.join(&platform), &format!(".cache/copilot/pkg/{platform}"), &[]);
     }
 
-    // What the user has allowed for the checkout holds for the workspace.
+    // What the user has allowed for the checkout applies to the workspace too.
     let approvals = read_json(&folder.join("permissions-config.json"))?;
     let mut carried = json!({ "locations": {} });
     let allowed = get(&approvals, &["locations", &invocation.checkout_text()]);

@@ -100,7 +100,7 @@ fn needs(_: &Invocation) -> Result<Needs> {
     ]);
     needs.signed_in =
         provider(&mut needs, string(&settings, &["security", "auth", "selectedType"]))?;
-    // Its calls home, and its own sandbox, which needs a container engine.
+    // Switch off its telemetry, its updates, and its own sandbox, which needs a container engine.
     needs.overrides = json!({
         "privacy": { "usageStatisticsEnabled": false },
         "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },

@@ -10,7 +10,7 @@ use lonca_daemon::files::Folder;
 use lonca_daemon::sandbox;
 use serde_json::Value;
 
-use super::{Harness, Invocation, RULES_OF_THE_ROAD};
+use super::{AGENT_INSTRUCTIONS, Harness, Invocation};
 use crate::agent::needs::Needs;
 use crate::base::failure::{AtPath, Result};
 use crate::base::program::{find_program, own_program};
@@ -57,7 +57,7 @@ impl Setting<'_> {
 
     pub(super) fn rules(&self) -> String {
         let task = self.grant.task.as_ref().map(|task| format!("\nYour task: {task}\n"));
-        format!("{RULES_OF_THE_ROAD}{}", task.unwrap_or_default())
+        format!("{AGENT_INSTRUCTIONS}{}", task.unwrap_or_default())
     }
 
     /// The settings that must outrank the user's in the sandbox.

@@ -18,7 +18,7 @@ use crate::base::failure::{AtPath, Result};
 
 pub use launch::{Launch, Setting, write_script};
 
-pub const RULES_OF_THE_ROAD: &str = include_str!("rules-of-the-road.md");
+pub const AGENT_INSTRUCTIONS: &str = include_str!("rules-of-the-road.md");
 /// How long a harness waits for the hook, which gives up by itself well before.
 pub const HOOK_TIMEOUT_SECONDS: u64 = 30;
 pub const ALL: [&Harness; 5] =

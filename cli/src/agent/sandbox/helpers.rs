@@ -19,7 +19,7 @@ use crate::base::failure::{AtPath, Exit, Result};
 /// Ends a helper's output. What follows, if anything, says why it failed.
 const END_OF_OUTPUT: u8 = 0;
 
-/// Opens a door for each helper, and puts a script that calls it into the sandbox's `home`. They
+/// Opens a socket for each helper, and puts a script that calls it into the sandbox's `home`. They
 /// run in `folder`, which the sandbox must not be able to write.
 pub fn serve(needs: &Needs, doors: &mut Doors, home: &Folder, folder: &Path) -> io::Result<()> {
     for (name, words) in &needs.helpers {

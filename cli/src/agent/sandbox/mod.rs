@@ -30,9 +30,9 @@ use crate::client::repo::RepoClient;
 use crate::workspace::{MARKER_FILE, Marker, Registry, Workspace, reset_index};
 
 const MARKER_BYTES_MAX: u64 = 16 << 20;
-/// What Git stores and never runs.
+/// The parts of `.git` that are only data, and so are safe to copy out of a sandbox.
 const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
-/// What makes Git run things, in a repository that the agent has made inside its workspace.
+/// The parts of `.git` that can make Git run a command. They are set aside in nested repositories.
 const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 const SET_ASIDE_SUFFIX: &str = ".from-sandbox";
 const VIRTUALENVS: [&str; 2] = [".venv", "venv"];
@@ -51,7 +51,7 @@ impl Sandbox {
             .at(&scratch)?;
         lock.try_lock().map_err(|_| {
             Exit::Failed
-                .because(format!("`lonca run` is still at work in {}", workspace.root.display()))
+                .because(format!("`lonca run` is still running in {}", workspace.root.display()))
                 .hint("let it end first")
         })?;
         Ok(Self { scratch, _lock: lock })
@@ -80,7 +80,7 @@ impl Sandbox {
         let git = self.scratch.join("git");
         remove(&git).and_then(|()| fs::create_dir(&git)).at(&git)?;
         copy_plain_files(&workspace.root.join(".git"), "".as_ref(), &Folder::new(&git)).at(&git)?;
-        // The checkout is out of sight there, so its ignore rules go along.
+        // The sandbox cannot see the checkout, so it gets a copy of the ignore rules.
         let exclude = git.join("info/exclude");
         let rules =
             ignore_files(&workspace.marker).into_iter().chain([exclude.clone()]).flat_map(fs::read);
@@ -161,7 +161,7 @@ impl Sandbox {
         // Inside a sandbox, the script is confined already.
         let is_inside = workspace.marker.is_inside;
         if !is_inside && let Some(cause) = fallback::cause() {
-            client.reporter.notice("warning", format!("it runs unconfined: {cause}"));
+            client.reporter.notice("warning", format!("it runs without a sandbox: {cause}"));
         }
         if is_inside || fallback::cause().is_some() {
             let [shell, arguments @ ..] = &words;
@@ -175,11 +175,11 @@ impl Sandbox {
             .at("/tmp".as_ref())?;
         doors.fit(&mut spec, &own_program()?);
         let status = run(spec.command(&workspace.root, &words));
-        self.take_back(workspace).and(status)
+        self.copy_back(workspace).and(status)
     }
 
-    /// Brings the workspace up to what a sandbox did in it, if one did.
-    pub fn take_back(&self, workspace: &mut Workspace) -> Result<()> {
+    /// Copies the Git data of the last sandbox back into the workspace, if there was one.
+    pub fn copy_back(&self, workspace: &mut Workspace) -> Result<()> {
         let (inner, outer) = (self.scratch.join("git"), workspace.root.join(".git"));
         if !inner.exists() {
             return Ok(());
@@ -213,7 +213,7 @@ pub fn toolchains(client: &RepoClient, workspace: &Workspace, config: &Config) -
         .under(&config.sandbox)
 }
 
-/// Doors to the policy's services.
+/// Forwards the ports of the policy's services.
 pub fn doors(config: &Config) -> Result<Doors> {
     let mut doors = Doors::new().at("/tmp".as_ref())?;
     config
@@ -242,14 +242,14 @@ fn ignore_files(marker: &Marker) -> Vec<PathBuf> {
 /// Copies the files at or under `path`, and follows no link.
 fn copy_plain_files(from: &Path, path: &Path, to: &Folder) -> io::Result<()> {
     // An object never changes, and `objects/info` says where else to look for them.
-    let is_spared =
+    let is_skipped =
         |it: &Path| path == "objects" && (it.starts_with("objects/info") || to.join(it).exists());
     let start: PathBuf = from.join(path).components().collect();
     for entry in WalkDir::new(start).follow_root_links(false).into_iter().flatten() {
         let within = entry.path().strip_prefix(from).unwrap_or(path);
         if entry.file_type().is_dir() {
             to.make_folder(within)?;
-        } else if entry.file_type().is_file() && !is_spared(within) {
+        } else if entry.file_type().is_file() && !is_skipped(within) {
             to.copy(entry.path(), within)?;
         }
     }
@@ -277,8 +277,8 @@ fn disable_nested_repositories(root: &Path) -> io::Result<()> {
         };
         if entry.file_type().is_dir() {
             entries.skip_current_dir();
-            let potent = GIT_SETTINGS.iter().map(|name| entry.path().join(name));
-            potent
+            let settings = GIT_SETTINGS.iter().map(|name| entry.path().join(name));
+            settings
                 .filter(|it| entry.depth() > 1 && it.symlink_metadata().is_ok())
                 .try_for_each(|it| set_aside(&it))?;
         } else {

@@ -35,7 +35,7 @@ pub struct Network {
     pub model_endpoints: BTreeSet<Endpoint>,
     pub background_hosts: BTreeSet<String>,
     pub sign_in: Option<Arc<SharedSignIn>>,
-    /// The way to the daemon, as this session.
+    /// A connection to the daemon as this session.
     pub connection: Connection,
     pub marker: Marker,
     /// The hosts that the policy refused, to tell the user of.
@@ -57,7 +57,8 @@ impl Network {
         admit(&self.config.sandbox.hosts, host, port, || self.allows_unlisted(host, port))
     }
 
-    /// Whether the agent may reach a host that the policy does not list. That may taint the session.
+    /// Whether the agent may reach a host that the policy does not list. That may taint the
+    /// session.
     fn allows_unlisted(&self, host: &str, port: u16) -> bool {
         let source = Line::flatten(&format!("web:{host}"));
         if self.config.taint.trusted.contains(&source) {

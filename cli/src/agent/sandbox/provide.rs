@@ -1,4 +1,4 @@
-//! Gives a sandbox what its harness [`Needs`], and its ways to the daemon and the network.
+//! Gives a sandbox what its harness [`Needs`], and its connections to the daemon and the network.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -30,7 +30,7 @@ pub fn user_files<'a>(toolchains: &'a Toolchains, program: &Path, needs: &Needs)
     files
 }
 
-/// Opens a door on which the sandbox reaches the daemon as its session. Returns its path inside.
+/// Opens a socket on which the sandbox reaches the daemon as its session. Returns its path inside.
 pub fn open_daemon_door(
     doors: &mut Doors,
     connection: &Connection,
@@ -76,7 +76,8 @@ impl Sandbox {
         Ok(files.left_out)
     }
 
-    /// Opens the proxy, and the doors to the harness's model, sign-in and helpers.
+    /// Opens the proxy, and the forwarded ports and sockets for the harness's model, sign-in and
+    /// helpers.
     pub fn provide_network(
         &self,
         (spec, doors): (&mut Jail, &mut Doors),

@@ -185,8 +185,8 @@ impl<'a> UserFiles<'a> {
     }
 }
 
-/// Each way to write `path` that the system passes through as it follows links, from `path` itself
-/// to the real one.
+/// Every path that the system visits as it resolves the links in `path`, from `path` itself to the
+/// real one.
 fn spellings(path: &Path) -> Vec<PathBuf> {
     let mut spellings = Vec::new();
     let mut next = std::path::absolute(path).ok();

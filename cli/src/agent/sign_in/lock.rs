@@ -65,7 +65,7 @@ fn take_folder(path: &Path) -> io::Result<Guard> {
 impl Drop for Guard {
     fn drop(&mut self) {
         if let Self::Folder { path, .. } = self {
-            // One that stays counts as abandoned in a minute.
+            // If this fails, the lock counts as abandoned after a minute.
             let _ = fs::remove_dir(path);
         }
     }

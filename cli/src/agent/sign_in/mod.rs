@@ -50,7 +50,7 @@ pub struct SignInFile {
     pub id_token: Option<String>,
     /// When the access token ends, in milliseconds. Without this, the token itself says.
     pub expires_ms: Option<String>,
-    /// The same for the refresh token.
+    /// When the refresh token ends, in milliseconds.
     pub refresh_expires_ms: Option<String>,
     /// When it was last renewed, as RFC 3339.
     pub renewed_at: Option<String>,

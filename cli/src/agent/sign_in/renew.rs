@@ -36,7 +36,7 @@ pub fn renew_from_stdin() -> Result {
 
 impl Renewal {
     /// Waits for that process. It fails with [`Exit::Denied`] if the sign-in is gone for good.
-    pub(super) fn perform_apart(&self) -> Result<()> {
+    pub(super) fn perform_in_own_process(&self) -> Result<()> {
         // Unlike its path, this still leads to the program after an upgrade has replaced it.
         let program = PathBuf::from("/proc/self/exe");
         let mut command = Command::new(&program);

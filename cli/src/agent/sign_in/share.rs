@@ -56,7 +56,8 @@ impl SharedSignIn {
         shared.state.lock().changed = None;
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || {
-            // A copy that the sandbox has made unwritable is the sandbox's loss alone.
+            // A copy that the sandbox has made unwritable affects only that sandbox, so errors are
+            // ignored.
             while weak.upgrade().map(|shared| shared.keep_fresh()).is_some() {
                 thread::sleep(POLL_INTERVAL);
             }
@@ -76,11 +77,11 @@ impl SharedSignIn {
         let has_crossed = state.changed.take().is_some_and(|it| it.elapsed() < CROSSING_TIME);
         // A harness asks before every request while its token is inside the margin. If even a new
         // one is, another would not satisfy it.
-        let is_futile = |it: &Tokens| {
+        let is_pointless = |it: &Tokens| {
             it.age() < CROSSING_TIME
                 && self.file.life(it).is_some_and(|life| life <= HARNESS_MARGIN)
         };
-        if let Some(tokens) = tokens.filter(|it| !has_crossed && !is_futile(it)) {
+        if let Some(tokens) = tokens.filter(|it| !has_crossed && !is_pointless(it)) {
             thread::sleep(RENEWAL_INTERVAL_MIN.saturating_sub(tokens.age()));
             self.renew(&mut state, &tokens)?;
             state.changed = None;
@@ -124,14 +125,14 @@ impl SharedSignIn {
         }
         let (file, authorities) = (self.file.clone(), self.authorities.clone());
         let renewal = Renewal { file, stale, authorities };
-        if let Err(failure) = renewal.perform_apart() {
+        if let Err(failure) = renewal.perform_in_own_process() {
             let is_final = failure.exit == Exit::Denied;
             if is_final || earlier.is_none() {
                 let next = match is_final {
-                    true => "Sign in again outside Lonca, and this agent goes on with that",
+                    true => "Sign in again outside Lonca, and this agent will use the new sign-in",
                     false => "Lonca keeps trying",
                 };
-                terminal::interject(&format!(
+                terminal::print_notice(&format!(
                     "the sign-in was not renewed: {}. {next}.",
                     failure.cause
                 ));

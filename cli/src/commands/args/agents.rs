@@ -17,7 +17,7 @@ pub enum Session {
     Show { session: SessionId },
     /// End a session and its children, and free their leases; workspaces and waiting changes stay
     End {
-        /// The session; in a workspace, its own if left out
+        /// The session [default: this workspace's]
         session: Option<SessionId>,
     },
 }
@@ -49,13 +49,13 @@ pub struct Run {
     /// its name]
     #[arg(long, value_name = "NAME")]
     pub harness: Option<Name>,
-    /// Go on in an earlier workspace; a failed change's output goes into the prompt
+    /// Continue in an earlier workspace; the output of a failed change is added to the prompt
     #[arg(long, value_name = "SESSION|CHANGE|DIR", conflicts_with = "workspace")]
     pub resume: Option<String>,
-    /// Show this port of the sandbox on a free one of this machine's loopback
+    /// Forward a free loopback port of this machine to this port in the sandbox
     #[arg(long, value_name = "PORT")]
     pub publish: Vec<u16>,
-    /// Where Lonca has no working sandbox, go on without it, now and from now on
+    /// If Lonca has no working sandbox here, run without one, and remember this choice
     #[arg(long)]
     pub without_sandbox: bool,
     /// Without Lonca's sandbox, make the harness use its own [default: on macOS]
@@ -70,7 +70,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Terms {
-    /// What it is there to do
+    /// The agent's task
     #[arg(long, value_name = "TEXT")]
     pub task: Option<String>,
     /// The files that it may change; repeat for more [default: all]
@@ -91,7 +91,7 @@ pub struct Terms {
     /// The most requests in any minute
     #[arg(long, value_name = "N")]
     pub rate: Option<u32>,
-    /// Make each of its changes wait for a human
+    /// Every change waits for review
     #[arg(long)]
     pub hold: bool,
     /// How long the session lasts [default: 2h, or as long as `lonca run` does]
@@ -110,13 +110,13 @@ pub(super) fn action(name: &str) -> Result<Action, &'static str> {
 pub enum Cap {
     /// Start a session for a sub-agent, with this workspace's limits or narrower ones
     Attenuate(Box<Terms>),
-    /// End a session and all that were made from it, and drop their waiting changes
+    /// End a session and its descendants, and drop their waiting changes
     Revoke { session: SessionId },
 }
 
 #[derive(Subcommand)]
 pub enum Lease {
-    /// Lease symbols: all of them, or none
+    /// Lease symbols; either all of them are granted, or none
     Acquire {
         #[command(flatten)]
         wanted: Wanted,
@@ -126,15 +126,15 @@ pub enum Lease {
     },
     /// Get in line for symbols; `lonca events` tells when it is this session's turn
     Interest(Wanted),
-    /// Start the time of this session's leases anew; any command here does that when it is due
+    /// Renew this session's leases (usually automatic)
     Renew,
-    /// Free leases, or leave the line: an agent its own, a human anybody's leases
+    /// Release leases, or leave the line for them; only a human may release another session's
     Release {
-        /// In a workspace, all of its own if left out
+        /// The symbols [default: all that this workspace's session has or waits for]
         #[arg(value_name = "SYMBOL")]
         symbols: Vec<String>,
     },
-    /// Show who holds what, why, and for how long, and who waits
+    /// Show who has each lease, why and for how long, and who is waiting for it
     List,
 }
 
@@ -143,10 +143,10 @@ pub struct Wanted {
     /// Ids as `lonca symbols` prints them; a path alone is the whole file
     #[arg(required = true, value_name = "SYMBOL")]
     pub symbols: Vec<String>,
-    /// What for; an agent that is turned away sees this
+    /// What the leases are for; an agent that is refused them sees this
     #[arg(short, long)]
     pub intent: String,
-    /// How long the leases outlast the session's last sign of life
+    /// How long the leases last after the session's last activity
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
     pub ttl: Duration,
 }
@@ -157,7 +157,7 @@ pub enum Negotiate {
     Ask(Words),
     /// Hand leases over to a session that waits for them
     Give(Answer),
-    /// Tell a session that waits that the leases stay here for now
+    /// Tell a waiting session that this one keeps its leases for now
     Decline(Answer),
 }
 
@@ -165,7 +165,7 @@ pub enum Negotiate {
 pub struct Words {
     #[arg(required = true, value_name = "SYMBOL")]
     pub symbols: Vec<String>,
-    /// Why, for the other agent
+    /// The reason, which is shown to the other agent
     #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     pub message: String,
 }

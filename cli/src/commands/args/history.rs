@@ -7,7 +7,7 @@ use super::agents::action;
 
 #[derive(Args)]
 pub struct Log {
-    /// Only the last so many entries
+    /// Show only the last N entries
     #[arg(short = 'n', long, value_name = "N")]
     pub last: Option<usize>,
     /// Only those of this actor: a name, or human, agent or daemon
@@ -35,7 +35,7 @@ fn outcome(name: &str) -> Result<Outcome, &'static str> {
 pub struct Pull {
     /// A remote's name, URL or path [default: the upstream of trunk's branch, or origin]
     pub remote: Option<String>,
-    /// Propose the merge as it now is in the workspace that a conflict opened
+    /// Propose the merge after you have resolved its conflicts
     #[arg(long = "continue", conflicts_with = "remote")]
     pub resume: bool,
 }
@@ -45,7 +45,7 @@ pub struct Pull {
 pub struct Push {
     /// A remote's name, URL or path [default: the upstream of trunk's branch, or origin]
     pub remote: Option<String>,
-    /// Put only some landed work on this branch, for a pull request; no log goes along
+    /// Put only some landed work on this branch, for a pull request; the log is not pushed
     #[arg(long, value_name = "NAME", requires = "work")]
     pub branch: Option<String>,
     /// A change for the branch; repeat for more

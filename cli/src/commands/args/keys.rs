@@ -12,7 +12,7 @@ pub enum Human {
     /// Sign with an SSH key that you have: in a file, in ssh-agent, or on a security key
     Link {
         name: Name,
-        /// Either of its files; only the .pub if it is in ssh-agent
+        /// The private or the public key file; for a key in ssh-agent, the .pub file
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
     },
@@ -33,14 +33,14 @@ pub enum Human {
     },
     /// Set the key with which you can replace a lost or stolen one
     RecoveryKey {
-        /// Its public half; with --create, where to write the private one
+        /// The public key; with --create, the file to write the private key to
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
         /// Make a new key
         #[arg(long)]
         create: bool,
     },
-    /// Replace a lost or stolen key, by the signature of your recovery key
+    /// Replace a lost or stolen key, signing with your recovery key
     Recover {
         /// The recovery key
         #[arg(long, value_name = "FILE")]
@@ -53,11 +53,11 @@ pub enum Human {
 
 #[derive(Subcommand)]
 pub enum Daemon {
-    /// Stop the daemon, once it has answered what it has taken
+    /// Stop the daemon, after it has answered the requests in progress
     Stop,
-    /// Have the repository's log signed by a new key from now on
+    /// Replace the key that signs the repository's log
     Rotate,
-    /// The same where the old key is lost, as after a restore on another machine
+    /// Replace that key when the old one is lost, as after a restore on another machine
     Recover,
     /// As root, set up hardened mode: a system user, its folders and a systemd unit
     Install {

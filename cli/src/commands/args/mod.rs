@@ -1,6 +1,7 @@
 //! The command line. Its comments are the help text.
 
 mod agents;
+mod help;
 mod history;
 mod keys;
 
@@ -52,23 +53,23 @@ impl Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Put a Git checkout under the gate: import it, make the keys, start the daemon
+    /// Set Lonca up for a Git checkout: import it, make the keys and start the daemon
     Init(Init),
     /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
     Run(Box<Run>),
-    /// Go through the requests that wait for you: approve, reject or skip each
+    /// Approve, reject or skip each request that is waiting for you
     Review,
     /// Bring teammates' commits into trunk, and trunk into your checkout
     Pull(Pull),
     /// Send trunk and the log to a remote, or some changes to a branch of it
     Push(Push),
-    /// Serve a page to review and watch in, on loopback
+    /// Serve a local web page for reviewing changes and watching agents
     Ui {
         /// The port [default: a free one]
         #[arg(long, default_value_t = 0, hide_default_value = true)]
         port: u16,
     },
-    /// Show what needs you, and then trunk, the sessions and their leases
+    /// Show trunk, the requests that are waiting for you, the sessions and their leases
     Status,
     /// Start, list and end agents' sessions
     #[command(subcommand)]
@@ -84,15 +85,15 @@ pub enum Command {
     },
     /// List the symbols of a file
     Symbols { file: PathBuf },
-    /// Take, free and list leases on symbols
+    /// Acquire, release and list leases on symbols
     #[command(subcommand)]
     Lease(Lease),
     /// Ask another agent for a lease, or answer it
     #[command(subcommand)]
     Negotiate(Negotiate),
-    /// Show what has happened to this workspace's session, or outside one to all
+    /// Show the events of this workspace's session, or of all sessions outside a workspace
     Events {
-        /// Go on showing events as they happen
+        /// Keep showing events as they happen
         #[arg(short, long)]
         follow: bool,
         /// Only those after the event with this id
@@ -109,17 +110,17 @@ pub enum Command {
     },
     /// Serve this workspace's commands as MCP tools, on stdin and stdout
     Mcp,
-    /// Show the facts of this workspace's change
+    /// Show which files and symbols this workspace has changed
     Diff {
         /// Show the changed lines too
         #[arg(short, long)]
         patch: bool,
     },
-    /// Offer this workspace's change to trunk
+    /// Propose this workspace's change for trunk
     Propose(Propose),
-    /// Take a waiting change back
+    /// Withdraw a change that has not landed yet
     Withdraw {
-        /// The change; in a workspace, its own if left out
+        /// The change [default: this workspace's waiting change]
         change: Option<Seq>,
     },
     /// Bring trunk into this workspace, and keep the local edits
@@ -128,7 +129,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         keep: Vec<String>,
     },
-    /// Show a change: its fate, its facts, its checks and its diff
+    /// Show a change: its status, the symbols that it touches, its checks and its diff
     Change {
         /// The number of its proposal
         id: Seq,
@@ -138,17 +139,17 @@ pub enum Command {
     },
     /// List the requests that wait for a human
     Pending,
-    /// Check a waiting change out, merged onto trunk, to run it before you approve
+    /// Check out a waiting change on top of trunk, so that you can run it before approving
     Try {
         seq: Seq,
-        /// Where [default: under LONCA_HOME]
+        /// The folder to check it out in [default: under LONCA_HOME]
         #[arg(long, value_name = "DIR")]
         into: Option<PathBuf>,
         /// A shell command to run there, in a sandbox
         #[arg(long, value_name = "COMMAND")]
         run: Option<String>,
     },
-    /// Have the model that you configured summarise a change; no decision reads it
+    /// Ask the model that you configured to summarise a change; this affects no decision
     Advise { seq: Seq },
     /// Run your `notify` command as things happen; a cooperative daemon does this by itself
     Notify,
@@ -163,11 +164,11 @@ pub enum Command {
     /// Reject a pending request
     Reject {
         seq: Seq,
-        /// Why, for whoever asked
+        /// The reason, which is shown to whoever made the request
         #[arg(short, long, value_name = "TEXT")]
         message: String,
     },
-    /// Take a landed change back, by a new change through the gate; or undo a policy update
+    /// Undo a landed change by proposing its reverse, or undo a policy update
     Undo {
         /// The change's proposal or integration, or the policy update
         seq: Seq,
@@ -175,36 +176,36 @@ pub enum Command {
         #[arg(long)]
         wait: bool,
     },
-    /// Take back all that a session or an agent landed, after a preview
+    /// Undo everything that a session or an agent landed, after showing a preview
     Revert(Revert),
     /// Run the checks on trunk now, with this shell's toolchains
     Check,
     /// Print the log
     Log(Log),
-    /// Show one entry, whole
+    /// Show one entry of the log in full
     Show { seq: Seq },
-    /// Show who last changed each symbol of a file, for what task, and who vouched for it
+    /// Show who last changed each symbol of a file, for what task, and who approved it
     Blame { file: PathBuf },
     /// Show why an entry was decided as it was
     Explain { seq: Seq },
-    /// Read, try and change the rules
+    /// Show, test and change the policy
     #[command(subcommand)]
     Policy(Policy),
     /// Make, enrol, replace and revoke humans' keys
     #[command(subcommand)]
     Human(Human),
-    /// Stop all work in the repository, but for what it takes to answer an incident
+    /// Stop all work in the repository, except what is needed to handle an incident
     Freeze {
-        /// Why
+        /// The reason, which is recorded in the log
         #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         message: String,
     },
-    /// Let work go on, and put every ref where the log says
+    /// Resume work after a freeze, and reset every ref to what the log records
     Unfreeze,
     /// Remove from the store a proposal that never landed, or the output of an entry's checks
     Redact {
         seq: Seq,
-        /// Why; this stays in the log, so leave the secret out
+        /// The reason; it stays in the log, so leave the secret out
         #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         message: String,
         /// Do not ask
@@ -215,9 +216,9 @@ pub enum Command {
     Backup { file: PathBuf },
     /// Audit a backup, and make it a repository; it never replaces a longer log
     Restore { file: PathBuf },
-    /// Check the daemon, the sandbox, your key and each log, and say how to mend what fails
+    /// Check the daemon, the sandbox, your key and each log, and say how to fix each problem
     Doctor,
-    /// Put trunk, the waiting changes and the log into your checkout, and take Lonca out of it
+    /// Copy trunk, the waiting changes and the log into your checkout, and remove Lonca from it
     Leave,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -259,13 +260,13 @@ pub struct Init {
     /// The first policy: cooperative, solo or hardened
     #[arg(long, default_value_t, value_parser = profile)]
     pub profile: Profile,
-    /// Take the checks that the project's files suggest, without asking
+    /// Use the checks that the project's files suggest, without asking
     #[arg(long)]
     pub checks: bool,
-    /// A shell command that each merged tree must pass first
+    /// The build command, which must pass on each merged tree before the tests run
     #[arg(long, value_name = "COMMAND")]
     pub build: Option<String>,
-    /// A shell command that each merged tree must pass
+    /// The test command, which must pass on each merged tree
     #[arg(long, value_name = "COMMAND")]
     pub test: Option<String>,
 }
@@ -293,12 +294,12 @@ fn profile(name: &str) -> Result<Profile, &'static str> {
 
 #[derive(Subcommand)]
 pub enum Policy {
-    /// Print both files as they are in force
+    /// Print the current lonca.toml and policy.cedar
     Show,
-    /// Decide the whole log again under other files, and list what would differ; writes nothing
+    /// List the past decisions that other policy files would have changed; this writes nothing
     #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
     Check(PolicyPaths),
-    /// Put new files in force
+    /// Replace the policy with new files
     #[command(group(ArgGroup::new("files").args(["config", "policy"]).required(true).multiple(true)))]
     Set {
         #[command(flatten)]
@@ -315,7 +316,7 @@ pub enum Policy {
     },
     /// Add a source to `[taint] trusted`, so that it taints no session from now on
     Trust {
-        /// As a tainted session names it, such as web:docs.rs
+        /// The source, as a tainted session names it, such as web:docs.rs
         source: String,
     },
     /// Run scenarios in a throw-away daemon
@@ -328,7 +329,7 @@ pub enum Policy {
         #[command(flatten)]
         paths: PolicyPaths,
     },
-    /// Print the Cedar schema of what rules see
+    /// Print the Cedar schema that rules are written against
     Schema,
 }
 

@@ -1,0 +1,51 @@
+//! `lonca --help`, with its commands under headings. Clap itself can only make one list of them.
+
+use clap::{Command, CommandFactory, FromArgMatches, Parser};
+
+use super::Arguments;
+
+const GROUPS: [(&str, &str); 8] = [
+    ("Everyday commands", "init run status review pull push"),
+    ("Reviewing changes", "pending change try advise approve reject undo revert ui notify"),
+    ("Sessions and workspaces", "session cap clean"),
+    ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),
+    ("History", "log show blame explain"),
+    ("Policy and keys", "policy check human"),
+    ("Incidents and maintenance", "doctor freeze unfreeze redact backup restore daemon leave"),
+    ("For other programs", "mcp hook merge-file completions"),
+];
+/// The heading of the commands that no group names.
+const OTHERS: &str = "Other commands";
+
+impl Arguments {
+    /// Parses the command line, or prints help or an error and exits.
+    pub fn read() -> Self {
+        // The headings are laid out only when something is printed, since a hook must start fast.
+        Self::try_parse().unwrap_or_else(|_| {
+            Self::from_arg_matches(&with_headings().get_matches()).unwrap_or_else(|it| it.exit())
+        })
+    }
+}
+
+fn with_headings() -> Command {
+    let mut built = Arguments::command();
+    built.build();
+    let mut rest: Vec<&Command> = built.get_subcommands().filter(|it| !it.is_hide_set()).collect();
+    let mut sections = String::new();
+    for (heading, names) in GROUPS {
+        let take = |name| Some(rest.remove(rest.iter().position(|it| it.get_name() == name)?));
+        sections += &section(heading, names.split(' ').filter_map(take));
+    }
+    sections += &section(OTHERS, rest.into_iter());
+    Arguments::command().help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{sections}Global options:\n{{options}}"
+    ))
+}
+
+/// A heading with its commands, which clap aligns and wraps.
+fn section<'a>(heading: &str, commands: impl Iterator<Item = &'a Command>) -> String {
+    let commands = commands.enumerate().map(|(order, it)| it.clone().display_order(order));
+    let list = Command::new("lonca").subcommands(commands).disable_help_subcommand(true);
+    let list = list.max_term_width(100).help_template("{subcommands}").render_help();
+    format!("{heading}:\n{list}\n")
+}
