@@ -79,7 +79,9 @@ impl Script {
             match world.perform(step) {
                 Ok(answer) if answer.outcome == Expected::Refused && departure.is_some() => {
                     let op = step.act.to_string();
-                    decided.push(Decided { op, outcome: answer.outcome, codes: answer.reasons });
+                    let codes = answer.reasons.iter().filter_map(|it| it.split([':', '=']).next());
+                    let codes = codes.map(str::to_owned).collect();
+                    decided.push(Decided { op, outcome: answer.outcome, codes });
                 }
                 // The step names a file or an earlier step that is not there.
                 Ok(_) | Err(Failure::Invalid(_)) => {}

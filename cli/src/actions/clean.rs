@@ -73,7 +73,7 @@ pub fn why_kept(
     let local = LocalChange::read(&mut context.client, workspace, status, Store::open_read_only)?;
     let (store, trunk) = (&local.store, local.store.tree_of(status.trunk)?);
     let is_on_trunk = |base, tree| -> Result<bool> {
-        let merged = store.merge(base, trunk, tree)?;
+        let merged = store.merge_with(local.engine, base, trunk, tree)?;
         Ok(merged.conflicts.is_empty() && merged.tree == trunk)
     };
     if !is_on_trunk(local.settled, local.work.tree)? || local.has_left_out {

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use lonca_core::SymbolId;
+use lonca_core::{Format, SymbolId};
+use lonca_store::engine_of;
 use lonca_symbols::Merged;
 
 use crate::base::failure::{AtPath, Result};
@@ -27,19 +28,18 @@ pub fn merge(
 ) -> Result<(Vec<u8>, Option<Vec<SymbolId>>)> {
     let read = |path: &Path| fs::read(path).at(path);
     let path = plain_path(path);
-    let (bytes, conflicts) =
-        match lonca_symbols::merge(&path.unescaped(), &read(base)?, &read(ours)?, &read(theirs)?) {
-            Merged::Clean(bytes) => (bytes, None),
-            Merged::Conflict { marked, symbols } => (
-                marked,
-                Some(
-                    symbols
-                        .iter()
-                        .map(|name| SymbolId::new(path.clone(), name))
-                        .collect::<Vec<_>>(),
-                ),
-            ),
-        };
+    let (bytes, conflicts) = match engine_of(Format::LATEST).merge(
+        &path.unescaped(),
+        &read(base)?,
+        &read(ours)?,
+        &read(theirs)?,
+    ) {
+        Merged::Clean(bytes) => (bytes, None),
+        Merged::Conflict { marked, symbols } => (
+            marked,
+            Some(symbols.iter().map(|name| SymbolId::new(path.clone(), name)).collect::<Vec<_>>()),
+        ),
+    };
     if in_place {
         fs::write(ours, &bytes).at(ours)?;
     }

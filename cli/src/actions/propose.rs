@@ -36,7 +36,7 @@ pub fn diff(context: &mut Context, patch: bool) -> Result<LocalDiff> {
     let local = LocalChange::read(&mut context.client, &workspace, &status, Store::open_read_only)?;
     let work = local.proposal()?;
     let old = local.store.tree_of(work.base)?;
-    let delta = local.store.delta(old, work.tree)?;
+    let delta = local.store.delta_with(local.engine, old, work.tree)?;
 
     let patch = patch.then(|| local.store.diff(old, work.tree)).transpose()?;
     Ok(LocalDiff { work, delta, patch })
@@ -79,7 +79,8 @@ fn propose(
     ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Now)?;
     workspace.require_settled(&local.store, work)?;
     if arguments.auto {
-        let delta = local.store.delta(local.store.tree_of(work.base)?, work.tree)?;
+        let delta =
+            local.store.delta_with(local.engine, local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
         if let Some(request) =
             lacking_leases(&delta, status, workspace.marker.session, intent.clone())?

@@ -43,8 +43,12 @@ pub fn run(
         &store,
         &GetObjects { repo, want: vec![proposal.tree], have: vec![proposal.base] },
     )?;
-    let merged =
-        store.merge(store.tree_of(proposal.base)?, store.tree_of(status.trunk)?, proposal.tree)?;
+    let merged = store.merge_with(
+        context.client.engine()?,
+        store.tree_of(proposal.base)?,
+        store.tree_of(status.trunk)?,
+        proposal.tree,
+    )?;
     let mut scratch = scratch.show(&mut context.client, merged.tree)?;
 
     let mut runs = Vec::new();

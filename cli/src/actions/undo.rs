@@ -5,6 +5,7 @@ use lonca_core::{
 };
 use lonca_daemon::client::Identity;
 use lonca_store::Store;
+use lonca_symbols::Engine;
 
 use super::{change, policy};
 use crate::actions::context::Context;
@@ -19,6 +20,7 @@ use crate::view::undo::Undone;
 /// Trunk without some of its changes.
 struct Reversal {
     store: Store,
+    engine: Engine,
     work: Work,
     /// Those that were still there to take back, the latest first.
     undone: Vec<Landed>,
@@ -106,10 +108,10 @@ fn landed(context: &mut Context, wanted: impl Fn(&Landed) -> bool) -> Result<Vec
 impl Reversal {
     fn of(context: &mut Context, landed: Vec<Landed>) -> Result<Self> {
         let base = context.client.status()?.trunk;
-        let store = context.client.trunk_objects(base)?;
+        let (store, engine) = (context.client.trunk_objects(base)?, context.client.engine()?);
         let (mut tree, mut undone) = (store.tree_of(base)?, Vec::new());
         for landed in landed.into_iter().rev() {
-            let merged = store.replay(landed.commit, landed.parent, tree)?;
+            let merged = store.replay_with(engine, landed.commit, landed.parent, tree)?;
             if !merged.conflicts.is_empty() {
                 return Err(Exit::Denied
                     .because(format!(
@@ -126,11 +128,15 @@ impl Reversal {
             undone.extend((merged.tree != tree).then_some(landed));
             tree = merged.tree;
         }
-        Ok(Self { store, work: Work { base, tree }, undone })
+        Ok(Self { store, engine, work: Work { base, tree }, undone })
     }
 
     fn delta(&self) -> Result<Delta> {
-        Ok(self.store.delta(self.store.tree_of(self.work.base)?, self.work.tree)?)
+        Ok(self.store.delta_with(
+            self.engine,
+            self.store.tree_of(self.work.base)?,
+            self.work.tree,
+        )?)
     }
 
     fn propose(

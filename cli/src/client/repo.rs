@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lonca_core::policy::{Config, PolicyFiles};
 use lonca_core::{
-    Entry, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State, fold_record,
+    Entry, Format, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State,
+    fold_record,
 };
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
@@ -15,7 +16,8 @@ use lonca_daemon::protocol::{
     Filter, Formats, GetDiff, GetEvents, GetFormat, GetLog, GetPolicy, GetStatus, Hello, Method,
     PolicyInForce, Receipt, Status, Submit,
 };
-use lonca_store::{FileDiff, Store};
+use lonca_store::{FileDiff, Store, engine_of};
+use lonca_symbols::Engine;
 
 use crate::base::failure::{Exit, Failure, Result};
 use crate::base::reporter::Reporter;
@@ -140,6 +142,17 @@ impl RepoClient {
     pub fn formats(&mut self) -> Result<Formats> {
         let repo = self.repo()?;
         self.connection.call(&GetFormat { repo })
+    }
+
+    /// The engine of the repository's facts and merges.
+    pub fn engine(&mut self) -> Result<Engine> {
+        let call = GetFormat { repo: self.repo()? };
+        let format = self.connection.retrying(|client| match client.call(&call) {
+            // Agents go on with a daemon of the first release, which has only one format.
+            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Format::V1),
+            formats => Ok(formats?.log),
+        })?;
+        Ok(engine_of(format))
     }
 
     /// Parses `files` as the repository would if they were set now.

@@ -254,7 +254,9 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "nothing watches this session; to trust such sessions, \
              turn `unobserved_sessions` off with `lonca policy edit`"
         }
-        Reason::CriticalPath(_) => "the file is under `[paths] critical` in `lonca policy show`",
+        Reason::CriticalPath(_) => {
+            "the file is under `[paths] critical` or `[harnesses] settings` in `lonca policy show`"
+        }
         Reason::TestDeleted(_) | Reason::TestSkipped(_) => {
             "a weaker test needs a human; if it is not meant, \
              the agent puts it back and proposes again"

@@ -8,6 +8,7 @@ use git2::{IndexAddOption, Repository};
 use lonca_core::{Delta, Landed, ObjectId, RepoPath, SessionId, Work};
 use lonca_daemon::protocol::Status;
 use lonca_store::{Store, StoreError, object_id};
+use lonca_symbols::Engine;
 
 use super::Workspace;
 use crate::base::failure::{Exit, Result};
@@ -18,6 +19,7 @@ use crate::client::repo::{RepoClient, waiting_change};
 /// The trees that tell what is new in a workspace.
 pub struct LocalChange {
     pub store: Store,
+    pub engine: Engine,
     /// The working tree, and the workspace's base.
     pub work: Work,
     /// The base's tree plus the workspace's landed work. What differs from it is new.
@@ -40,19 +42,20 @@ impl LocalChange {
         let mut landed = status.sessions.get(&workspace.marker.session).and_then(|it| it.landed);
         let needed: Vec<ObjectId> = landed.iter().map(|it| it.work.tree).collect();
         client.cache()?.fetch(&mut client.connection, status.trunk, &needed)?;
-        let store = open(&workspace.root)?;
+        let (store, engine) = (open(&workspace.root)?, client.engine()?);
 
         let base_tree = store.tree_of(base)?;
         let mut settled = base_tree;
         match landed {
             Some(Landed { commit, .. }) if store.is_in_history(commit, base)? => landed = None,
             Some(Landed { work, .. }) => {
-                settled = store.merge(store.tree_of(work.base)?, base_tree, work.tree)?.tree;
+                settled =
+                    store.merge_with(engine, store.tree_of(work.base)?, base_tree, work.tree)?.tree;
             }
             None => {}
         }
         let (tree, has_left_out) = working_tree(workspace, &store, settled, &*client.reporter)?;
-        Ok(Self { store, work: Work { base, tree }, settled, has_left_out, landed })
+        Ok(Self { store, engine, work: Work { base, tree }, settled, has_left_out, landed })
     }
 
     /// What the workspace holds that has neither landed nor been proposed as it is.
@@ -62,14 +65,21 @@ impl LocalChange {
         let proposed =
             waiting.map(|(proposal, _)| proposal.workspace.map_or(proposal.tree, |it| it.tree));
         let is_done = self.work.tree == self.settled || Some(self.work.tree) == proposed;
-        Ok((!is_done).then(|| self.store.delta(self.settled, self.work.tree)).transpose()?)
+        Ok((!is_done)
+            .then(|| self.store.delta_with(self.engine, self.settled, self.work.tree))
+            .transpose()?)
     }
 
     /// What to propose. After a landing that is only the newer work, on top of the landed commit,
     /// so that what was undone since does not come back.
     pub fn proposal(&self) -> Result<Work> {
         let Some(Landed { commit, .. }) = self.landed else { return Ok(self.work) };
-        let merged = self.store.merge(self.settled, self.store.tree_of(commit)?, self.work.tree)?;
+        let merged = self.store.merge_with(
+            self.engine,
+            self.settled,
+            self.store.tree_of(commit)?,
+            self.work.tree,
+        )?;
         if !merged.conflicts.is_empty() {
             return Err(Exit::Denied
                 .because(format!(

@@ -17,7 +17,12 @@ impl Workspace {
     /// Merges the local edits onto trunk, and leaves them uncommitted on top of it.
     pub fn sync(&mut self, local: &LocalChange, status: &Status) -> Result<TreeMerge> {
         let (store, git) = (&local.store, local.store.git());
-        let merged = store.merge(local.settled, store.tree_of(status.trunk)?, local.work.tree)?;
+        let merged = store.merge_with(
+            local.engine,
+            local.settled,
+            store.tree_of(status.trunk)?,
+            local.work.tree,
+        )?;
         let backup = back_up(local, status.time_ms)?;
 
         // A safe checkout compares the files with HEAD, so with the backup as HEAD it stops at an

@@ -132,7 +132,7 @@ fn copy(
     upstream: ObjectId,
 ) -> Result<Option<ObjectId>> {
     let (git, before) = (store.git(), store.tree_of(tip)?);
-    let merged = store.replay(landed.parent, landed.commit, before)?;
+    let merged = store.replay_with(exports.engine, landed.parent, landed.commit, before)?;
     if !merged.conflicts.is_empty() {
         let mut needed = Vec::new();
         for earlier in exports.landed.iter().take_while(|it| it.change != landed.change) {

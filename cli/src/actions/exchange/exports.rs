@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use lonca_core::{Action, Hash, ObjectId, Op, Outcome, Seq};
 use lonca_daemon::protocol::Filter;
 use lonca_store::{Store, object_id, oid};
+use lonca_symbols::Engine;
 
 use super::shared_tree;
 use crate::actions::context::Context;
@@ -20,6 +21,7 @@ pub struct Exports {
     branches: BTreeSet<BTreeSet<Seq>>,
     /// The start of the line that names a change in a commit's message.
     trailer: String,
+    pub engine: Engine,
 }
 
 /// The start of a repository's id, which tells its log from another on one remote.
@@ -37,7 +39,8 @@ impl Exports {
             });
         let (branches, landed) = (branches.collect(), landings(&mut context.client)?);
         let returned = landed.iter().flat_map(|it| it.returns.iter().flatten()).copied().collect();
-        Ok(Self { landed, returned, branches, trailer: format!("Lonca-Change: {}/", short_id(id)) })
+        let trailer = format!("Lonca-Change: {}/", short_id(id));
+        Ok(Self { landed, returned, branches, trailer, engine: context.client.engine()? })
     }
 
     pub fn trailer(&self, change: Seq) -> String {
@@ -78,7 +81,7 @@ impl Exports {
             let with_branch = self.applied(store, base, &open, upstream)?;
             for commit in commits.iter().filter(|_| with_branch != base) {
                 let tree = store.tree_of(*commit)?;
-                let merged = store.merge(base, tree, with_branch)?;
+                let merged = store.merge_with(self.engine, base, tree, with_branch)?;
                 if merged.conflicts.is_empty() && merged.tree == tree {
                     found.extend(open);
                     break;
@@ -97,7 +100,7 @@ impl Exports {
         upstream: ObjectId,
     ) -> Result<ObjectId> {
         for landed in self.landed.iter().filter(|it| changes.contains(&it.change)) {
-            let merged = store.replay(landed.parent, landed.commit, tree)?;
+            let merged = store.replay_with(self.engine, landed.parent, landed.commit, tree)?;
             if merged.conflicts.is_empty() && !store.is_in_history(landed.commit, upstream)? {
                 tree = merged.tree;
             }

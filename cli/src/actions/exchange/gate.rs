@@ -30,7 +30,11 @@ pub fn propose(
         return Ok(Some("it shares no history with trunk".to_owned()));
     };
     let work = Work { base, tree: store.tree_of(commit)? };
-    let claim = claim_by_files(&store.delta(store.tree_of(base)?, work.tree)?);
+    let claim = claim_by_files(&store.delta_with(
+        context.client.engine()?,
+        store.tree_of(base)?,
+        work.tree,
+    )?);
     let tip = store.git().find_commit(oid(commit))?;
     let mut intent = String::from_utf8_lossy(tip.summary_bytes().unwrap_or_default()).into_owned();
     match commits_between(&store, trunk, commit)?.len() {

@@ -28,7 +28,9 @@ pub fn run(context: &mut Context) -> Result<Left> {
     let (store, cache) = (Store::open(&checkout.root)?, context.client.cache()?);
     cache.fetch(&mut context.client.connection, status.trunk, &[])?;
     let mut branches = Vec::new();
-    let not_updated = update(&checkout, &cache.path, &status.branch, status.trunk).err();
+    let not_updated =
+        update(&checkout, &cache.path, &status.branch, status.trunk, context.client.engine()?)
+            .err();
     if not_updated.is_some() {
         branches.push(("lonca/trunk".to_owned(), status.trunk));
     }

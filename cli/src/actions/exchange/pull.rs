@@ -87,13 +87,14 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
         {
             checkout.fetch(&cache.path, &format!("+{upstream}:refs/remotes/{name}/{branch}"))?;
         }
-        update = match update::update(checkout, &cache.path, &branch, trunk) {
-            Ok(has_moved) => {
-                let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
-                CheckoutUpdate::Done { has_moved, current }
-            }
-            Err(failure) => CheckoutUpdate::Failed(failure),
-        };
+        update =
+            match update::update(checkout, &cache.path, &branch, trunk, context.client.engine()?) {
+                Ok(has_moved) => {
+                    let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
+                    CheckoutUpdate::Done { has_moved, current }
+                }
+                Err(failure) => CheckoutUpdate::Failed(failure),
+            };
     }
     let open_merge = folder.exists().then_some(folder);
     Ok(Pulled { steps, receipt, fate, has_failed, branch, trunk, update, open_merge })
@@ -127,7 +128,12 @@ fn import_commits(
         let returns = exports.returning(&store, trunk, commit)?;
         let base =
             exports.applied(&store, shared_tree(&store, trunk, commit)?, &returns, commit)?;
-        let merged = store.merge(base, store.tree_of(trunk)?, store.tree_of(commit)?)?;
+        let merged = store.merge_with(
+            context.client.engine()?,
+            base,
+            store.tree_of(trunk)?,
+            store.tree_of(commit)?,
+        )?;
         let import = Import {
             remote: label.clone(),
             commit,
@@ -164,7 +170,11 @@ fn propose(
     Import { remote, commit, returns, work }: &Import,
 ) -> Result<ImportOutcome> {
     let commits = counted(commits_between(store, work.base, *commit)?.len(), "commit");
-    let claim = claim_by_files(&store.delta(store.tree_of(work.base)?, work.tree)?);
+    let claim = claim_by_files(&store.delta_with(
+        context.client.engine()?,
+        store.tree_of(work.base)?,
+        work.tree,
+    )?);
     let intent = Line::flatten(&format!("Merge {commits} of {remote}"));
     let proposal = Proposal { commit: Some(*commit), ..Proposal::new(*work, claim, intent) };
     let op = Op::ImportExternal { remote: remote.clone(), proposal, returns: returns.clone() };

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use lonca_core::ObjectId;
 use lonca_store::Store;
+use lonca_symbols::Engine;
 
 use super::shared_tree;
 use crate::base::failure::{Exit, Result};
@@ -12,12 +13,20 @@ use crate::base::text::listed;
 use crate::git::checkout::Checkout;
 
 /// Returns whether the branch moved. A failure leaves the checkout as it was.
-pub fn update(checkout: &Checkout, cache: &Path, branch: &str, trunk: ObjectId) -> Result<bool> {
+pub fn update(
+    checkout: &Checkout,
+    cache: &Path,
+    branch: &str,
+    trunk: ObjectId,
+    engine: Engine,
+) -> Result<bool> {
     checkout.fetch(cache, &trunk.to_string())?;
     let (name, store) = (format!("refs/heads/{branch}"), Store::open(&checkout.root)?);
     let target = match checkout.commit(&name) {
         Some(own) if store.is_in_history(trunk, own)? => return Ok(false),
-        Some(own) if !store.is_in_history(own, trunk)? => join(checkout, &store, own, trunk)?,
+        Some(own) if !store.is_in_history(own, trunk)? => {
+            join(checkout, &store, own, trunk, engine)?
+        }
         _ => trunk,
     };
     let is_checked_out = !store.git().is_bare()
@@ -40,9 +49,15 @@ pub fn update(checkout: &Checkout, cache: &Path, branch: &str, trunk: ObjectId) 
 }
 
 /// A merge of the user's own commits with trunk, in the user's name.
-fn join(checkout: &Checkout, store: &Store, own: ObjectId, trunk: ObjectId) -> Result<ObjectId> {
+fn join(
+    checkout: &Checkout,
+    store: &Store,
+    own: ObjectId,
+    trunk: ObjectId,
+    engine: Engine,
+) -> Result<ObjectId> {
     let base = shared_tree(store, own, trunk)?;
-    let merged = store.merge(base, store.tree_of(own)?, store.tree_of(trunk)?)?;
+    let merged = store.merge_with(engine, base, store.tree_of(own)?, store.tree_of(trunk)?)?;
     if !merged.conflicts.is_empty() {
         return Err(Exit::Denied
             .because(format!(

@@ -45,11 +45,11 @@ impl AgentRun<'_> {
         self.announce(context, "isolated");
         let needs = self.harness.map(|it| it.needs(&self.invocation())).transpose()?;
         let (needs, marker) = (needs.unwrap_or_default(), &self.workspace.marker);
-        let mut doors = agent::sandbox::doors(&self.config)?;
-        let socket = provide::open_daemon_door(&mut doors, &context.client.connection, marker)
+        let mut forwards = agent::sandbox::forwards(&self.config)?;
+        let socket = provide::open_daemon_door(&mut forwards, &context.client.connection, marker)
             .at("/tmp".as_ref())?;
         for &port in publish {
-            let outer = doors.publish(port).at("a loopback port".as_ref())?;
+            let outer = forwards.publish(port).at("a loopback port".as_ref())?;
             context.reporter.notice("lonca", format!("port {port} is at http://127.0.0.1:{outer}"));
         }
         let toolchains = agent::sandbox::toolchains(&context.client, &self.workspace, &self.config);
@@ -62,7 +62,7 @@ impl AgentRun<'_> {
             context.reporter.notice("left out", format!("{what}; {remedy}"));
         }
         let network = self.sandbox.provide_network(
-            (&mut spec, &mut doors),
+            (&mut spec, &mut forwards),
             (&context.client.connection, marker),
             &self.config,
             &needs,
@@ -71,7 +71,7 @@ impl AgentRun<'_> {
         let terminal =
             TERMINAL_VARIABLES.iter().filter_map(|it| Some((it.to_string(), env::var_os(it)?)));
         spec.env.extend(terminal.chain(launch.env));
-        doors.fit(&mut spec, &own_program()?);
+        forwards.fit(&mut spec, &own_program()?);
         let words: Vec<OsString> =
             [self.program.clone().into()].into_iter().chain(launch.arguments).collect();
         let status = terminal::run_on_own_terminal(spec.command(&self.workspace.root, &words))

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use lonca_daemon::files::Folder;
-use lonca_daemon::sandbox::{Doors, PROGRAM};
+use lonca_daemon::sandbox::{PROGRAM, PortForwards};
 use parking_lot::Mutex;
 
 use crate::agent::needs::{HELPERS_FOLDER, Needs};
@@ -21,11 +21,16 @@ const END_OF_OUTPUT: u8 = 0;
 
 /// Opens a socket for each helper, and puts a script that calls it into the sandbox's `home`. They
 /// run in `folder`, which the sandbox must not be able to write.
-pub fn serve(needs: &Needs, doors: &mut Doors, home: &Folder, folder: &Path) -> io::Result<()> {
+pub fn serve(
+    needs: &Needs,
+    forwards: &mut PortForwards,
+    home: &Folder,
+    folder: &Path,
+) -> io::Result<()> {
     for (name, words) in &needs.helpers {
         // The lock keeps a sandbox from starting many at once.
         let helper = Mutex::new((words.clone(), needs.settings_env.clone(), folder.to_owned()));
-        let socket = doors.socket(&format!("helper-{name}"), move |mut caller| {
+        let socket = forwards.socket(&format!("helper-{name}"), move |mut caller| {
             let (words, env, folder) = &*helper.lock();
             let failure = run(words, env, folder, &caller).err().map(|error| error.to_string());
             caller.write_all(&[END_OF_OUTPUT])?;

@@ -21,7 +21,7 @@ use git2::{Index, Repository};
 use lonca_core::policy::Config;
 use lonca_daemon::Home;
 use lonca_daemon::files::{Folder, remove};
-use lonca_daemon::sandbox::{Doors, HOME, Jail, Toolchains};
+use lonca_daemon::sandbox::{HOME, PortForwards, SandboxSpec, Toolchains};
 use walkdir::WalkDir;
 
 use crate::base::failure::{AtPath, Exit, Result};
@@ -76,7 +76,7 @@ impl Sandbox {
         workspace: &Workspace,
         toolchains: &Toolchains,
         socket: PathBuf,
-    ) -> Result<Jail> {
+    ) -> Result<SandboxSpec> {
         let git = self.scratch.join("git");
         remove(&git).and_then(|()| fs::create_dir(&git)).at(&git)?;
         copy_plain_files(&workspace.root.join(".git"), "".as_ref(), &Folder::new(&git)).at(&git)?;
@@ -94,7 +94,7 @@ impl Sandbox {
             toolchains.lend_crates(&self.home(), true).at(&self.home())?;
         }
         let (mut spec, objects) =
-            (Jail::new(toolchains, &self.home()), client.cache()?.path.join("objects"));
+            (SandboxSpec::new(toolchains, &self.home()), client.cache()?.path.join("objects"));
         spec.readable(&objects, &objects);
         spec.writable(&workspace.root, &workspace.root);
         spec.writable(&git, &workspace.root.join(".git"));
@@ -108,7 +108,7 @@ impl Sandbox {
     /// Scripts and editable installs there name the checkout, so its paths lead to the workspace.
     pub fn lend_virtualenv(
         &self,
-        spec: &mut Jail,
+        spec: &mut SandboxSpec,
         workspace: &Workspace,
         config: &Config,
         program: &Path,
@@ -169,11 +169,11 @@ impl Sandbox {
         }
         let toolchains = toolchains(client, workspace, config);
         let mut spec = self.spec(client, workspace, &toolchains, PathBuf::new())?;
-        let (mut doors, hosts) = (doors(config)?, config.sandbox.hosts.clone());
-        doors
+        let (mut forwards, hosts) = (forwards(config)?, config.sandbox.hosts.clone());
+        forwards
             .proxy(move |host, port| network::admit(&hosts, host, port, || false))
             .at("/tmp".as_ref())?;
-        doors.fit(&mut spec, &own_program()?);
+        forwards.fit(&mut spec, &own_program()?);
         let status = run(spec.command(&workspace.root, &words));
         self.copy_back(workspace).and(status)
     }
@@ -214,15 +214,15 @@ pub fn toolchains(client: &RepoClient, workspace: &Workspace, config: &Config) -
 }
 
 /// Forwards the ports of the policy's services.
-pub fn doors(config: &Config) -> Result<Doors> {
-    let mut doors = Doors::new().at("/tmp".as_ref())?;
+pub fn forwards(config: &Config) -> Result<PortForwards> {
+    let mut forwards = PortForwards::new().at("/tmp".as_ref())?;
     config
         .sandbox
         .services
         .values()
-        .try_for_each(|port| doors.service(port.get()))
+        .try_for_each(|port| forwards.service(port.get()))
         .at("/tmp".as_ref())?;
-    Ok(doors)
+    Ok(forwards)
 }
 
 /// The user's global ignore file, and the one at the top of their checkout.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lonca_core::policy::Config;
 use lonca_daemon::files::Folder;
 use lonca_daemon::protocol::Enter;
-use lonca_daemon::sandbox::{self, Doors, HOME, Jail, Toolchains};
+use lonca_daemon::sandbox::{self, HOME, PortForwards, SandboxSpec, Toolchains};
 
 use super::network::Network;
 use super::user_files::UserFiles;
@@ -32,12 +32,12 @@ pub fn user_files<'a>(toolchains: &'a Toolchains, program: &Path, needs: &Needs)
 
 /// Opens a socket on which the sandbox reaches the daemon as its session. Returns its path inside.
 pub fn open_daemon_door(
-    doors: &mut Doors,
+    forwards: &mut PortForwards,
     connection: &Connection,
     marker: &Marker,
 ) -> io::Result<PathBuf> {
     let connection = confined(connection, marker);
-    doors.socket("daemon", move |inside| {
+    forwards.socket("daemon", move |inside| {
         let daemon = connection.connect().map_err(|failure| io::Error::other(failure.cause))?;
         sandbox::splice(inside, daemon.into_stream())
     })
@@ -54,7 +54,7 @@ impl Sandbox {
     /// Puts the harness's files and variables into `spec`. Returns what could not come along.
     pub fn provide_files(
         &self,
-        spec: &mut Jail,
+        spec: &mut SandboxSpec,
         toolchains: &Toolchains,
         program: &Path,
         needs: &Needs,
@@ -80,7 +80,7 @@ impl Sandbox {
     /// helpers.
     pub fn provide_network(
         &self,
-        (spec, doors): (&mut Jail, &mut Doors),
+        (spec, forwards): (&mut SandboxSpec, &mut PortForwards),
         (connection, marker): (&Connection, &Marker),
         config: &Config,
         needs: &Needs,
@@ -105,15 +105,15 @@ impl Sandbox {
             refused: Default::default(),
         });
         let mut open = || {
-            local.iter().try_for_each(|endpoint| doors.service(endpoint.port))?;
+            local.iter().try_for_each(|endpoint| forwards.service(endpoint.port))?;
             let checkout = marker.checkout.clone().filter(|it| it.is_dir());
-            helpers::serve(needs, doors, &home, &checkout.unwrap_or("/".into()))?;
+            helpers::serve(needs, forwards, &home, &checkout.unwrap_or("/".into()))?;
             if let Some(relay) = &needs.relay {
-                let address = relay::serve(relay.clone(), &needs.authorities(), doors)?;
+                let address = relay::serve(relay.clone(), &needs.authorities(), forwards)?;
                 spec.env.insert(relay.variable.to_owned(), address.into());
             }
             let network = Arc::clone(&network);
-            doors.proxy(move |host, port| network.admit(host, port))
+            forwards.proxy(move |host, port| network.admit(host, port))
         };
         open().at("the sandbox's sockets".as_ref())?;
         Ok(network)

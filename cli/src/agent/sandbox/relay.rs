@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lonca_daemon::sandbox::Doors;
+use lonca_daemon::sandbox::PortForwards;
 
 use crate::agent::needs::Relay;
 use crate::base::https;
@@ -20,9 +20,13 @@ const HEADERS_PASSED: [&str; 5] =
     ["accept", "authorization", "copilot-integration-id", "user-agent", "x-github-api-version"];
 
 /// Returns the relay's address inside.
-pub fn serve(relay: Relay, authorities: &[PathBuf], doors: &mut Doors) -> io::Result<String> {
+pub fn serve(
+    relay: Relay,
+    authorities: &[PathBuf],
+    forwards: &mut PortForwards,
+) -> io::Result<String> {
     let client = https::client(TIMEOUT, authorities);
-    doors.port(PORT, move |mut caller| {
+    forwards.port(PORT, move |mut caller| {
         let (status, body) = fetch(&relay, &client, &caller)?;
         let head = "Content-Type: application/json\r\nConnection: close\r\nContent-Length";
         write!(caller, "HTTP/1.1 {status}\r\n{head}: {}\r\n\r\n", body.len())?;

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use lonca_daemon::files::Folder;
-use lonca_daemon::sandbox::{Jail, Toolchains};
+use lonca_daemon::sandbox::{SandboxSpec, Toolchains};
 use walkdir::WalkDir;
 
 use crate::agent::harness;
@@ -84,7 +84,7 @@ impl<'a> UserFiles<'a> {
         if let Some(program) = first.and_then(|word| find_program(expand_home(&word)).ok()) {
             self.add_program(&program);
         }
-        for path in paths_in(command).filter(|path| !Jail::shows_by_default(path)) {
+        for path in paths_in(command).filter(|path| !SandboxSpec::shows_by_default(path)) {
             if is_script(&path) {
                 self.add_program(&path);
             } else if is_package(&path) {
@@ -110,7 +110,7 @@ impl<'a> UserFiles<'a> {
             let home = self.toolchains.user_home();
             VERSION_FILES.iter().for_each(|name| self.add(&home.join(name)));
         }
-        if !Jail::shows_by_default(&real) || real.starts_with(self.toolchains.user_home()) {
+        if !SandboxSpec::shows_by_default(&real) || real.starts_with(self.toolchains.user_home()) {
             for companion in self.companions(&real) {
                 self.show(&companion, &companion);
                 // A program may look for it by any of the ways that lead to the program.
@@ -135,7 +135,7 @@ impl<'a> UserFiles<'a> {
 
     /// Mounts them in `spec`. Those under the user's home are also linked from the same place in
     /// the sandbox's `home`, where `~` leads.
-    pub fn mount(&self, spec: &mut Jail, home: &Folder) -> Result<()> {
+    pub fn mount(&self, spec: &mut SandboxSpec, home: &Folder) -> Result<()> {
         let mut linked: Option<&Path> = None;
         // A folder comes before what it holds.
         for (path, real) in &self.shown {

@@ -11,7 +11,10 @@ const GROUPS: [(&str, &str); 8] = [
     ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),
     ("History", "log show blame explain"),
     ("Policy and keys", "policy check human"),
-    ("Incidents and maintenance", "doctor upgrade freeze unfreeze redact backup restore daemon leave"),
+    (
+        "Incidents and maintenance",
+        "doctor upgrade freeze unfreeze redact backup restore daemon leave",
+    ),
     ("For other programs", "mcp hook merge-file completions"),
 ];
 /// The heading of the commands that no group names.
