@@ -161,7 +161,7 @@ fn yes() -> bool {
 
 #[tool_router]
 impl Tools {
-    /// Show this session, its last change, and who holds and waits for what.
+    /// Show this session, its last change, the leases, and the changes that wait.
     #[tool(annotations(read_only_hint = true))]
     async fn status(&self) -> CallToolResult {
         with_news(|context| {

@@ -52,6 +52,10 @@ impl Fixture {
 
     /// Edits the entries, then numbers, chains and signs them again with the real key.
     pub fn forge(&self, edit: impl FnOnce(&mut Vec<Entry>)) {
+        self.replace_log(&self.forged(edit));
+    }
+
+    pub fn forged(&self, edit: impl FnOnce(&mut Vec<Entry>)) -> Vec<Record> {
         let signer =
             KeyFile::read(&self.world.home().key(self.world.name())).unwrap().daemon_signer();
         let mut entries = self.records.iter().map(|record| record.entry().clone()).collect();
@@ -62,7 +66,7 @@ impl Fixture {
             prev = record.hash();
             record
         };
-        self.replace_log(&(0..).zip(entries).map(sign).collect::<Vec<_>>());
+        (0..).zip(entries).map(sign).collect()
     }
 
     pub fn findings(&self, expected: Expectations) -> String {

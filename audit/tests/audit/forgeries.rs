@@ -174,14 +174,21 @@ fn a_format_that_falls_or_rises_by_itself_or_borrows_from_another() {
 #[test]
 fn a_stored_policy_that_does_not_parse_stops_the_daemon_from_opening_the_store() {
     let mut it = Fixture::new();
-    it.forge(|entries| {
+    let records = it.forged(|entries| {
         let Op::RepoInit(genesis) = &mut entries[0].op else { panic!() };
         genesis.files.policy = "permit(".to_owned();
     });
-    let (name, log) = (it.world.name().clone(), it.store.log_head().unwrap());
+    let (name, log) = (it.world.name().clone(), it.store.write_log_commit(None, &records).unwrap());
     it.world
         .restart_after(|home| {
-            std::fs::remove_dir_all(home.snapshot(&name).parent().unwrap()).unwrap()
+            it.store
+                .git()
+                .reference(lonca_store::LOG_REF, lonca_store::oid(log), true, "")
+                .unwrap();
+            // With these, the daemon would go back to the log that it wrote.
+            for file in [home.snapshot(&name), home.anchor(&name)] {
+                lonca_daemon::files::remove(&file).unwrap();
+            }
         })
         .unwrap();
     let error = it.world.state().unwrap_err().to_string();

@@ -26,7 +26,7 @@ pub fn render(found: &[Finding]) -> Rendered {
     let mut text = String::new();
     for Finding { topic, level, text: what, remedy } in found {
         text += &format!("{:<8} {topic}: {what}\n", json!(level).as_str().unwrap_or_default());
-        text.extend(remedy.iter().map(|remedy| format!("         to mend it: {remedy}\n")));
+        text.extend(remedy.iter().map(|remedy| format!("         next: {remedy}\n")));
     }
     let has_failed = found.iter().any(|it| it.level == Level::Failure);
     Rendered::new(json!({ "ok": !has_failed, "findings": found }), text).denied_if(has_failed)

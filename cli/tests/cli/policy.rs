@@ -46,7 +46,7 @@ fn the_round_trip() {
 #[test]
 fn show_gives_both_files_and_check_writes_nothing() {
     let shell = after_one_landing();
-    let solo = lonca_core::policy::Profile::Solo.files();
+    let solo = lonca_core::policy::Profile::Solo.files_for(lonca_core::Format::LATEST);
     assert_eq!(
         shell.json("lonca policy show"),
         serde_json::json!({ "config": solo.config, "policy": solo.policy })

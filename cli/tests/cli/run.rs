@@ -74,7 +74,7 @@ fn a_sandboxed_command_reaches_nothing_but_its_workspace_and_its_session() {
         for path in .lonca/keys .lonca/repos .lonca/lonca.sock .config/lonca .ssh agent.sock other shop .gitconfig; do
             [ ! -e "{home}/$path" ] || echo "sees $path"
         done
-        touch {home}/.lonca/cache/shop.git/objects/x {home}/bin/x /lonca/forwards/x 2>&1 | grep -c 'Read-only'
+        touch {home}/.lonca/cache/shop.git/objects/x {home}/bin/x /lonca/doors/x 2>&1 | grep -c 'Read-only'
         {}
         cp .git/lonca.json ~/own
         cat >.git/lonca.json <<'MARKER'

@@ -195,6 +195,6 @@ fn doctor_says_how_a_harness_is_signed_in_and_what_would_taint_it() {
     );
     insta::assert_snapshot!(
         "doctor",
-        shell.quietly("lonca doctor | grep -A1 ' codex: ' | grep -e codex: -e mend")
+        shell.quietly("lonca doctor | grep -A1 ' codex: ' | grep -e codex: -e next:")
     );
 }

@@ -219,14 +219,14 @@ impl Shell {
         let filters = vec![
             (r"(?m)^progress: .*\n", ""),
             // What `doctor` says of the harnesses that this machine happens to have.
-            (r"(?m)^\w+ +(claude|codex|copilot|gemini|opencode): .*\n( +to mend it: .*\n)?", ""),
+            (r"(?m)^\w+ +(claude|codex|copilot|gemini|opencode): .*\n( +next: .*\n)?", ""),
             (r"\(\[?[\d.]+s, (bubblewrap|no sandbox)\)", "([time], [sandbox])"),
             (r"\b[0-9a-f]{64}\b", "[hash]"),
             (r"\b[0-9a-f]{40}\b", "[commit]"),
             (r"\b[0-9a-f]{7}\.\.[0-9a-f]{7}\b", "[commits]"),
             (r"\b(ses|lse)_[0-9a-f]{16}\b", "${1}_[id]"),
             (r"(\d+[a-z]+ )?\d+[a-z]+ left", "[time] left"),
-            (r"\(for \d+[a-z]+( \d+s)?\)", "(for [time])"),
+            (r"\(for \d+[a-z]+( \d+[a-z]+)*\)", "(for [time])"),
             (r"\(\d+\.\ds, ", "([time], "),
             (r"\b\d{13}\b", "[ms]"),
             (r"has waited [^,]+", "has waited [time]"),

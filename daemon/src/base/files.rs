@@ -1,12 +1,16 @@
 //! Writing into a folder that sandboxed code has written too, without following its links.
 
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-/// A folder whose content is not trusted. No sandbox may be running in it meanwhile.
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions};
+
+/// A folder whose content is not trusted. No write leaves it, whatever changes in it meanwhile.
 pub struct Folder(PathBuf);
 
 impl Folder {
@@ -22,31 +26,21 @@ impl Folder {
 
     /// Makes each step of `path` a real folder, in place of whatever else is there.
     pub fn make_folder(&self, path: &Path) -> io::Result<PathBuf> {
-        let mut place = self.0.clone();
-        for step in path.components() {
-            place.push(plain(step)?);
-            if !place.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                remove(&place)?;
-                fs::create_dir(&place)?;
-            }
-        }
-        Ok(place)
+        self.open_folder(path).map(|_| self.0.iter().chain(path).collect())
     }
 
     /// Writes a new file.
     pub fn write(&self, path: &Path, bytes: &[u8], is_executable: bool) -> io::Result<()> {
-        let mode = if is_executable { 0o755 } else { 0o644 };
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(self.clear(path)?)?
-            .write_all(bytes)
+        let (folder, name) = self.clear(path)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(if is_executable { 0o755 } else { 0o644 });
+        folder.open_with(name, &options)?.write_all(bytes)
     }
 
     /// Makes a symbolic link.
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
-        symlink(target, self.clear(path)?)
+        let (folder, name) = self.clear(path)?;
+        folder.symlink_contents(target, name)
     }
 
     /// Copies a file with its time, or a link as a link. Where it can, the system shares the blocks.
@@ -55,21 +49,41 @@ impl Folder {
         if found.is_symlink() {
             return self.link(path, &source.read_link()?);
         }
-        let place = self.clear(path)?;
-        fs::copy(source, &place)?;
-        File::open(place)?.set_modified(found.modified()?)
+        let (folder, name) = self.clear(path)?;
+        let source = std::path::absolute(source)?;
+        let from = Dir::open_ambient_dir(source.parent().unwrap_or(&source), ambient_authority())?;
+        from.copy(source.file_name().unwrap_or_default(), &folder, name)?;
+        folder.open(name)?.into_std().set_modified(found.modified()?)
     }
 
-    /// Makes room for a file.
-    fn clear(&self, path: &Path) -> io::Result<PathBuf> {
+    /// Removes whatever is at `path`, and leaves real folders above it.
+    pub fn make_room(&self, path: &Path) -> io::Result<()> {
+        self.clear(path).map(drop)
+    }
+
+    fn open_folder(&self, path: &Path) -> io::Result<Dir> {
+        let mut folder = Dir::open_ambient_dir(&self.0, ambient_authority())?;
+        for step in path.components() {
+            let name = plain(step)?;
+            if !folder.symlink_metadata(name).is_ok_and(|found| found.is_dir()) {
+                remove_from(&folder, name)?;
+                folder.create_dir(name)?;
+            }
+            folder = folder.open_dir(name)?;
+        }
+        Ok(folder)
+    }
+
+    /// Makes room for a file, and returns its folder and its name.
+    fn clear<'a>(&self, path: &'a Path) -> io::Result<(Dir, &'a OsStr)> {
         let mut steps = path.components();
         let name = plain(steps.next_back().unwrap_or(Component::CurDir))?;
-        let place = self.make_folder(steps.as_path())?.join(name);
-        remove(&place).map(|()| place)
+        let folder = self.open_folder(steps.as_path())?;
+        remove_from(&folder, name).map(|()| (folder, name))
     }
 }
 
-fn plain(step: Component<'_>) -> io::Result<&std::ffi::OsStr> {
+fn plain(step: Component<'_>) -> io::Result<&OsStr> {
     match step {
         Component::Normal(name) => Ok(name),
         _ => Err(io::Error::other("a path leads out of its folder")),
@@ -82,7 +96,7 @@ pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 /// Lets the owner list and change a folder. Go, for one, leaves its folders read-only.
-pub(crate) fn unlock(folder: &Path, found: &fs::Metadata) -> io::Result<()> {
+pub fn unlock(folder: &Path, found: &fs::Metadata) -> io::Result<()> {
     match found.permissions().mode() {
         mode if mode & 0o700 == 0o700 => Ok(()),
         mode => fs::set_permissions(folder, PermissionsExt::from_mode(mode | 0o700)),
@@ -91,15 +105,28 @@ pub(crate) fn unlock(folder: &Path, found: &fs::Metadata) -> io::Result<()> {
 
 /// Removes whatever is at `path`, if anything is.
 pub fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(_) => Ok(()),
-        Ok(found) if found.is_dir() => {
-            unlock(path, &found)?;
-            fs::remove_dir_all(path).or_else(|_| {
-                path.read_dir()?.try_for_each(|entry| remove(&entry?.path()))?;
-                fs::remove_dir(path)
-            })
-        }
-        Ok(_) => fs::remove_file(path),
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    if !found.is_dir() {
+        return fs::remove_file(path);
     }
+    unlock(path, &found)?;
+    empty(&Dir::open_ambient_dir(path, ambient_authority())?)?;
+    fs::remove_dir(path)
+}
+
+fn remove_from(folder: &Dir, name: &OsStr) -> io::Result<()> {
+    match folder.symlink_metadata(name) {
+        Err(_) => Ok(()),
+        Ok(found) if found.is_dir() => folder.remove_dir_all(name).or_else(|_| {
+            folder
+                .set_permissions(name, Permissions::from_std(PermissionsExt::from_mode(0o700)))?;
+            empty(&folder.open_dir(name)?)?;
+            folder.remove_dir(name)
+        }),
+        Ok(_) => folder.remove_file(name),
+    }
+}
+
+fn empty(folder: &Dir) -> io::Result<()> {
+    folder.entries()?.try_for_each(|entry| remove_from(folder, &entry?.file_name()))
 }

@@ -127,7 +127,8 @@ impl Service<'_> {
     }
 }
 
-/// The entry whose redaction `op` has let go ahead, if it has.
+/// The entry whose redaction `op` has let go ahead, if it has. `State::goes_ahead` cannot say, since
+/// on a retry the state before the entry is gone.
 fn redacted_by(repo: &Repo, op: &Op, receipt: &Receipt) -> Result<Option<Seq>, Error> {
     let released = match op {
         Op::Approve { request, .. } if receipt.decision.reasons.contains(&Reason::Released) => {

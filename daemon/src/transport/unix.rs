@@ -36,23 +36,10 @@ pub(crate) fn bind(home: &Home, peers: &Peers) -> Result<UnixListener, Error> {
 
 /// The user at the other end.
 #[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "rustix fails for a peer in another PID namespace, whose pid is 0")]
 pub(crate) fn peer_uid(stream: &UnixStream) -> Option<u32> {
-    // If the call fails, this stays, and is nobody's.
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
-    let (socket, mut size) =
-        (std::os::fd::AsRawFd::as_raw_fd(stream), size_of_val(&peer) as libc::socklen_t);
-    // SAFETY: the socket is open, and `peer` has the option's type and the size that is given.
-    unsafe {
-        libc::getsockopt(
-            socket,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut size,
-        )
-    };
-    Some(peer.uid)
+    use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+    // Not by rustix, which fails for a peer in another PID namespace. A failure gives nobody's id.
+    Some(getsockopt(stream, PeerCredentials).map_or(u32::MAX, |peer| peer.uid()))
 }
 
 /// Here only the socket's mode guards it.
