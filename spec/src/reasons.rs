@@ -27,11 +27,12 @@ const CODES_IN_ORDER: &str = "
     not_frozen not_redactable still_waiting on_trunk
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
-    test_skipped parked quorum
+    test_skipped takes_back parked quorum
 
     policy policy_default_deny policy_error
 ";
-const SINCE_FORMAT_2: [&str; 3] = ["format_current", "bad_cosignature", "signatures_missing"];
+const SINCE_FORMAT_2: [&str; 4] =
+    ["format_current", "bad_cosignature", "signatures_missing", "takes_back"];
 
 /// The codes whose detail is an action. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];

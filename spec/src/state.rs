@@ -30,6 +30,8 @@ pub struct State {
     pub interests: Vec<Interest>,
     pub requests: BTreeMap<u64, Request>,
     pub reverts: Vec<(u64, Vec<Symbol>)>,
+    /// Every log has them, but no rule of format 1 reads them.
+    pub recent_changes: VecDeque<RecentChange>,
     pub nonces: BTreeSet<(u64, String)>,
     pub answered: VecDeque<String>,
 }
@@ -67,9 +69,12 @@ impl State {
         self.lineage(id).last().map(|root| self.descendants(root.id())).unwrap_or_default()
     }
 
+    pub fn workspace_of<'a>(&'a self, id: &'a str) -> &'a str {
+        self.sessions.get(id).map_or(id, |session| session.workspace.as_str())
+    }
+
     pub fn share_workspace(&self, a: &str, b: &str) -> bool {
-        let workspace = |id| self.sessions.get(id).map_or(id, |session| session.workspace.as_str());
-        workspace(a) == workspace(b)
+        self.workspace_of(a) == self.workspace_of(b)
     }
 
     pub fn live_leases(&self, now: u64) -> impl Iterator<Item = (&Symbol, &Lease)> {
@@ -208,6 +213,15 @@ pub struct Hold<'a> {
     pub intent: &'a str,
     pub end_ms: u64,
     pub is_lease: bool,
+}
+
+pub struct RecentChange {
+    /// That of the proposal.
+    pub seq: u64,
+    /// When it landed.
+    pub time_ms: u64,
+    /// A human's change has none.
+    pub workspace: Option<String>,
 }
 
 pub struct Request {

@@ -35,6 +35,7 @@ impl Case<'_> {
         for reason in self.doubts_about(session, delta).into_iter().chain(self.risks_of(delta)) {
             found.escalate(reason, self.settings.change_approvals);
         }
+        self.check_take_backs(session, facts, found);
     }
 
     fn check_scope(&self, delta: &Delta, footprint: &[&Symbol], found: &mut Findings) {

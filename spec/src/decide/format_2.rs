@@ -1,15 +1,39 @@
-//! Format 2's own rules for deciding: "Critical paths" and "format.upgrade".
+//! Format 2's own rules for deciding: "Critical paths", "Taking work back" and "format.upgrade".
 
 use super::Case;
 use super::governance::probe;
 use crate::reasons::{Decision, Findings, Outcome, asks_for};
-use crate::record::{Cosignature, Upgrade};
+use crate::record::{Cosignature, ProposalFacts, Upgrade};
+use crate::state::Session;
+use crate::values::time::after;
 use crate::values::{Format, Path};
 
 impl Case<'_> {
     pub(super) fn is_critical(&self, path: &Path) -> bool {
         self.settings.critical.guards(path)
             || (self.format >= Format::Two && self.settings.harness_settings.guards(path))
+    }
+
+    pub(super) fn check_take_backs(
+        &self,
+        session: &Session,
+        facts: &ProposalFacts,
+        found: &mut Findings,
+    ) {
+        if self.format < Format::Two {
+            return;
+        }
+        let taken_back = if facts.engine == 1 { &facts.undoes } else { &facts.takes_back };
+        let guarded = self.state.recent_changes.iter().filter(|change| {
+            taken_back.contains(&change.seq)
+                && change.workspace.as_ref() != Some(&session.workspace)
+                && self.now < after(change.time_ms, self.settings.take_back_window_ms)
+        });
+        let fresh = guarded.map(|change| format!("takes_back:{}", change.seq));
+        let earlier = self.earlier_reasons.iter().filter(|it| it.starts_with("takes_back:"));
+        for reason in fresh.chain(earlier.cloned()) {
+            found.escalate(reason, self.settings.change_approvals);
+        }
     }
 
     pub(super) fn check_upgrade(&self, upgrade: &Upgrade, found: &mut Findings) {

@@ -27,6 +27,7 @@ pub fn decide(state: &State, entry: &Entry) -> Decision {
         facts: entry.facts.as_ref(),
         evidence: &entry.evidence,
         is_recheck: false,
+        earlier_reasons: &[],
     };
     if let Err(reason) = case.check_credential(entry.human.as_ref()).and_then(|()| case.admit()) {
         return Decision::new(Outcome::Deny, reason);
@@ -59,6 +60,8 @@ struct Case<'a> {
     facts: Option<&'a Facts>,
     evidence: &'a [Run],
     is_recheck: bool,
+    /// In a recheck, the waiting request's `reasons`.
+    earlier_reasons: &'a [String],
 }
 
 impl<'a> Case<'a> {
@@ -156,6 +159,7 @@ impl<'a> Case<'a> {
             facts: request.facts.as_ref(),
             evidence: &[],
             is_recheck: true,
+            earlier_reasons: &request.reasons,
             ..*self
         }
     }

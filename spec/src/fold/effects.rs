@@ -107,6 +107,7 @@ fn land(state: &mut State, item: &Landing) {
     let (Some(facts), Some(commit)) = (request.change(), &item.commit) else { return };
     let delta = &facts.delta;
     state.trunk.clone_from(commit);
+    format_2::remember_change(state, item.change, &request.actor);
     if !facts.undoes.is_empty() {
         state.reverts.push((state.time_ms, delta.footprint().into_iter().cloned().collect()));
     }

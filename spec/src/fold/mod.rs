@@ -53,6 +53,7 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
     state.nonces.retain(|(time_ms, _)| now < after(*time_ms, SIGNATURE_LIFETIME));
     state.reverts.retain(|(time_ms, _)| now < after(*time_ms, WEEK));
     sessions::forget_old(state);
+    format_2::forget_old_changes(state);
 }
 
 fn allow(state: &mut State, entry: &Entry) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{effects, sessions};
 use crate::reasons::Decision;
-use crate::record::{Actor, Entry, Op};
+use crate::record::{Actor, Entry, Facts, Op};
 use crate::state::{Request, Stage, State};
 
 pub fn wait(state: &mut State, entry: &Entry, stage: Stage) {
@@ -18,7 +18,7 @@ pub fn wait(state: &mut State, entry: &Entry, stage: Stage) {
     let request = Request {
         actor: entry.actor.clone(),
         op: entry.op.clone(),
-        facts: entry.op.proposal().and_then(|_| entry.facts.clone()),
+        facts: entry.op.proposal().and(entry.facts.as_ref()).map(Facts::kept),
         stage,
         since_ms: state.time_ms,
         entry: state.head.clone(),

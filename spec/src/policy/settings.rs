@@ -27,12 +27,12 @@ const CRITICAL_BY_DEFAULT: [&str; 17] = [
     "**/{.mcp.json,.cursorrules,.windsurfrules}",
 ];
 
-const HARNESS_SETTINGS_BY_DEFAULT: [&str; 2] =
-    ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}"];
+const HARNESS_SETTINGS_BY_DEFAULT: [&str; 3] =
+    ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
 
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
-const SECTIONS_SINCE_FORMAT_2: &str = "harnesses";
+const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs";
 
 /// The settings that a rule reads.
 pub struct Settings {
@@ -53,6 +53,8 @@ pub struct Settings {
     pub requires_presence: bool,
     pub freezes_on_unmediated: bool,
     pub revert_window_ms: u64,
+    /// Every policy has it, but no rule of format 1 reads it.
+    pub take_back_window_ms: u64,
     /// Each check with its command, in the order in which they run.
     pub checks: [(&'static str, String); 3],
     pub requires_sandbox: bool,
@@ -96,6 +98,7 @@ impl Settings {
             requires_presence: flag("approvals", "require_presence", false),
             freezes_on_unmediated: text("integrity", "on_unmediated") == "freeze",
             revert_window_ms: number("reverts", "window_minutes", 60) * MINUTE,
+            take_back_window_ms: number("take_backs", "window_minutes", 1440) * MINUTE,
             checks: ["prepare", "build", "test"]
                 .map(|check| (check, text("verification", check).to_owned())),
             requires_sandbox: flag("verification", "require_sandbox", false),
@@ -133,7 +136,7 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
     match (section, key) {
         ("sessions" | "leases", "ttl_minutes_max")
         | ("leases", "pin_minutes" | "contended_minutes_max" | "reservation_seconds")
-        | ("reverts", "window_minutes") => is_integer_in(value, 0..=u32::MAX.into()),
+        | ("reverts" | "take_backs", "window_minutes") => is_integer_in(value, 0..=u32::MAX.into()),
         ("approvals", "changes" | "policy_updates") => is_integer_in(value, 1..=9),
         ("verification", "timeout_seconds") => is_integer_in(value, 1..=u32::MAX.into()),
         ("verification", "retries") => is_integer_in(value, 0..=255),

@@ -4,7 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use crate::values::{Path, Symbol};
+use crate::values::{Format, Path, Symbol};
+
+const SINCE_FORMAT_2: [&str; 1] = ["takes_back"];
+
+/// The first format whose facts have the field.
+pub fn since(field: &str) -> Format {
+    if SINCE_FORMAT_2.contains(&field) { Format::Two } else { Format::One }
+}
 
 #[derive(Clone, Deserialize)]
 #[serde(tag = "of", rename_all = "lowercase")]
@@ -22,14 +29,26 @@ impl Facts {
             _ => None,
         }
     }
+
+    /// What a waiting request keeps of them.
+    pub fn kept(&self) -> Self {
+        let mut kept = self.clone();
+        if let Self::Proposal(facts) = &mut kept {
+            facts.takes_back.clear();
+        }
+        kept
+    }
 }
 
 #[derive(Clone, Deserialize)]
 pub struct ProposalFacts {
+    pub engine: u64,
     pub base_on_trunk: bool,
     pub delta: Delta,
     pub brings_commits: bool,
     pub undoes: Vec<u64>,
+    #[serde(default)]
+    pub takes_back: Vec<u64>,
     pub affected: Vec<Symbol>,
 }
 

@@ -5,7 +5,7 @@ mod op;
 mod signature;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
 pub use self::op::{
@@ -48,7 +48,7 @@ impl Entry {
             "it was given the hash of its facts, and not the facts".to_owned()
         } else {
             match Self::deserialize(entry) {
-                Ok(read) => match read.misfit(entry.pointer("/facts/engine")) {
+                Ok(read) => match read.misfit(entry.get("facts").and_then(Value::as_object)) {
                     Some(problem) => problem,
                     None => return Ok(read),
                 },
@@ -58,10 +58,11 @@ impl Entry {
         Err(Disagreement::Unreadable(problem))
     }
 
-    /// What keeps the entry from being one of its format, given the `engine` of its facts.
-    fn misfit(&self, engine: Option<&Value>) -> Option<String> {
+    /// What keeps the entry from being one of its format, given its facts as they are written.
+    fn misfit(&self, written: Option<&Map<String, Value>>) -> Option<String> {
         let format = self.format;
-        if let Some((word, _)) = self.words().find(|(_, since)| *since > format) {
+        let engine = written.and_then(|fields| fields.get("engine"));
+        if let Some((word, _)) = self.words(written).find(|(_, since)| *since > format) {
             Some(format!("{word:?} is no word of {format}"))
         } else if self.facts.is_some() && engine.and_then(Value::as_u64) != Some(format.engine()) {
             Some(format!("the facts of {format} have the engine {}", format.engine()))
@@ -71,15 +72,20 @@ impl Entry {
     }
 
     /// "Words": each one that the entry uses, with the first format that has it.
-    fn words(&self) -> impl Iterator<Item = (&str, Format)> {
+    fn words<'a>(
+        &'a self,
+        written: Option<&'a Map<String, Value>>,
+    ) -> impl Iterator<Item = (&'a str, Format)> {
         let granted = match &self.op.fields {
             Op::SessionStart(grant) | Op::CapAttenuate(grant) => grant.limits.ops.as_ref(),
             _ => None,
         };
         let actions = granted.into_iter().flatten().map(String::as_str).chain([self.op.name()]);
+        let fields = written.into_iter().flat_map(Map::keys).map(String::as_str);
         let given = self.decision.reasons.iter().map(String::as_str);
         actions
             .map(|name| (name, action::since(name)))
+            .chain(fields.map(|field| (field, facts::since(field))))
             .chain(given.map(|reason| (reason, reasons::since(reason))))
     }
 }

@@ -12,15 +12,15 @@ const CEM: Key = Key::Plain(9);
 const SETTINGS: &str = "opencode.json";
 const CRITICAL: [&str; 2] = ["critical_path:opencode.json", "approvals=1"];
 
-fn files(config: &str, policy: &str) -> Value {
+pub fn files(config: &str, policy: &str) -> Value {
     json!({"config": config, "policy": policy})
 }
 
-fn append(log: &mut Log, op: Value, outcome: &str, reasons: &[&str]) {
+pub fn append(log: &mut Log, op: Value, outcome: &str, reasons: &[&str]) {
     log.step(&log.entry(op, outcome, reasons)).unwrap();
 }
 
-fn log_with(format: u64, config: &str, policy: &str) -> Log {
+pub fn log_with(format: u64, config: &str, policy: &str) -> Log {
     let mut log = Log::default();
     log.format = format;
     let mut op = init();
@@ -40,11 +40,11 @@ fn team(config: &str, policy: &str) -> Log {
     log
 }
 
-fn update(files: Value, replaces: u64) -> Value {
+pub fn update(files: Value, replaces: u64) -> Value {
     json!({"op": "policy.update", "files": files, "replaces": replaces, "force": true})
 }
 
-fn upgrade(files: Value, replaces: u64) -> Value {
+pub fn upgrade(files: Value, replaces: u64) -> Value {
     json!({
         "op": "format.upgrade", "format": 2, "replaces": replaces, "files": files,
         "cosignatures": {},
@@ -63,7 +63,7 @@ fn cosigned(log: &Log, mut op: Value, signers: &[(&str, Key)]) -> Value {
 }
 
 /// Appends `op` as allowed in format 2, and gives the rules' answer if that is another.
-fn rise(log: &mut Log, op: Value) -> Option<String> {
+pub fn rise(log: &mut Log, op: Value) -> Option<String> {
     let mut entry = log.entry(op, "allow", &[]);
     entry["format"] = json!(2);
     log.step(&entry).err().map(|error| decided(Err(error)).unwrap())
@@ -73,18 +73,18 @@ fn denial(reasons: &[&str]) -> Option<String> {
     Some(format!("deny {reasons:?}"))
 }
 
-fn unsigned(log: &Log, actor: Value, op: Value, outcome: &str, reasons: &[&str]) -> Value {
+pub fn unsigned(log: &Log, actor: Value, op: Value, outcome: &str, reasons: &[&str]) -> Value {
     let mut entry = log.entry(op, outcome, reasons);
     entry["actor"] = actor;
     entry["human"] = Value::Null;
     entry
 }
 
-fn is_unreadable(log: &mut Log, entry: &Value) -> bool {
+pub fn is_unreadable(log: &mut Log, entry: &Value) -> bool {
     matches!(log.step(entry), Err(Disagreement::Unreadable(_)))
 }
 
-fn delta(path: &str) -> Value {
+pub fn delta(path: &str) -> Value {
     json!({
         "files": [[path, "modify"]], "lines_added": 1, "lines_removed": 1,
         "edits": [format!("{path}#<file>")], "adds": [], "deletes": [], "signature_changes": [],
@@ -269,6 +269,7 @@ fn a_word_of_format_2_makes_an_entry_of_format_1_unreadable() {
         "format_current",
         "bad_cosignature:bora",
         "signatures_missing=1",
+        "takes_back:1",
         "wrong_actor:format.upgrade",
         "op_not_granted:format.upgrade",
         "policy_default_deny:format.upgrade",
@@ -323,12 +324,22 @@ fn a_policy_is_parsed_under_the_format_of_its_entry() {
     for (format, config, policy, parses) in [
         (1, "[harnesses]", OPEN_POLICY, false),
         (1, "harnesses.settings = []", OPEN_POLICY, false),
+        (1, "[take_backs]", OPEN_POLICY, false),
+        (1, "take_backs.window_minutes = 1440", OPEN_POLICY, false),
         (1, "", naming, false),
         (2, "[harnesses]", OPEN_POLICY, true),
         (2, "harnesses.settings = ['.tool/']", OPEN_POLICY, true),
         (2, "harnesses.settings = ['{']", OPEN_POLICY, false),
         (2, "harnesses.unknown = []", OPEN_POLICY, false),
         (2, "harnesses = []", OPEN_POLICY, false),
+        (2, "[take_backs]", OPEN_POLICY, true),
+        (2, "take_backs.window_minutes = 0", OPEN_POLICY, true),
+        (2, "take_backs.window_minutes = 4294967295", OPEN_POLICY, true),
+        (2, "take_backs.window_minutes = 4294967296", OPEN_POLICY, false),
+        (2, "take_backs.window_minutes = -1", OPEN_POLICY, false),
+        (2, "take_backs.window_minutes = '1'", OPEN_POLICY, false),
+        (2, "take_backs.unknown = 1", OPEN_POLICY, false),
+        (2, "take_backs = []", OPEN_POLICY, false),
         (2, "", naming, false),
     ] {
         let mut log = log_with(format, "", OPEN_POLICY);
@@ -347,6 +358,9 @@ fn the_settings_of_harnesses_are_critical_since_format_2() {
         (1, "", SETTINGS, false),
         (2, "", SETTINGS, true),
         (2, "", "web/.OpenCode", true),
+        (1, "", ".worktreeinclude", false),
+        (2, "", ".worktreeinclude", true),
+        (2, "", "web/.worktreeinclude", false),
         (2, "paths.critical = []", SETTINGS, true),
         (2, "harnesses.settings = ['.tool/']", SETTINGS, false),
         (2, "harnesses.settings = ['.tool/']", ".tool/a", true),

@@ -18,11 +18,19 @@ pub struct Log {
     pub format: u64,
     /// What the human signs with.
     pub key: Key,
+    /// The time of the next entry.
+    pub time_ms: u64,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        Self { replay: Replay::default(), hashes: Vec::new(), format: 1, key: FIRST_KEY }
+        Self {
+            replay: Replay::default(),
+            hashes: Vec::new(),
+            format: 1,
+            key: FIRST_KEY,
+            time_ms: 1000,
+        }
     }
 }
 
@@ -39,20 +47,21 @@ impl Log {
         let seq = self.hashes.len();
         let nonce = format!("nonce-{seq}");
         let repo = self.hashes.first().unwrap_or(&zeros);
+        let now = self.time_ms;
         let signed =
-            json!({"human": "ayse", "nonce": nonce, "op": op, "repo": repo, "time_ms": 1000});
+            json!({"human": "ayse", "nonce": nonce, "op": op, "repo": repo, "time_ms": now});
         json!({
             "format": self.format,
             "seq": seq,
             "prev": self.hashes.last().unwrap_or(&zeros),
-            "time_ms": 1000,
+            "time_ms": now,
             "request": format!("request-{seq}"),
             "actor": {"kind": "human", "name": "ayse"},
             "op": op,
             "evidence": [],
             "facts": null,
             "decision": {"outcome": outcome, "reasons": reasons},
-            "human": {"nonce": nonce, "sig": self.key.sign(signed), "time_ms": 1000},
+            "human": {"nonce": nonce, "sig": self.key.sign(signed), "time_ms": now},
         })
     }
 

@@ -5,6 +5,7 @@
 mod changes;
 mod format_2;
 mod log;
+mod take_backs;
 
 use lonca_spec::{Disagreement, Replay};
 use serde_json::{Value, json};
