@@ -40,7 +40,8 @@ pub struct Entry {
 impl Entry {
     /// The earliest format that has all its words.
     pub fn since(&self) -> Format {
-        self.decision.reasons.iter().map(Reason::since).fold(self.op.since(), Format::max)
+        let reasons = self.decision.reasons.iter().map(Reason::since);
+        reasons.chain(self.facts.as_ref().map(Facts::since)).fold(self.op.since(), Format::max)
     }
 
     /// The context in which to decide this entry again, under `policy`.

@@ -4,14 +4,16 @@
 use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
-use crate::{Action, Claim, Millis, ObjectId, RepoPath, Seq, SymbolId, Touch};
+use crate::{
+    Action, Claim, Format, Millis, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId, Touch,
+};
 
 /// The facts of an entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "of", rename_all = "lowercase")]
+#[serde(remote = "Self", tag = "of", rename_all = "lowercase")]
 pub enum Facts {
     /// Those of a `change.propose`.
     Proposal(Box<ProposalFacts>),
@@ -31,13 +33,60 @@ pub enum Facts {
         /// What the entry that it names is.
         target: Redactable,
     },
+    /// Those of a `change.propose` in which engine 2 finds more than engine 1 can say. They are
+    /// spelt as those of any proposal, with more keys.
+    #[serde(rename(serialize = "proposal"), skip_deserializing)]
+    ProposalV2 {
+        /// What every engine finds.
+        #[serde(flatten)]
+        facts: Box<ProposalFacts>,
+        /// The rest, which is not empty.
+        #[serde(flatten)]
+        later: ProposalFactsV2,
+    },
+}
+
+impl Serialize for Facts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Facts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Spelt {
+            #[serde(flatten)]
+            later: ProposalFactsV2,
+            #[serde(flatten, with = "Facts")]
+            facts: Facts,
+        }
+
+        Ok(match Spelt::deserialize(deserializer)? {
+            Spelt { facts: Self::Proposal(facts), later } => Self::of_proposal(facts, later),
+            Spelt { facts, .. } => facts,
+        })
+    }
 }
 
 impl Facts {
+    /// Those of a proposal, in the earliest variant that can hold them.
+    pub fn of_proposal(facts: Box<ProposalFacts>, later: ProposalFactsV2) -> Self {
+        if later == ProposalFactsV2::default() {
+            return Self::Proposal(facts);
+        }
+        Self::ProposalV2 { facts, later }
+    }
+
+    /// The earliest format that can hold them.
+    pub fn since(&self) -> Format {
+        if matches!(self, Self::ProposalV2 { .. }) { Format::V2 } else { Format::V1 }
+    }
+
     /// The version of the code that computed them.
     pub fn engine(&self) -> u32 {
         match self {
-            Self::Proposal(facts) => facts.engine,
+            Self::Proposal(facts) | Self::ProposalV2 { facts, .. } => facts.engine,
             Self::Integration(facts) => facts.engine,
             Self::Trunk { engine, .. } | Self::Redaction { engine, .. } => *engine,
         }
@@ -46,7 +95,7 @@ impl Facts {
     /// The proposal's facts, if that is what these are.
     pub fn proposal(&self) -> Option<&ProposalFacts> {
         match self {
-            Self::Proposal(facts) => Some(facts),
+            Self::Proposal(facts) | Self::ProposalV2 { facts, .. } => Some(facts),
             _ => None,
         }
     }

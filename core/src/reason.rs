@@ -207,6 +207,8 @@ reasons! {
     TestDeleted(':', SymbolId) = "test_deleted",
     /// The change switches the test off.
     TestSkipped(':', SymbolId) = "test_skipped",
+    /// The change takes back all or part of this one, which somebody else landed lately.
+    TakesBack(':', Seq) = "takes_back" since V2,
     /// The queue could not run the change's checks.
     Parked = "parked",
     /// It takes several humans to change who or what decides.

@@ -8,8 +8,8 @@ use strum::Display;
 
 use crate::{
     Actor, Ctx, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name,
-    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, Seq, Session, SessionId,
-    SymbolId, Token,
+    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, RecentChange, Seq, Session,
+    SessionId, SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -42,6 +42,8 @@ pub struct State {
 
     /// The last changes to land, oldest first.
     pub(crate) landings: VecDeque<Trace>,
+    /// Who landed the last changes, oldest first. Only format 2 reads it.
+    pub(crate) recent_changes: VecDeque<RecentChange>,
     /// When each recent revert landed, and the symbols that it touched.
     pub(crate) reverts: VecDeque<(Millis, BTreeSet<SymbolId>)>,
     /// The challenges that have been signed and have not expired.
@@ -179,8 +181,12 @@ impl State {
 
     /// Whether two sessions are one, or have worked in one workspace.
     pub fn share_workspace(&self, a: SessionId, b: SessionId) -> bool {
-        let workspace = |id| self.sessions.get(&id).map_or(id, |session| session.workspace);
-        workspace(a) == workspace(b)
+        self.workspace_of(a) == self.workspace_of(b)
+    }
+
+    /// The first session to work in the workspace of `session`.
+    pub fn workspace_of(&self, session: SessionId) -> SessionId {
+        self.sessions.get(&session).map_or(session, |it| it.workspace)
     }
 
     /// The requests that wait for humans or in the queue, by the entry that made each.
@@ -191,6 +197,16 @@ impl State {
     /// The last changes to land, oldest first.
     pub fn landings(&self) -> &VecDeque<Trace> {
         &self.landings
+    }
+
+    /// Who landed the last changes, oldest first.
+    pub fn recent_changes(&self) -> &VecDeque<RecentChange> {
+        &self.recent_changes
+    }
+
+    /// The one of those that the entry `change` proposed.
+    pub fn recent_change(&self, change: Seq) -> Option<&RecentChange> {
+        self.recent_changes.iter().rfind(|it| it.change == change)
     }
 
     /// The entry that answered a recent request.

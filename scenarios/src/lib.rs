@@ -9,7 +9,8 @@ mod proposals;
 mod world;
 
 use lonca_core::policy::PolicyFiles;
-use lonca_core::{Format, Name, Outcome, Policy};
+use lonca_core::{Format, Name, Outcome, Policy, Reason};
+
 use lonca_daemon::Faults;
 
 pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, Run, Scenario, Step};
@@ -62,10 +63,22 @@ impl Scenario {
 
     /// Runs every step, compares trunk with `[trunk]`, and has the auditor replay the log.
     pub fn run(&self) -> Result<(), Failure> {
-        self.run_at(self.first_format()).map(drop)
+        self.run_at(self.earliest_format().min(self.first_format())).map(drop)
     }
 
-    /// The format at which its log starts: the latest, unless a step upgrades it.
+    /// The earliest format that can read its `config` and give its reasons. A scenario runs there, so
+    /// that a later format's rules never make it fail.
+    pub fn earliest_format(&self) -> Format {
+        let config = self.config.clone().unwrap_or_default();
+        let files = PolicyFiles { config, policy: String::new() };
+        let mut formats = (1..).map_while(|number| Format::try_from(number).ok());
+        let of_config = formats.find(|it| Policy::parse_as(&files, *it).is_ok());
+        let reasons = self.steps.iter().flat_map(|step| &step.reasons);
+        let of_reasons = reasons.filter_map(|it| Reason::code_since(it.split([':', '=']).next()?));
+        of_reasons.fold(of_config.unwrap_or(Format::LATEST), Format::max)
+    }
+
+    /// The latest format at which its log can start: format 1 if a step upgrades it.
     pub fn first_format(&self) -> Format {
         let upgrades = self.steps.iter().any(|step| matches!(step.act, Act::FormatUpgrade { .. }));
         if upgrades { Format::V1 } else { Format::LATEST }

@@ -196,6 +196,7 @@ impl World {
             | Reason::WrongCommit(seq)
             | Reason::NotRedactable(seq)
             | Reason::StillWaiting(seq)
+            | Reason::TakesBack(seq)
             | Reason::OnTrunk(seq) = reason
                 && let Some((name, _)) = self.named.iter().find(|(_, named)| *named == seq)
             {

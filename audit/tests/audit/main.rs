@@ -6,6 +6,7 @@ mod fixture;
 mod forgeries;
 mod frozen;
 mod honest;
+mod take_backs;
 
 use std::path::Path;
 use std::process::Command;

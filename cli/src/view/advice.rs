@@ -261,6 +261,10 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "a weaker test needs a human; if it is not meant, \
              the agent puts it back and proposes again"
         }
+        Reason::TakesBack(_) => {
+            "it undoes some of that change, which `lonca change` shows; if that is not meant, \
+             the agent puts the lines back and proposes again"
+        }
         Reason::Quorum => "`policy_updates` in `lonca policy show` asks for more than one human",
         Reason::ApprovalsCapped => {
             "fewer humans are enrolled than are asked for; `lonca human enroll` adds one"

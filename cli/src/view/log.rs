@@ -21,7 +21,7 @@ pub fn entry(seq: Seq, record: &Record) -> Rendered {
         record.hash()
     );
     match facts {
-        Some(Facts::Proposal(facts)) => {
+        Some(Facts::Proposal(facts) | Facts::ProposalV2 { facts, .. }) => {
             text += &format!(
                 "\n{}`lonca change {seq}` shows its diff and its fate\n",
                 describe::delta(&facts.delta)

@@ -11,11 +11,19 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 1] = [(
-    Format::V2,
-    "An agent's change to a file under `[harnesses] settings` waits for a human. By default those \
-     are OpenCode's settings and plugins.",
-)];
+const CHANGES: [(Format, &str); 2] = [
+    (
+        Format::V2,
+        "An agent's change to a file under `[harnesses] settings` waits for a human. By default \
+         those are OpenCode's settings and plugins, and `.worktreeinclude`, whose files new \
+         workspaces get from then on.",
+    ),
+    (
+        Format::V2,
+        "An agent's change waits for a human if it takes back what somebody else has landed within \
+         `[take_backs] window_minutes`, by default a day.",
+    ),
+];
 
 pub enum Upgraded {
     Already,

@@ -18,6 +18,23 @@ use crate::{Format, PathSet};
 pub struct ConfigV2 {
     /// `[harnesses]`.
     pub harnesses: Harnesses,
+    /// `[take_backs]`.
+    pub take_backs: TakeBacks,
+}
+
+/// Changes that take back what others have landed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct TakeBacks {
+    /// For how long after a landing such a change by an agent waits for a human.
+    pub window_minutes: u32,
+}
+
+impl Default for TakeBacks {
+    fn default() -> Self {
+        Self { window_minutes: 24 * 60 }
+    }
 }
 
 /// The programs that run agents.
@@ -32,7 +49,9 @@ pub struct Harnesses {
 impl Default for Harnesses {
     fn default() -> Self {
         static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| {
-            let globs = ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}"].map(str::to_owned);
+            let globs =
+                ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
+            let globs = globs.map(str::to_owned);
             PathSet::try_from(Vec::from(globs)).unwrap_or_else(|_| PathSet::empty())
         });
         Self { settings: SETTINGS.clone() }

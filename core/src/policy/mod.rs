@@ -21,7 +21,7 @@ pub use config::{
     ApprovalCount, Approvals, Config, Escalate, Integrity, Leases, OnUnmediated, OtherHosts, Paths,
     Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
-pub use config_v2::{ConfigV2, Harnesses};
+pub use config_v2::{ConfigV2, Harnesses, TakeBacks};
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};
 pub use profile::Profile;

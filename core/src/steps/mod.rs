@@ -47,8 +47,7 @@ pub(crate) fn explain(
     human: Option<&HumanSignature>,
     ctx: &Ctx,
 ) -> Explanation {
-    let facts = ctx.facts.and_then(Facts::proposal);
-    let case = Case { state, actor, op, facts, ctx, is_recheck: false };
+    let case = Case::new(state, actor, op, ctx);
     match admission::authenticate(&case, human) {
         Ok(()) => judge(&case),
         Err(reason) => refused(reason),
@@ -65,9 +64,16 @@ pub(crate) struct Case<'a> {
     pub(crate) ctx: &'a Ctx<'a>,
     /// Whether the request has waited, and is being judged again.
     pub(crate) is_recheck: bool,
+    /// In a recheck, why the request last had to wait.
+    pub(crate) earlier_reasons: &'a [Reason],
 }
 
 impl<'a> Case<'a> {
+    pub(crate) fn new(state: &'a State, actor: &'a Actor, op: &'a Op, ctx: &'a Ctx<'a>) -> Self {
+        let facts = ctx.facts.and_then(Facts::proposal);
+        Self { state, actor, op, facts, ctx, is_recheck: false, earlier_reasons: &[] }
+    }
+
     pub(crate) fn config(&self) -> &'a Config {
         self.ctx.policy.config()
     }
@@ -89,8 +95,9 @@ impl<'a> Case<'a> {
 
     /// Judges a waiting request against the state, policy and format of this moment.
     pub(crate) fn recheck(&self, request: &Request) -> Explanation {
-        let Request { actor, op, facts, .. } = request;
-        judge(&Case { actor, op, facts: facts.as_ref(), is_recheck: true, ..*self })
+        let Request { actor, op, facts, reasons: earlier_reasons, .. } = request;
+        let facts = facts.as_ref();
+        judge(&Case { actor, op, facts, is_recheck: true, earlier_reasons, ..*self })
     }
 }
 

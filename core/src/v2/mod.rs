@@ -1,7 +1,9 @@
 //! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
 
+mod take_back;
 mod upgrade;
 
+pub use take_back::{PathFilter, ProposalFactsV2, RecentChange};
 pub use upgrade::Upgrade;
 
 use crate::steps::{Case, FormatRules};
@@ -14,6 +16,10 @@ impl FormatRules for V2 {
     fn check(&self, case: &Case, found: &mut Findings) -> Option<Box<Explanation>> {
         match case.op {
             Op::FormatUpgrade(upgrade) => upgrade::check(case, upgrade, found),
+            Op::ChangePropose(_) => {
+                V1.check(case, found);
+                take_back::check(case, found);
+            }
             _ => return V1.check(case, found),
         }
         None

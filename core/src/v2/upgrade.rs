@@ -62,9 +62,7 @@ impl Upgrade {
     pub fn rehearse(&self, state: &State, human: &Name) -> Decision {
         let (actor, op) = (Actor::Human { name: human.clone() }, Op::FormatUpgrade(self.clone()));
         let ctx = Ctx { format: state.format_for(&op), ..state.ctx(state.time_ms) };
-        let case =
-            Case { state, actor: &actor, op: &op, facts: None, ctx: &ctx, is_recheck: false };
-        steps::judge(&case).decision
+        steps::judge(&Case::new(state, &actor, &op, &ctx)).decision
     }
 
     fn counts(&self, state: &State, policy: &Policy, human: &Name, sig: &str) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
     Actor, Facts, Format, Integration, IntegrationFacts, Landing, Merge, Millis, ObjectId, Op,
-    Proposal, ProposalFacts, RepoPath, Seq, State, SymbolId,
+    Proposal, ProposalFacts, ProposalFactsV2, RepoPath, Seq, State, SymbolId,
 };
 
 use crate::{Engine, Store, StoreError};
@@ -107,15 +107,28 @@ impl Store {
         }
         let Some(proposal) = op.proposal() else { return Ok(()) };
         // Trunk only moves forward, so a base that was on it still is.
-        let mut facts = match prepared.facts.take() {
-            Some(Facts::Proposal(facts)) if facts.base_on_trunk => facts,
-            _ => Box::new(self.proposal_facts(engine, op, proposal, state.trunk())?),
+        let (mut facts, mut later) = match prepared.facts.take() {
+            Some(Facts::Proposal(facts)) if facts.base_on_trunk => (facts, Default::default()),
+            Some(Facts::ProposalV2 { facts, later }) => (facts, later),
+            _ => {
+                let facts = self.proposal_facts(engine, op, proposal, state.trunk())?;
+                let mut later = ProposalFactsV2::default();
+                if let (Some(session), Op::ChangePropose(_)) = (actor.session(), op)
+                    && facts.base_on_trunk
+                    && Engine::V2 <= engine
+                {
+                    later.takes_back = self.taken_back(state, session, proposal)?;
+                }
+                (Box::new(facts), later)
+            }
         };
+        // What has landed since is not in the base, but it may have pushed older changes out.
+        later.takes_back.retain(|seq| state.recent_change(*seq).is_some());
         let others = state.leases(time_ms).filter(|(_, it)| Some(it.session) != actor.session());
         let leased = others.map(|(symbol, _)| symbol);
         facts.affected = self.affected(engine, &facts, leased, state.trunk(), prepared)?;
         facts.undoes = self.undone_changes(state, proposal, &facts.delta, &mut prepared.undone)?;
-        prepared.facts = Some(Facts::Proposal(facts));
+        prepared.facts = Some(Facts::of_proposal(facts, later));
         Ok(())
     }
 

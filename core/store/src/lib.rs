@@ -14,6 +14,7 @@ mod merge;
 mod redaction;
 mod rename;
 mod revert;
+mod take_back;
 mod tree;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub use ledger::{
 pub use lonca_symbols::Engine;
 pub use merge::TreeMerge;
 pub use redaction::redacted_with;
+pub use take_back::LaterChange;
 pub use tree::{File, FileEdit, Mode};
 
 /// A Git object database, seen the way Lonca sees it.

@@ -24,8 +24,10 @@ mod engine;
 mod languages;
 mod merge;
 mod outline;
+mod reapply;
 mod syntax;
 mod table;
+mod take_back;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -34,6 +36,8 @@ pub use compare::{FileDelta, Test, compare};
 pub use diff::{diff_by_symbol, unified_diff};
 pub use engine::Engine;
 pub use merge::{Merged, merge};
+pub use reapply::reapply;
+pub use take_back::{ChangedLines, Edit, takes_back};
 
 use outline::Outline;
 use table::Table;

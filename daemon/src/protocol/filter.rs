@@ -45,7 +45,9 @@ fn is_called(actor: &Actor, typed: &str) -> bool {
 
 fn paths(entry: &Entry) -> Vec<&RepoPath> {
     match (&entry.op, &entry.facts) {
-        (_, Some(Facts::Proposal(facts))) => facts.delta.paths().collect(),
+        (_, Some(Facts::Proposal(facts) | Facts::ProposalV2 { facts, .. })) => {
+            facts.delta.paths().collect()
+        }
         (_, Some(Facts::Integration(facts))) => (facts.merges.iter())
             .flat_map(|merge| match merge {
                 Merge::Clean { delta, .. } => delta.paths().collect::<Vec<_>>(),

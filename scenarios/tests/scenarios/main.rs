@@ -9,6 +9,9 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use lonca_core::{Format, Reason};
 use lonca_scenarios::{Failure, Scenario};
 
+/// In these, agents revert each other's work, which from format 2 on waits for a reason of its own.
+const ABOUT_REVERTS: [&str; 2] = ["revert-loop", "reverts-by-hand"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     let mut trials = vec![
         Trial::test("every_reason_has_a_scenario", every_reason_has_a_scenario),
@@ -21,6 +24,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let scenario = read(&path).map_err(|failed| format!("{name}: {failed:?}"))?;
         let formats = if name.starts_with("format-2-") {
             vec![scenario.first_format()]
+        } else if ABOUT_REVERTS.contains(&&*name) {
+            vec![scenario.earliest_format()]
         } else {
             vec![Format::V1, Format::V2]
         };

@@ -56,6 +56,7 @@ fn forget_expired(state: &mut State) {
         state.reverts.pop_front();
     }
     state.landings.drain(..state.landings.len().saturating_sub(LANDINGS_MAX));
+    state.recent_changes.drain(..state.recent_changes.len().saturating_sub(LANDINGS_MAX));
     let old = state.sessions.iter().filter(|(_, it)| it.until_ms + ENDED_SESSION_MEMORY <= now);
     // A waiting request is judged again under the grants of its session and of those above it.
     let is_needed = |id| {

@@ -3,8 +3,8 @@
 use super::sessions;
 use crate::steps::approvals;
 use crate::{
-    Actor, Entry, Facts, Integration, Landed, Name, Op, Reason, Request, Seq, Stage, State, Trace,
-    Work,
+    Actor, Entry, Facts, Integration, Landed, Name, Op, Reason, RecentChange, Request, Seq, Stage,
+    State, Trace, Work,
 };
 
 pub(crate) fn escalated(state: &mut State, entry: &Entry) {
@@ -140,6 +140,14 @@ pub(crate) fn integrate(state: &mut State, integration: &Integration) {
         if let Some(witness) = delta.symbols().next().cloned() {
             state.landings.push_back(Trace { change, commit, parent, witness });
         }
+        state.recent_changes.push_back(RecentChange {
+            change,
+            commit,
+            parent,
+            time_ms: state.time_ms,
+            workspace: request.actor.session().map(|session| state.workspace_of(session)),
+            paths: RecentChange::filter_of(delta.paths()),
+        });
         if !facts.undoes.is_empty() {
             state.reverts.push_back((state.time_ms, delta.footprint()));
         }

@@ -6,3 +6,4 @@ mod merge;
 mod outline;
 mod properties;
 mod samples;
+mod take_back;

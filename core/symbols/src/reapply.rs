@@ -1,0 +1,36 @@
+//! For a file whose uncommitted edits have landed, and which has been edited or restored since.
+
+use std::collections::BTreeSet;
+
+use crate::diff::{hunks, is_binary, lines};
+use crate::take_back::any_resemble;
+
+/// `current`, with what `landed` did to `base` put back wherever `current` reads as `base` again.
+/// It is `None` if, in some place, that cannot be told from a further edit.
+pub fn reapply(base: &[u8], landed: &[u8], current: &[u8]) -> Option<Vec<u8>> {
+    if [base, landed, current].into_iter().any(is_binary) {
+        return Some(current.to_vec());
+    }
+    let [base, landed, current] = [base, landed, current].map(lines);
+    let written: BTreeSet<usize> =
+        hunks(&base, &landed).into_iter().flat_map(|it| it.new).collect();
+    let edited: Vec<_> = hunks(&base, &current).into_iter().map(|it| it.new).collect();
+    let (mut result, mut copied) = (Vec::new(), 0);
+    for hunk in hunks(&landed, &current) {
+        let (old, new) = (landed.get(hunk.old.clone())?, current.get(hunk.new.clone())?);
+        if !edited.iter().any(|it| it.start <= hunk.new.end && hunk.new.start <= it.end) {
+            result.extend([current.get(copied..hunk.new.start)?, old].concat());
+            copied = hunk.new.end;
+            continue;
+        }
+        let lost: Vec<&[u8]> =
+            written.range(hunk.old).filter_map(|line| landed.get(*line).copied()).collect();
+        let is_all_edited = hunk.new.clone().all(|it| edited.iter().any(|by| by.contains(&it)));
+        let is_edited_further = is_all_edited && (new.is_empty() || any_resemble(&lost, new));
+        if !lost.is_empty() && !is_edited_further {
+            return None;
+        }
+    }
+    result.extend(current.get(copied..)?);
+    Some(result.concat())
+}

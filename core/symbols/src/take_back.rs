@@ -1,0 +1,179 @@
+//! Whether an edit takes back part of an earlier one, as opposed to editing the same lines further.
+//! It is part of engine 2.
+//!
+//! Lines are compared without their white space, and those that hold only punctuation do not count.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::diff::{self, Hunk};
+
+/// How many lines of each side are compared for a resemblance.
+const COMPARED_LINES_MAX: usize = 100;
+
+/// A file before and after an edit. One that does not exist is empty.
+#[derive(Debug, Clone, Copy)]
+pub struct Edit<'a> {
+    /// Its bytes before.
+    pub old: &'a [u8],
+    /// Its bytes after.
+    pub new: &'a [u8],
+}
+
+impl Edit<'_> {
+    /// Whether it adds any line that counts.
+    pub fn writes_lines(self) -> bool {
+        Text::new(self.old).hunks_to(&Text::new(self.new)).iter().any(|it| !it.new.is_empty())
+    }
+}
+
+/// The lines that a change removes and adds, in all its files. One that is in both has moved.
+#[derive(Debug, Default)]
+pub struct ChangedLines {
+    removed: BTreeSet<Vec<u8>>,
+    added: BTreeSet<Vec<u8>>,
+}
+
+impl ChangedLines {
+    /// Counts one more file.
+    pub fn include(&mut self, edit: Edit) {
+        let (old, new) = (Text::new(edit.old), Text::new(edit.new));
+        for hunk in old.hunks_to(&new) {
+            self.removed.extend(old.get(hunk.old).map(<[u8]>::to_vec));
+            self.added.extend(new.get(hunk.new).map(<[u8]>::to_vec));
+        }
+    }
+}
+
+/// Whether `proposed`, which starts from some later version of the file, takes back any part of
+/// `landed`. `changed` has the lines of the whole proposal.
+pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLines) -> bool {
+    let [before, after, base, result] =
+        [landed.old, landed.new, proposed.old, proposed.new].map(Text::new);
+    let (earlier, since, edits) =
+        (before.hunks_to(&after), after.hunks_to(&base), base.hunks_to(&result));
+    let displaced: BTreeSet<&[u8]> =
+        earlier.iter().flat_map(|hunk| before.get(hunk.old.clone())).collect();
+    let mut removes_landed_lines = false;
+    for hunk in &earlier {
+        // What it wrote, and did not just move, as far as the base still has it.
+        let written: BTreeSet<usize> = (hunk.new.clone())
+            .filter_map(|line| follow(&since, line).ok())
+            .filter(|line| base.get(*line..line + 1).all(|text| !displaced.contains(text)))
+            .collect();
+        let replaced: BTreeSet<&[u8]> = before.get(hunk.old.clone()).collect();
+        let place = |line| follow(&since, line).unwrap_or_else(|near| near);
+        for edit in touching(&edits, place(hunk.new.start)..place(hunk.new.end)) {
+            let put: Vec<&[u8]> = result.get(edit.new.clone()).collect();
+            let removed = written.range(edit.old.clone()).flat_map(|it| base.get(*it..it + 1));
+            let lost: Vec<&[u8]> = removed.filter(|text| !changed.added.contains(*text)).collect();
+            let restored = (put.iter())
+                .filter(|text| replaced.contains(*text) && !changed.removed.contains(**text))
+                .count();
+
+            let restores = restored > 0 && 2 * restored >= put.len().min(replaced.len());
+            let deletes = !lost.is_empty() && put.is_empty();
+            let overwrites = !lost.is_empty()
+                && replaced.is_empty()
+                && lost.len() == written.len()
+                && !any_resemble(&lost, &put);
+            if restores || deletes || overwrites {
+                return true;
+            }
+            removes_landed_lines |= !lost.is_empty();
+        }
+    }
+    removes_landed_lines && drops_a_definition(path, landed, proposed, &base, changed)
+}
+
+/// Two short functions look alike line by line, so one can pass for an edit of the other.
+fn drops_a_definition(
+    path: &str,
+    landed: Edit,
+    proposed: Edit,
+    base: &Text,
+    changed: &ChangedLines,
+) -> bool {
+    let [landed_symbols, proposed_symbols] =
+        [landed, proposed].map(|it| crate::compare(path, Some(it.old), Some(it.new)));
+    let is_dropped =
+        |name| landed_symbols.added.contains(name) && proposed_symbols.deleted.contains(name);
+    crate::symbols(path, proposed.old).iter().filter(|it| is_dropped(&it.name)).any(|symbol| {
+        let name = symbol.name.rsplit('.').next().unwrap_or_default();
+        let name = without_space(name.split('(').next().unwrap_or_default().as_bytes());
+        let is_gone = |text: &&[u8]| {
+            changed.removed.contains(*text)
+                && !changed.added.contains(*text)
+                && !is_added_under_another_name(text, &name, changed)
+        };
+        let lines: Vec<&[u8]> = base.between(symbol.first_line, symbol.last_line).collect();
+        2 * lines.iter().copied().filter(is_gone).count() >= lines.len().max(1)
+    })
+}
+
+fn is_added_under_another_name(text: &[u8], name: &[u8], changed: &ChangedLines) -> bool {
+    let places = text.windows(name.len().max(1)).enumerate().filter(|(_, it)| *it == name);
+    places.take(COMPARED_LINES_MAX).any(|(at, _)| {
+        let (start, rest) = text.split_at(at);
+        let end = rest.get(name.len()..).unwrap_or_default();
+        let alike = changed.added.range(start.to_vec()..).take_while(|it| it.starts_with(start));
+        alike.take(COMPARED_LINES_MAX).any(|it| it.ends_with(end))
+    })
+}
+
+/// Whether one of `these` has half of its pairs of neighbouring bytes in one of `those`, or the
+/// other way round.
+pub(crate) fn any_resemble(these: &[&[u8]], those: &[&[u8]]) -> bool {
+    fn pairs<'a>(lines: &[&'a [u8]]) -> Vec<BTreeSet<&'a [u8]>> {
+        let of_line = |line: &&'a [u8]| line.trim_ascii().windows(2).take(500).collect();
+        lines.iter().take(COMPARED_LINES_MAX).map(of_line).collect()
+    }
+    let (these, those) = (pairs(these), pairs(those));
+    let resemble = |a: &BTreeSet<_>, b| 2 * a.intersection(b).count() >= a.len().min(b.len());
+    these.iter().any(|this| those.iter().any(|that| resemble(this, that)))
+}
+
+/// Where a line of the old text is in the new one; or, if it is gone, where it was.
+fn follow(hunks: &[Hunk], line: usize) -> Result<usize, usize> {
+    let earlier = hunks.partition_point(|hunk| hunk.old.start <= line);
+    match earlier.checked_sub(1).and_then(|last| hunks.get(last)) {
+        None => Ok(line),
+        Some(hunk) if line < hunk.old.end => Err(hunk.new.start),
+        Some(hunk) => Ok(line - hunk.old.end + hunk.new.end),
+    }
+}
+
+/// The hunks whose old lines overlap `lines` or border on them.
+fn touching(hunks: &[Hunk], lines: Range<usize>) -> impl Iterator<Item = &Hunk> {
+    let first = hunks.partition_point(|hunk| hunk.old.end < lines.start);
+    hunks.iter().skip(first).take_while(move |hunk| hunk.old.start <= lines.end)
+}
+
+fn without_space(line: &[u8]) -> Vec<u8> {
+    line.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect()
+}
+
+/// The lines that count, each with its number.
+struct Text(Vec<(usize, Vec<u8>)>);
+
+impl Text {
+    fn new(bytes: &[u8]) -> Self {
+        let counts = |line: &[u8]| line.iter().any(|it| it.is_ascii_alphanumeric() || *it > 127);
+        let lines = (1..).zip(diff::lines(if diff::is_binary(bytes) { b"" } else { bytes }));
+        Self(lines.filter(|it| counts(it.1)).map(|(at, line)| (at, without_space(line))).collect())
+    }
+
+    fn get(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        self.0.get(range).into_iter().flatten().map(|(_, text)| text.as_slice())
+    }
+
+    fn between(&self, first_line: usize, last_line: usize) -> impl Iterator<Item = &[u8]> {
+        let index = |line| self.0.partition_point(|(number, _)| *number < line);
+        self.get(index(first_line)..index(last_line + 1))
+    }
+
+    fn hunks_to(&self, new: &Self) -> Vec<Hunk> {
+        let [old, new] = [self, new].map(|it| it.get(0..it.0.len()).collect::<Vec<_>>());
+        diff::hunks(&old, &new)
+    }
+}
