@@ -250,7 +250,7 @@ impl Tools {
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn sync(&self, Parameters(input): Parameters<SyncInput>) -> CallToolResult {
         with_news(move |context| {
-            Ok(view::workspace::synced(&actions::propose::sync(context, &input.keep)?))
+            Ok(view::workspace::synced(&actions::sync::run(context, &input.keep)?))
         })
         .await
     }

@@ -95,7 +95,7 @@ impl Context {
         let sandbox_cache = workspace.as_ref().filter(|_| is_inside).map(|it| SandboxCache {
             git_folder: it.root.join(".git"),
             repo: it.marker.repo.clone(),
-            base: it.marker.base,
+            base: it.marker.last_trunk,
         });
         let client = RepoClient::new(connection, repo, sandbox_cache, reporter.clone());
         Ok(Self { client, reporter, workspace, selection, wait_max: None })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lonca_core::Millis;
-use lonca_daemon::event::Event;
+use lonca_daemon::event::{Event, Happening};
 use lonca_daemon::protocol::GetEvents;
 use lonca_daemon::{Error, ErrorKind};
 
@@ -57,7 +57,15 @@ pub fn stream(
 /// the command that ran before.
 pub fn news(context: &mut Context) -> Vec<String> {
     let events = context.client.unread_events(Duration::ZERO).unwrap_or_default();
-    events.iter().filter(|event| event.what.is_news()).map(view::events::describe).collect()
+    let own = context.workspace.as_ref().map(|it| it.marker.session);
+    // A resumed agent would take the end of the earlier session for its own.
+    let is_stale =
+        |it: &&Event| matches!(it.what, Happening::SessionEnded { .. }) && it.session != own;
+    events
+        .iter()
+        .filter(|it| it.what.is_news() && !is_stale(it))
+        .map(view::events::describe)
+        .collect()
 }
 
 /// After a command in a workspace that reached the daemon, passes on the session's news.

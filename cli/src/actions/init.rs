@@ -86,6 +86,13 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
                 .reporter
                 .notice("note", format!("the checkout is not fully set up: {}", failure.cause));
         }
+        for filter in checkout.filters() {
+            let note = format!(
+                "workspaces run no filters, so agents see the files with `filter={filter}` as Git \
+                 stores them, and cannot change them"
+            );
+            context.reporter.notice("note", note);
+        }
         if checkout.has_uncommitted_work() {
             context.reporter.notice(
                 "note",

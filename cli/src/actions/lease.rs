@@ -142,8 +142,13 @@ pub fn changed_on_trunk(
 ) -> Result<BTreeSet<SymbolId>> {
     let marker = &workspace.marker;
     let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
-    let symbols =
-        context.client.call(&changed(marker.base, request.symbols().cloned().collect()))?;
+    let base = if workspace.is_at_last_trunk() {
+        marker.last_trunk
+    } else {
+        let status = context.client.status()?;
+        workspace.base(&mut context.client, &status).map_or(marker.last_trunk, |it| it.0.shared)
+    };
+    let symbols = context.client.call(&changed(base, request.symbols().cloned().collect()))?;
     if symbols.is_empty() {
         return Ok(symbols);
     }

@@ -1,22 +1,27 @@
 //! Starting a session, with a workspace for it.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lonca_core::{
     Action, Grant, Hash, Limits, Line, Millis, Name, Op, Outcome, PathSet, Seq, SessionId,
 };
+use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{GetStatus, Status, Taint};
 use lonca_daemon::random_bytes;
 
 use crate::actions::context::Context;
+use crate::actions::{checkout, sync};
 use crate::agent::sandbox::Sandbox;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::client::repo::Decided;
 use crate::view::session::OpenedSession;
 use crate::workspace::observed_writes::ObservedWrites;
-use crate::workspace::{Marker, Registry, Workspace, typed_symbol};
+use crate::workspace::{
+    Marker, Registry, Workspace, clear_unfinished, is_unfinished, typed_symbol,
+};
 
 const DEFAULT_TTL: Millis = Millis::minutes(120);
 
@@ -46,27 +51,13 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// The workspace that `--resume` names: by a session, by a change, or by its folder.
+    /// The workspace that `--resume` names, or else trunk.
     pub fn of(context: &mut Context, resume: Option<&str>) -> Result<Self> {
         context.refuse_in_workspace()?;
-        let Some(resume) = resume.map(str::trim) else { return Ok(Self::Trunk) };
-        if Workspace::is_at(resume.as_ref()) {
-            let workspace =
-                Workspace::open(&Path::new(resume).canonicalize().at(resume.as_ref())?)?;
-            context.client.use_repo(workspace.marker.repo.clone());
-            return Ok(Self::Earlier(workspace));
+        match resume {
+            Some(resume) => find_workspace(context, resume).map(Self::Earlier),
+            None => checkout::require_under_gate(context).map(|()| Self::Trunk),
         }
-        let session = match resume.parse::<Seq>() {
-            Ok(seq) => context.change(seq, false)?.proposal.entry().actor.session(),
-            Err(_) => resume.rsplit('/').next().and_then(|id| id.parse().ok()),
-        };
-        let session = session.ok_or_else(|| {
-            Exit::Usage
-                .because(format!("`{resume}` is not a session, an agent's change or a workspace"))
-                .hint("`lonca session list` shows the sessions")
-        })?;
-        let repo = context.client.repo()?;
-        Registry::of(context.home(), &repo).find(session).map(Self::Earlier)
     }
 
     fn workspace(&self) -> Option<&Workspace> {
@@ -77,6 +68,32 @@ impl Origin {
     }
 }
 
+/// The workspace that `name` names: by a session, by a change, or by its folder.
+pub fn find_workspace(context: &mut Context, name: &str) -> Result<Workspace> {
+    let name = name.trim();
+    if Workspace::is_at(name.as_ref()) {
+        let workspace = Workspace::open(&Path::new(name).canonicalize().at(name.as_ref())?)?;
+        context.client.use_repo(workspace.marker.repo.clone());
+        return Ok(workspace);
+    }
+    if is_unfinished(name.as_ref()) {
+        return Err(Exit::Usage
+            .because(format!("{name} was being made or removed by a command that did not finish"))
+            .hint("it has no work; `--workspace` makes it anew, and `lonca clean` removes it"));
+    }
+    let session = match name.parse::<Seq>() {
+        Ok(seq) => context.change(seq, false)?.proposal.entry().actor.session(),
+        Err(_) => name.rsplit('/').next().and_then(|id| id.parse().ok()),
+    };
+    let session = session.ok_or_else(|| {
+        Exit::Usage
+            .because(format!("`{name}` is not a session, an agent's change or a workspace"))
+            .hint("`lonca session list` shows the sessions")
+    })?;
+    let repo = context.client.repo()?;
+    Registry::of(context.home(), &repo).find(session)
+}
+
 /// Asks for the session. Terms that are not given are copied from the origin's session. `adjust` is
 /// applied last.
 pub fn open(
@@ -85,8 +102,13 @@ pub fn open(
     terms: SessionTerms,
     adjust: impl FnOnce(&mut Grant),
 ) -> Result<OpenedSession> {
+    // It stays locked until the new session has the workspace, so that `clean` leaves that alone.
+    let mut sandbox = None;
     if let Origin::Earlier(workspace) = &mut origin {
-        Sandbox::of(context.home(), workspace)?.copy_back(workspace)?;
+        sandbox.insert(Sandbox::of(context.home(), workspace)?).copy_back(workspace)?;
+    }
+    if context.workspace.is_none() {
+        checkout::notice_move(context)?;
     }
     let who = match &origin {
         Origin::Parent(parent) => parent.identity(),
@@ -97,6 +119,9 @@ pub fn open(
     let status = context
         .client
         .call(&GetStatus { repo: repo.clone(), all: origin.workspace().is_some() })?;
+    if matches!(origin, Origin::Trunk) {
+        checkout::notice_own_commits(context, &status)?;
+    }
     let mut grant = grant(session, &token, &origin, &terms, &status)?;
     adjust(&mut grant);
     let registry = Registry::of(context.home(), &repo);
@@ -126,28 +151,42 @@ pub fn open(
         });
     }
     let (home, socket) = (context.home().root().to_owned(), context.home().socket().to_owned());
-    let workspace = if let Origin::Earlier(Workspace { marker, .. }) = origin {
+    let mut workspace = if let Origin::Earlier(Workspace { marker, .. }) = origin {
         if grant.resumes.is_none() {
             let source =
                 Line::flatten("a workspace whose last session is too old to be remembered");
             context.client.call(&Taint { repo, session, token: token.clone(), source })?;
         }
-        let workspace =
-            Workspace { root, marker: Marker { session, token, home, socket, ..marker } };
-        workspace.save()?;
+        let checkout = checkout.or(marker.checkout.clone());
+        let marker = Marker { session, token, home, socket, checkout, ..marker };
+        let mut workspace = Workspace { root, marker };
+        registry.add(session, &workspace.root)?;
         ObservedWrites::forget(&workspace)?;
-        registry.add(&workspace)?;
+        workspace.save()?;
+        let finished = workspace.lock().and_then(|it| sync::finish(context, &mut workspace, &it));
+        if let Err(failure) = finished {
+            let note = format!("a sync was cut short, and is not finished yet: {}", failure.cause);
+            context.reporter.notice("note", note);
+        }
         workspace
     } else {
         let is_inside = origin.workspace().is_some_and(|parent| parent.marker.is_inside);
+        let needs_setup = !context.client.config()?.workspace.setup.trim().is_empty();
         let marker = Marker::new(context.home(), repo, session, status.trunk, checkout);
-        let marker = Marker { token, is_inside, ..marker };
-        let mut workspace =
-            Workspace::create(root, marker, &status.branch, &grant.agent, &objects)?;
-        registry.add(&workspace)?;
-        make_ready(context, &mut workspace)?;
-        workspace
+        let marker = Marker { token, is_inside, needs_setup, ..marker };
+        let who = Identity::Agent { session, token: marker.token.clone() };
+        let made = fs::create_dir_all(&root).at(&root).and_then(|()| {
+            registry.add(session, &root)?;
+            Workspace::create(root, marker, (&status.branch, &grant.agent), &objects, |it| {
+                let progress = context.reporter.progress();
+                progress.spin("copying ignored files into the workspace");
+                it.populate(&mut context.client)
+            })
+        });
+        made.inspect_err(|_| drop(context.submit(&who, &Op::SessionEnd { session })))?
     };
+    drop(sandbox);
+    set_up(context, &mut workspace)?;
     Ok(OpenedSession {
         decided: Decided { op, receipt },
         grant,
@@ -157,14 +196,11 @@ pub fn open(
 }
 
 /// A set-up that fails leaves a workspace that can still be used, and repaired.
-fn make_ready(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
-    let config = context.client.config()?;
-    let progress = context.reporter.progress();
-    if !config.workspace.seed.globs().is_empty() {
-        progress.say("seeding the workspace");
+fn set_up(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
+    if !workspace.marker.needs_setup {
+        return Ok(());
     }
-    workspace.populate(&config.workspace)?;
-    drop(progress);
+    let config = context.client.config()?;
     let setup = config.workspace.setup.trim();
     if !setup.is_empty() {
         context.reporter.notice("setup", setup);
@@ -178,7 +214,8 @@ fn make_ready(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
             context.reporter.notice("warning", format!("`[workspace] setup` ended with {status}"));
         }
     }
-    Ok(())
+    workspace.marker.needs_setup = false;
+    workspace.save()
 }
 
 fn grant(
@@ -217,6 +254,7 @@ fn grant(
 }
 
 pub fn free_folder(path: &Path) -> Result<PathBuf> {
+    clear_unfinished(path)?;
     if path.exists() && !path.read_dir().is_ok_and(|mut files| files.next().is_none()) {
         return Err(Exit::Usage.because(format!("{} is in use", path.display())).hint(
             "give a folder that is empty or does not exist; --resume takes a workspace over",

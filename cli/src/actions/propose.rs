@@ -1,4 +1,4 @@
-//! A workspace's own change: its diff, its proposal, and bringing trunk in.
+//! A workspace's own change: its diff and its proposal.
 
 use std::collections::BTreeSet;
 
@@ -10,14 +10,14 @@ use lonca_daemon::protocol::Status;
 use lonca_daemon::random_bytes;
 use lonca_store::Store;
 
-use super::change;
+use super::{change, sync};
 use crate::actions::context::Context;
 use crate::base::failure::Result;
 use crate::client::repo::{Decided, waiting_change};
 use crate::git::pack::pack;
-use crate::view::workspace::{LocalDiff, Proposed, Synced};
+use crate::view::workspace::{LocalDiff, Proposed};
 use crate::workspace::observed_writes::{Moment, ObservedWrites};
-use crate::workspace::{LocalChange, Workspace, typed_symbol};
+use crate::workspace::{LocalChange, ProposalCommit, Workspace, WorkspaceLock, typed_symbol};
 
 const AUTO_LEASE_TTL: Millis = Millis::minutes(10);
 
@@ -34,36 +34,52 @@ pub struct ProposalRequest {
 pub fn diff(context: &mut Context, patch: bool) -> Result<LocalDiff> {
     let (workspace, status) = (context.in_workspace()?, context.client.status()?);
     let local = LocalChange::read(&mut context.client, &workspace, &status, Store::open_read_only)?;
+    local.files.report_left_out(&*context.reporter);
     let work = local.proposal()?;
     let old = local.store.tree_of(work.base)?;
-    let delta = local.store.delta_with(local.engine, old, work.tree)?;
+    let delta = local.delta(old, work.tree)?;
 
     let patch = patch.then(|| local.store.diff(old, work.tree)).transpose()?;
     Ok(LocalDiff { work, delta, patch })
 }
 
 pub fn run(context: &mut Context, arguments: &ProposalRequest) -> Result<Proposed> {
-    let (workspace, status) = (context.in_workspace()?, context.client.status()?);
-    let session = workspace.marker.session;
-    propose(context, &workspace, &status, arguments).or_else(|failure| {
-        // The change that this was to replace may just have landed.
-        let landed = |status: &Status| status.sessions.get(&session).and_then(|it| it.landed);
-        let waiting = waiting_change(&status, session);
-        match context.client.status() {
-            Ok(now) if landed(&now).is_some_and(|it| Some(it.change) == waiting) => {
-                propose(context, &workspace, &now, arguments)
+    let (mut workspace, lock) = context.in_workspace()?.locked()?;
+    workspace.refuse_in_nested_worktree()?;
+    sync::finish(context, &mut workspace, &lock)?;
+    let (session, status) = (workspace.marker.session, context.client.status()?);
+    let decided =
+        propose(context, &mut workspace, &lock, &status, arguments).or_else(|failure| {
+            // The change that this was to replace may just have landed.
+            let landed = |status: &Status| status.sessions.get(&session).and_then(|it| it.landed);
+            let waiting = waiting_change(&status, session);
+            match context.client.status() {
+                Ok(now) if landed(&now).is_some_and(|it| Some(it.change) == waiting) => {
+                    propose(context, &mut workspace, &lock, &now, arguments)
+                }
+                _ => Err(failure),
             }
-            _ => Err(failure),
-        }
-    })
+        })?;
+    drop(lock);
+    if decided.op.proposal().is_none() {
+        return Ok(Proposed::LacksLeases(decided));
+    }
+    let (seq, outcome) = (decided.receipt.seq, decided.receipt.decision.outcome);
+    let submitted = change::follow(context, decided, seq, arguments.wait)?;
+    if outcome != Outcome::Deny {
+        sync::follow_trunk(context, workspace);
+    }
+    Ok(Proposed::Submitted(submitted))
 }
 
+/// Returns the decision on the proposal, or on its leases if those were not granted.
 fn propose(
     context: &mut Context,
-    workspace: &Workspace,
+    workspace: &mut Workspace,
+    lock: &WorkspaceLock,
     status: &Status,
     arguments: &ProposalRequest,
-) -> Result<Proposed> {
+) -> Result<Decided> {
     let intent = Line::flatten(&arguments.intent);
     let typed = |texts: &[String]| -> Result<BTreeSet<_>> {
         texts.iter().map(|text| typed_symbol(Some(workspace), text)).collect()
@@ -73,14 +89,16 @@ fn propose(
         adds: typed(&arguments.adds)?,
         deletes: typed(&arguments.deletes)?,
     };
-    let local = LocalChange::read(&mut context.client, workspace, status, Store::open_read_only)?;
+    let can_commit = lock.can_write_git();
+    let open = if can_commit { Store::open } else { Store::open_read_only };
+    let local = LocalChange::read(&mut context.client, workspace, status, open)?;
+    local.files.report_left_out(&*context.reporter);
+    workspace.require_proposable(&local)?;
     let work = local.proposal()?;
 
     ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Now)?;
-    workspace.require_settled(&local.store, work)?;
     if arguments.auto {
-        let delta =
-            local.store.delta_with(local.engine, local.store.tree_of(work.base)?, work.tree)?;
+        let delta = local.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
         if let Some(request) =
             lacking_leases(&delta, status, workspace.marker.session, intent.clone())?
@@ -91,19 +109,48 @@ fn propose(
                 context
                     .reporter
                     .notice("note", "nothing was proposed, since the change lacks these leases");
-                return Ok(Proposed::LacksLeases(Decided { op, receipt }));
+                return Ok(Decided { op, receipt });
             }
         }
     }
 
-    let workspace_work = (work != local.work).then_some(local.work);
-    let mut pack = pack(&local.store, [work].into_iter().chain(workspace_work))?;
-    let proposal = Proposal { workspace: workspace_work, ..Proposal::new(work, claim, intent) };
-    let op = Op::ChangePropose(proposal);
-    let replaces = waiting_change(status, workspace.marker.session);
-    let receipt = context.submit_replacing(&workspace.identity(), &op, &mut pack, replaces)?;
-    let seq = receipt.seq;
-    change::follow(context, Decided { op, receipt }, seq, arguments.wait).map(Proposed::Submitted)
+    let as_it_stands = Some(local.as_it_stands()).filter(|it| *it != work);
+    let mut pack = pack(&local.store, [work].into_iter().chain(as_it_stands))?;
+    let session = status.sessions.get(&workspace.marker.session);
+    let author = (session.map_or("agent", |it| it.grant.agent.as_str()), status.time_ms);
+    let commit = can_commit.then(|| ProposalCommit::make(&local, lock, author, intent.as_str()));
+    let commit = commit.transpose()?;
+    let proposal = Proposal { workspace: as_it_stands, ..Proposal::new(work, claim, intent) };
+    let (op, replaces) =
+        (Op::ChangePropose(proposal), waiting_change(status, workspace.marker.session));
+    let receipt = context.submit_replacing(&workspace.identity(), &op, &mut pack, replaces);
+
+    match (commit, &receipt) {
+        (Some(commit), Ok(it)) if it.decision.outcome != Outcome::Deny => {
+            if let Some(replaced) = replaces.filter(|_| !commit.includes_waiting_change()) {
+                let note = format!(
+                    "this replaces change {replaced}, whose work is on another branch; \
+                     propose that again, or merge it into this one"
+                );
+                context.reporter.notice("note", note);
+            }
+            commit.keep_as(it.seq)?;
+            workspace.forget_conflicts_settled_by(&local.store, work)?;
+        }
+        (Some(commit), answer)
+            if answer.is_ok() || was_never_logged(context, workspace, status) =>
+        {
+            commit.take_back()?;
+        }
+        _ => {}
+    }
+    Ok(Decided { op, receipt: receipt? })
+}
+
+/// After an error, whether the daemon is known to have no newer proposal than `before` had.
+fn was_never_logged(context: &mut Context, workspace: &Workspace, before: &Status) -> bool {
+    let last = |status: &Status| status.sessions.get(&workspace.marker.session)?.proposed;
+    context.client.status().is_ok_and(|now| last(&now) == last(before))
 }
 
 /// The request for what a change needs and the session has no lease on, if there is anything.
@@ -130,24 +177,4 @@ pub fn lacking_leases(
         until_landed: true,
     };
     Ok(Some(request).filter(|request| !request.items.is_empty()))
-}
-
-pub fn sync(context: &mut Context, keep: &[String]) -> Result<Synced> {
-    let (mut workspace, status) = (context.in_workspace()?, context.client.status()?);
-    for file in keep {
-        let file = typed_symbol(Some(&workspace), file)?;
-        workspace.marker.unsettled.remove(file.path());
-        workspace.save()?;
-    }
-    let trunk = status.trunk;
-    if workspace.marker.base == trunk {
-        return Ok(Synced::AlreadyAt(trunk));
-    }
-    let local = LocalChange::read(&mut context.client, &workspace, &status, Store::open)?;
-    ObservedWrites::note_if_watched(&mut context.client, &workspace, Moment::Now)?;
-    let merged = workspace.sync(&local, &status)?;
-    ObservedWrites::note_if_watched(&mut context.client, &workspace, Moment::Synced)?;
-    let updated = local.store.file_edits(local.work.tree, merged.tree)?.len();
-
-    Ok(Synced::Moved { trunk, updated, conflicts: merged.conflicts })
 }

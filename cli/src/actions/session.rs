@@ -8,7 +8,7 @@ use crate::actions::open_session::{Origin, SessionTerms};
 use crate::agent::harness;
 use crate::base::failure::{Exit, Result};
 use crate::view::session::OpenedSession;
-use crate::workspace::Registry;
+use crate::workspace::{Registry, SandboxFolders, Workspace};
 
 pub fn start(
     context: &mut Context,
@@ -37,6 +37,9 @@ pub fn start(
             &opened.grant,
         )
     });
+    if let Some(workspace) = &opened.workspace {
+        note_what_needs_the_sandbox(context, workspace);
+    }
     let opened = OpenedSession { script: script.transpose()?, ..opened };
     note_if_waiting(context, &opened);
     Ok(opened)
@@ -55,5 +58,16 @@ fn note_if_waiting(context: &Context, opened: &OpenedSession) {
         context
             .reporter
             .notice("note", format!("the workspace works once the session is approved: {root}"));
+    }
+}
+
+/// Settings and commands that a sandboxed agent wrote never come out, and these consist of such.
+fn note_what_needs_the_sandbox(context: &Context, workspace: &Workspace) {
+    let git = SandboxFolders::of(context.home(), workspace).git_at_rest();
+    let parts = ["rebase-merge", "rebase-apply", "sequencer", "worktrees", "modules"];
+    if parts.iter().any(|it| git.join(it).exists()) {
+        let note = "its last sandbox has a rebase, worktrees or submodules that Git sees only \
+                    under `lonca run --resume`";
+        context.reporter.notice("note", note);
     }
 }

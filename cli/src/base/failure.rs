@@ -9,6 +9,10 @@ use lonca_core::policy::Problem;
 use lonca_daemon::ErrorKind;
 use lonca_store::StoreError;
 
+/// The next step when a lock file of Git's is in the way.
+pub const STALE_LOCK: &str =
+    "try again once the `git` that works there has ended; if none runs, remove that lock file";
+
 /// The exit statuses, which scripts depend on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -71,7 +75,12 @@ impl From<StoreError> for Failure {
 
 impl From<git2::Error> for Failure {
     fn from(error: git2::Error) -> Self {
-        StoreError::from(error).into()
+        match error.code() {
+            git2::ErrorCode::Locked => {
+                Exit::Failed.because(error.message().trim_end_matches([':', ' '])).hint(STALE_LOCK)
+            }
+            _ => StoreError::from(error).into(),
+        }
     }
 }
 

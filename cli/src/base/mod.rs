@@ -3,6 +3,7 @@
 pub mod failure;
 pub mod https;
 pub mod input;
+pub mod json_file;
 pub mod output;
 pub mod preferences;
 pub mod program;

@@ -6,20 +6,22 @@ use std::path::{Path, PathBuf};
 
 use git2::Repository;
 use lonca_core::{Name, ObjectId};
+use lonca_daemon::files::remove;
 use lonca_daemon::protocol::GetObjects;
 use lonca_daemon::{ErrorKind, Home};
 use lonca_store::{Store, oid};
 
 use crate::base::failure::{AtPath, Result};
 use crate::client::connection::Connection;
-use crate::git::git;
+use crate::git::{git, remove_ref_locks};
 
 const TRUNK_REF: &str = "refs/lonca/trunk";
 const CHECKOUT_SETTING: &str = "lonca.checkout";
 /// Every fetch adds a pack, and every pack slows lookups.
 const PACKS_MAX: usize = 32;
 
-/// The cache, locked against other commands until it is dropped.
+/// The cache, locked against other commands until it is dropped. Nobody has it across a call to a
+/// remote.
 pub struct Cache {
     pub path: PathBuf,
     pub store: Store,
@@ -43,6 +45,9 @@ impl Cache {
         let (path, lock) =
             (folder.join(format!("{repo}.git")), folder.join(format!("{repo}.lock")));
         let file = File::create(&lock).and_then(|file| file.lock().map(|()| file)).at(&lock)?;
+        // Its refs and settings are written only under that lock, so any lock file is a dead one's.
+        remove_ref_locks(&path)?;
+        remove(&path.join("config.lock")).at(&path)?;
         if !path.join("HEAD").exists() {
             Repository::init_bare(&path)?;
         }
@@ -52,6 +57,7 @@ impl Cache {
     /// A sandbox can only read the cache, so there a workspace keeps what is new itself.
     pub fn within(SandboxCache { git_folder: path, repo, base }: SandboxCache) -> Result<Self> {
         let file = File::open(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
+        remove(&path.join(format!("{TRUNK_REF}.lock"))).at(&path)?;
         let store = Store::open(&path)?;
         if store.read_ref(TRUNK_REF)?.is_none() {
             store.git().reference(TRUNK_REF, oid(base), true, "")?;

@@ -144,15 +144,19 @@ impl RepoClient {
         self.connection.call(&GetFormat { repo })
     }
 
-    /// The engine of the repository's facts and merges.
-    pub fn engine(&mut self) -> Result<Engine> {
+    /// The format of the repository's log.
+    pub fn format(&mut self) -> Result<Format> {
         let call = GetFormat { repo: self.repo()? };
-        let format = self.connection.retrying(|client| match client.call(&call) {
+        self.connection.retrying(|client| match client.call(&call) {
             // Agents go on with a daemon of the first release, which has only one format.
             Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Format::V1),
             formats => Ok(formats?.log),
-        })?;
-        Ok(engine_of(format))
+        })
+    }
+
+    /// The engine of the repository's facts and merges.
+    pub fn engine(&mut self) -> Result<Engine> {
+        self.format().map(engine_of)
     }
 
     /// Parses `files` as the repository would if they were set now.

@@ -85,12 +85,15 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Clean { dry_run } => {
             view::workspace::cleaned(&actions::clean::run(context, dry_run)?, dry_run)
         }
+        Command::Discard { target, yes } => {
+            view::unlanded::discarded(&actions::discard::run(context, &target, yes)?)
+        }
         Command::Lease(command) => lease::run(context, command)?,
         Command::Negotiate(command) => lease::negotiate(context, command)?,
         Command::Diff { patch } => view::workspace::diff(&actions::propose::diff(context, patch)?),
         Command::Propose(arguments) => change::propose(context, arguments)?,
         Command::Withdraw { change } => change::withdraw(context, change)?,
-        Command::Sync { keep } => view::workspace::synced(&actions::propose::sync(context, &keep)?),
+        Command::Sync { keep } => view::workspace::synced(&actions::sync::run(context, &keep)?),
         Command::Change { id, wait } => change::show(context, id, wait)?,
         Command::Pending => view::review::pending(&context.client.status()?),
         Command::Reject { seq, message } => review::reject(context, seq, &message)?,

@@ -1,5 +1,6 @@
 //! The user's own checkout. Only the user's `git` touches it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -17,16 +18,12 @@ pub struct Checkout {
     pub root: PathBuf,
 }
 
-/// The repository that the checkout around `folder` was imported as.
+/// The repository that the checkout around `folder` was imported as, or cloned from.
 pub fn imported_as(folder: &Path) -> Option<Name> {
-    git2::Repository::discover(folder)
-        .ok()?
-        .config()
-        .ok()?
-        .get_string(REPO_SETTING)
-        .ok()?
-        .parse()
-        .ok()
+    let config = git2::Repository::discover(folder).ok()?.config().ok()?;
+    let cloned_from =
+        || Some(config.get_string("remote.origin.url").ok()?.strip_prefix("lonca::")?.to_owned());
+    config.get_string(REPO_SETTING).ok().or_else(cloned_from)?.parse().ok()
 }
 
 /// Whether `folder` is in a checkout that Lonca has neither imported nor made.
@@ -59,18 +56,7 @@ impl Checkout {
         let Ok(head) = self.ask(&["symbolic-ref", "HEAD"]) else {
             return refuse("is on no branch", "`git switch` to the one that should be trunk");
         };
-        if self
-            .ask(&[
-                "grep",
-                "-q",
-                "-E",
-                "^[^#]*filter=lfs",
-                "HEAD",
-                "--",
-                ":(glob)**/.gitattributes",
-            ])
-            .is_ok()
-        {
+        if self.filters().contains("lfs") {
             return refuse(
                 "uses Git LFS, whose files are outside Git's history and so past the gate",
                 "Lonca takes no such repository; \
@@ -79,6 +65,16 @@ impl Checkout {
         }
         let branch = head.strip_prefix("refs/heads/").unwrap_or(&head).parse()?;
         Ok((branch, self.commit("HEAD")))
+    }
+
+    /// The filters that its `.gitattributes` files name.
+    pub fn filters(&self) -> BTreeSet<String> {
+        let lines = ["grep", "-h", "-E", "^[^#]*filter=", "HEAD", "--", ":(glob)**/.gitattributes"];
+        let lines = self.ask(&lines).unwrap_or_default();
+        lines
+            .split_whitespace()
+            .filter_map(|it| Some(it.strip_prefix("filter=")?.to_owned()))
+            .collect()
     }
 
     pub fn has_uncommitted_work(&self) -> bool {

@@ -46,3 +46,16 @@ pub fn printed(command: &mut Command) -> Result<Vec<u8>> {
     output.stdout.pop_if(|byte| *byte == b'\n');
     Ok(output.stdout)
 }
+
+/// Removes the lock files of a repository's refs. The caller knows that their owner has died.
+pub fn remove_ref_locks(git_folder: &Path) -> Result<()> {
+    let refs = walkdir::WalkDir::new(git_folder.join("refs")).into_iter().flatten();
+    let locks = refs.map(walkdir::DirEntry::into_path).filter(|it| is_lock(it));
+    let others = ["HEAD.lock", "packed-refs.lock"].map(|name| git_folder.join(name));
+    locks.chain(others).try_for_each(|lock| lonca_daemon::files::remove(&lock).at(&lock))
+}
+
+/// No ref may have such a name.
+pub fn is_lock(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "lock")
+}

@@ -40,8 +40,12 @@ impl Remote {
         let ask = |arguments: &[&str]| checkout?.ask(arguments).ok();
         let upstream = ask(&["config", &format!("branch.{trunk}.remote")]);
         let upstream = upstream.filter(|name| !["lonca", "."].contains(&name.as_str()));
+        // A URL that one of the checkout's remotes has stands for that remote.
+        let names = typed.and_then(|_| ask(&["remote"])).unwrap_or_default();
+        let url_of = |name: &str| ask(&["remote", "get-url", "--", name]);
+        let typed = names.lines().find(|name| url_of(name).as_deref() == typed).or(typed);
         let wanted = typed.or(upstream.as_deref()).unwrap_or("origin");
-        let named = ask(&["remote", "get-url", "--", wanted]);
+        let named = url_of(wanted);
         if named.is_none() && typed.is_none() {
             return Ok(None);
         }
@@ -106,16 +110,30 @@ impl Remote {
         Ok(String::from_utf8_lossy(&listed).lines().filter_map(parse).collect())
     }
 
-    /// Gets one of its refs as `local`, and returns where it is.
-    pub fn fetch(&self, into: &Path, name: &str, local: &str) -> Result<Option<ObjectId>> {
-        if !self.list(into, &[name])?.contains_key(name) {
-            return Ok(None);
-        }
+    /// Gets the commits of one of its refs, and returns where that is. It writes no ref, so it needs
+    /// no lock.
+    pub fn fetch(&self, into: &Path, name: &str) -> Result<Option<ObjectId>> {
+        let Some(tip) = self.list(into, &[name])?.remove(name) else { return Ok(None) };
         let mut command = self.git(into);
         // Workspaces borrow objects that no ref here keeps, so nothing may be collected.
         command.args(["fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules"]);
-        git::printed(command.args(["--", &self.url, &format!("+{name}:{local}")]))?;
-        Ok(Some(git::ask(into, &["rev-parse", local])?.parse()?))
+        git::printed(command.args(["--no-write-fetch-head", "--", &self.url, name]))?;
+        git::ask(into, &["cat-file", "-e", &tip.to_string()]).map_err(|_| {
+            Exit::Failed.because(format!("{name} was rewritten during the fetch")).hint("try again")
+        })?;
+        Ok(Some(tip))
+    }
+
+    /// Lets the checkout's own Git know where one of this remote's branches is. `from` has the commit.
+    pub fn note_in(
+        &self,
+        checkout: &Checkout,
+        from: &Path,
+        branch: &str,
+        tip: ObjectId,
+    ) -> Result<()> {
+        let Some(name) = &self.name else { return Ok(()) };
+        checkout.fetch(from, &format!("+{tip}:refs/remotes/{name}/{branch}"))
     }
 
     /// Sends all of `refspecs` or none, and never by force.

@@ -20,5 +20,6 @@ pub mod session;
 pub mod status;
 pub mod symbols;
 pub mod undo;
+pub mod unlanded;
 pub mod upgrade;
 pub mod workspace;

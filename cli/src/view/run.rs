@@ -7,10 +7,11 @@ use lonca_daemon::event::Event;
 use lonca_daemon::protocol::Change;
 use serde_json::json;
 
-use super::{change, check, describe, events};
+use super::{change, check, describe, events, unlanded};
 use crate::base::rendered::Rendered;
 use crate::base::text::quoted;
 use crate::view::advice::Audience;
+use crate::workspace::Unlanded;
 
 pub struct RunSummary {
     pub session: SessionId,
@@ -21,12 +22,29 @@ pub struct RunSummary {
     /// The last change, unless it has landed.
     pub last: Option<Change>,
     pub waiting: Option<Seq>,
-    pub unproposed: Option<Delta>,
+    pub unlanded: Vec<Unlanded>,
     pub tainted_by: Option<Line>,
 }
 
+impl RunSummary {
+    /// What the files have that has not landed, unless it waits as it is.
+    fn unproposed(&self) -> Option<&Delta> {
+        self.unlanded.iter().find_map(|it| match it {
+            Unlanded::Files { delta, change } if change.is_none() || *change != self.waiting => {
+                Some(&**delta)
+            }
+            _ => None,
+        })
+    }
+
+    fn other_work(&self) -> Vec<String> {
+        let others = self.unlanded.iter().filter(|it| !matches!(it, Unlanded::Files { .. }));
+        others.map(unlanded::clause).collect()
+    }
+}
+
 pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
-    let RunSummary { session, workspace, program, landed, last, unproposed, .. } = summary;
+    let RunSummary { session, workspace, program, landed, last, .. } = summary;
     let mut lines: Vec<String> = landed.iter().map(|(_, event)| events::describe(event)).collect();
     if let Some(last) = last {
         lines.push(format!(
@@ -35,13 +53,13 @@ pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
             change::fate(audience, last)
         ));
     }
-    if let Some(delta) = unproposed {
+    let others = summary.other_work().into_iter().map(|it| it + "\n");
+    let kept: String =
+        summary.unproposed().map(describe::delta).into_iter().chain(others).collect();
+    if !kept.is_empty() {
         let again = format!("lonca run --resume {session} {}", quoted(program));
-        lines.push(format!(
-            "not landed, and kept in {}: {}`{again}` continues there",
-            workspace.display(),
-            describe::delta(delta)
-        ));
+        let workspace = workspace.display();
+        lines.push(format!("not landed, and kept in {workspace}: {kept}`{again}` continues there"));
     }
     if lines.is_empty() {
         lines.push("nothing was changed".to_owned());
@@ -54,7 +72,7 @@ pub fn retry_prompt(audience: &Audience, last: &Change) -> String {
     let failure = change::fate_and_failure(audience, last, 5 * check::EXCERPT_LINES);
     format!(
         "The last change from this workspace, {}, was {failure}\
-         Its edits are still here. Fix it, and propose again.",
+         Its work is still here, as the last commit. Fix it, and propose again.",
         last.proposal.entry().seq
     )
 }
@@ -65,7 +83,8 @@ pub fn result(summary: &RunSummary) -> Rendered {
         "session": summary.session, "workspace": summary.workspace,
         "landed": summary.landed.iter().map(|(change, _)| change).collect::<Vec<_>>(),
         "waiting": summary.waiting, "tainted_by": summary.tainted_by,
-        "unproposed": summary.unproposed.as_ref().map(describe::delta_json),
+        "unproposed": summary.unproposed().map(describe::delta_json),
+        "other_work": summary.other_work(),
     });
     Rendered::new(value, "")
 }

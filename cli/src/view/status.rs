@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lonca_core::{Line, Name, Seq, SessionId, Stage};
+use lonca_core::{Line, Name, ObjectId, Seq, SessionId, Stage};
 use lonca_daemon::protocol::{Change, Greeting, Status};
 use serde::Serialize;
 use serde_json::json;
@@ -12,7 +12,6 @@ use crate::base::rendered::Rendered;
 use crate::base::text::{indented, listed};
 use crate::client::hardened;
 use crate::view::advice::Audience;
-use crate::workspace::Marker;
 
 pub struct Overview {
     pub repo: Name,
@@ -21,21 +20,18 @@ pub struct Overview {
     pub failed_changes: Vec<FailedChange>,
     pub unproposed: Vec<Unproposed>,
     /// The workspace that the command was run in.
-    pub workspace: Option<Marker>,
-    /// That workspace's last change.
+    pub workspace: Option<OwnWorkspace>,
+}
+
+pub struct OwnWorkspace {
+    pub session: SessionId,
+    pub base: ObjectId,
+    pub is_at_trunk: bool,
     pub last_change: Option<Change>,
 }
 
 pub fn render(audience: &Audience, overview: Overview) -> Rendered {
-    let Overview {
-        repo,
-        status,
-        greeting,
-        failed_changes,
-        unproposed,
-        workspace: own,
-        last_change,
-    } = overview;
+    let Overview { repo, status, greeting, failed_changes, unproposed, workspace: own } = overview;
     let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
     let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));
@@ -67,9 +63,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
     let sections: [(&str, String); 7] = [
         (
             "this workspace",
-            own.as_ref()
-                .map(|it| this_workspace(audience, it, &status, last_change.as_ref()))
-                .unwrap_or_default(),
+            own.as_ref().map(|it| this_workspace(audience, it, &status)).unwrap_or_default(),
         ),
         (
             "waiting for a human",
@@ -114,23 +108,14 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
     Rendered::new(value, text)
 }
 
-fn this_workspace(
-    audience: &Audience,
-    marker: &Marker,
-    status: &Status,
-    last: Option<&Change>,
-) -> String {
-    let session = status.sessions.get(&marker.session);
-    let mut text = match session {
+fn this_workspace(audience: &Audience, own: &OwnWorkspace, status: &Status) -> String {
+    let mut text = match status.sessions.get(&own.session) {
         Some(session) => describe::session(session, status.time_ms),
-        None => format!("{}, which is not running", marker.session),
+        None => format!("{}, which is not running", own.session),
     };
-    text += if marker.base == status.trunk {
-        "\nat trunk\n"
-    } else {
-        "\nbehind trunk; `lonca sync` catches up\n"
-    };
-    if let Some(last) = last {
+    text +=
+        if own.is_at_trunk { "\nat trunk\n" } else { "\nbehind trunk; `lonca sync` catches up\n" };
+    if let Some(last) = &own.last_change {
         text += &format!("change {}: {}", last.proposal.entry().seq, change::fate(audience, last));
     }
     text
@@ -156,19 +141,20 @@ impl fmt::Display for FailedChange {
     }
 }
 
-/// Edits that were there when `lonca run` ended, and that were never proposed.
+/// What a workspace whose session is over has, beside its last change.
 #[derive(Serialize)]
 pub struct Unproposed {
-    pub agent: Name,
+    pub agent: String,
     pub session: SessionId,
     pub task: Option<Line>,
+    pub work: Vec<String>,
     pub resume: String,
 }
 
 impl fmt::Display for Unproposed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { agent, session, task, resume } = self;
+        let Self { agent, session, task, work, resume } = self;
         let task = task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
-        writeln!(f, "{agent}/{session}{task}\n    {resume}")
+        writeln!(f, "{agent}/{session}{task}\n    {}\n    {resume}", work.join("\n    "))
     }
 }

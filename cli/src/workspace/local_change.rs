@@ -1,85 +1,81 @@
-//! A workspace's own change: its working tree, less what has landed already.
+//! A workspace's own change: its working tree, less what HEAD's history has of trunk and of landed
+//! work.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use git2::{IndexAddOption, Repository};
-use lonca_core::{Delta, Landed, ObjectId, RepoPath, SessionId, Work};
+use lonca_core::{Delta, ObjectId, SessionId, Work};
 use lonca_daemon::protocol::Status;
-use lonca_store::{Store, StoreError, object_id};
-use lonca_symbols::Engine;
+use lonca_store::{Store, StoreError, TreeMerge, object_id};
 
 use super::Workspace;
+use super::history::{Base, History, NewWork};
+use super::sync::UnfinishedSync;
+use super::working_tree::WorkingTree;
 use crate::base::failure::{Exit, Result};
-use crate::base::reporter::Reporter;
 use crate::base::text::listed;
 use crate::client::repo::{RepoClient, waiting_change};
 
-/// The trees that tell what is new in a workspace.
 pub struct LocalChange {
     pub store: Store,
-    pub engine: Engine,
-    /// The working tree, and the workspace's base.
-    pub work: Work,
-    /// The base's tree plus the workspace's landed work. What differs from it is new.
-    pub settled: ObjectId,
-    /// Whether it contains a nested Git repository, which is never proposed.
-    pub has_left_out: bool,
-    /// The last change to land, unless a sync has brought it into the base.
-    landed: Option<Landed>,
+    pub history: History,
+    pub head: ObjectId,
+    pub(super) head_base: Base,
+    /// The files as they are on the disk.
+    pub files: WorkingTree,
+    /// The same, without what a sync wrote before it was cut short.
+    pub(super) own_tree: ObjectId,
+    pub(super) unfinished_sync: Option<UnfinishedSync>,
+    pub work: NewWork,
 }
 
 impl LocalChange {
-    /// Reads the working tree. `open` decides whether its objects are written or stay in memory.
+    /// Reads the workspace. `open` decides whether new objects are written or stay in memory.
     pub fn read(
         client: &mut RepoClient,
         workspace: &Workspace,
         status: &Status,
         open: fn(&Path) -> Result<Store, StoreError>,
     ) -> Result<Self> {
-        let base = workspace.marker.base;
-        let mut landed = status.sessions.get(&workspace.marker.session).and_then(|it| it.landed);
-        let needed: Vec<ObjectId> = landed.iter().map(|it| it.work.tree).collect();
-        client.cache()?.fetch(&mut client.connection, status.trunk, &needed)?;
-        let (store, engine) = (open(&workspace.root)?, client.engine()?);
-
-        let base_tree = store.tree_of(base)?;
-        let mut settled = base_tree;
-        match landed {
-            Some(Landed { commit, .. }) if store.is_in_history(commit, base)? => landed = None,
-            Some(Landed { work, .. }) => {
-                settled =
-                    store.merge_with(engine, store.tree_of(work.base)?, base_tree, work.tree)?.tree;
-            }
-            None => {}
-        }
-        let (tree, has_left_out) = working_tree(workspace, &store, settled, &*client.reporter)?;
-        Ok(Self { store, engine, work: Work { base, tree }, settled, has_left_out, landed })
+        let session = workspace.marker.session;
+        let (history, store) =
+            History::read(client, status, session, || Ok(open(&workspace.root)?))?;
+        let head = head(&store)?;
+        let head_base = history.base_of(&store, head)?;
+        let files = workspace.working_tree(&store, head_base.tree)?;
+        let unfinished_sync = UnfinishedSync::read(workspace, &store, head);
+        let own_tree =
+            unfinished_sync.as_ref().map_or(Ok(files.tree), |it| it.undone(&store, files.tree))?;
+        let work = history.new_work(&store, head_base, own_tree)?;
+        Ok(Self { store, history, head, head_base, files, own_tree, unfinished_sync, work })
     }
 
-    /// What the workspace holds that has neither landed nor been proposed as it is.
+    pub fn delta(&self, old: ObjectId, new: ObjectId) -> Result<Delta> {
+        Ok(self.store.delta_with(self.history.engine, old, new)?)
+    }
+
+    /// What the workspace has that has neither landed nor been proposed as it is.
     pub fn unproposed(&self, status: &Status, session: SessionId) -> Result<Option<Delta>> {
         let waiting =
             waiting_change(status, session).and_then(|seq| status.requests.get(&seq)?.change());
-        let proposed =
-            waiting.map(|(proposal, _)| proposal.workspace.map_or(proposal.tree, |it| it.tree));
-        let is_done = self.work.tree == self.settled || Some(self.work.tree) == proposed;
-        Ok((!is_done)
-            .then(|| self.store.delta_with(self.engine, self.settled, self.work.tree))
-            .transpose()?)
+        let NewWork { base, tree } = self.work;
+        let is_done = tree == base.tree || waiting.is_some_and(|(it, _)| self.is_proposed_as(it));
+        (!is_done).then(|| self.delta(base.tree, tree)).transpose()
+    }
+
+    /// Whether the files have nothing that is new beside what `proposal` had.
+    pub fn is_proposed_as(&self, proposal: &lonca_core::Proposal) -> bool {
+        let tree = proposal.workspace.map_or(proposal.tree, |it| it.tree);
+        let with_trunk_merged_in = || {
+            let (base, engine) = (self.store.tree_of(proposal.base)?, self.history.engine);
+            self.store.merge_with(engine, base, self.work.base.tree, proposal.tree)
+        };
+        self.work.tree == tree || with_trunk_merged_in().is_ok_and(|it| it.tree == self.work.tree)
     }
 
     /// What to propose. After a landing that is only the newer work, on top of the landed commit,
     /// so that what was undone since does not come back.
     pub fn proposal(&self) -> Result<Work> {
-        let Some(Landed { commit, .. }) = self.landed else { return Ok(self.work) };
-        let merged = self.store.merge_with(
-            self.engine,
-            self.settled,
-            self.store.tree_of(commit)?,
-            self.work.tree,
-        )?;
+        let merged = self.merged_onto(self.work.base.commit, self.work)?;
         if !merged.conflicts.is_empty() {
             return Err(Exit::Denied
                 .because(format!(
@@ -88,60 +84,51 @@ impl LocalChange {
                 ))
                 .hint("`lonca sync` brings trunk in and marks the conflicts"));
         }
-        Ok(Work { base: commit, tree: merged.tree })
+        Ok(Work { base: self.work.base.commit, tree: merged.tree })
+    }
+
+    /// The workspace's tree, and the commit of trunk that it was made from.
+    pub fn as_it_stands(&self) -> Work {
+        Work { base: self.work.base.shared, tree: self.work.tree }
+    }
+
+    pub(super) fn merged_onto(&self, commit: ObjectId, work: NewWork) -> Result<TreeMerge> {
+        let (engine, onto) = (self.history.engine, self.store.tree_of(commit)?);
+        Ok(self.store.merge_with(engine, work.base.tree, onto, work.tree)?)
+    }
+
+    /// What a commit has that is new.
+    pub(super) fn work_of(&self, commit: ObjectId) -> Result<NewWork> {
+        let base = self.history.base_of(&self.store, commit)?;
+        self.history.new_work(&self.store, base, self.store.tree_of(commit)?)
+    }
+
+    /// Whether merging `work` would change nothing on trunk.
+    pub(super) fn is_on_trunk(&self, work: NewWork) -> Result<bool> {
+        let merged = self.merged_onto(self.history.trunk, work)?;
+        Ok(merged.conflicts.is_empty() && merged.tree == self.store.tree_of(self.history.trunk)?)
     }
 }
 
-/// The working tree as `git add -A` would see it, without writing the index, and whether a
-/// repository inside it was left out.
-pub fn working_tree(
-    workspace: &Workspace,
-    store: &Store,
-    settled: ObjectId,
-    reporter: &(dyn Reporter + 'static),
-) -> Result<(ObjectId, bool)> {
-    let (mut index, mut has_left_out) = (store.git().index()?, false);
-    let withheld = &workspace.marker.withheld;
-    let is_withheld = |path: &Path| {
-        let mut folders =
-            path.ancestors().map(|it| RepoPath::from_bytes(it.as_os_str().as_bytes()));
-        !withheld.is_empty() && folders.any(|folder| withheld.contains(&folder))
-    };
-    let mut skip_repositories = |path: &Path, _: &[u8]| {
-        let is_repository = path.as_os_str().as_bytes().ends_with(b"/");
-        if is_repository {
-            reporter.notice(
-                "note",
-                format!("{} is a Git repository of its own, and is left out", path.display()),
-            );
-        }
-        has_left_out |= is_repository;
-        i32::from(is_repository || is_withheld(path))
-    };
-    index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip_repositories))?;
-    let tree = object_id(index.write_tree()?);
-
-    let checkout = workspace.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
-    let checkout = checkout.filter(|checkout| !checkout.is_bare());
-    let mut ignored = Vec::new();
-    for (path, edit) in store.file_edits(settled, tree)? {
-        let is_ignored = |checkout: &Repository| {
-            checkout.is_path_ignored(OsStr::from_bytes(&path.to_bytes())).unwrap_or(false)
-        };
-        // The agent may have added it to the index itself.
-        if edit.old.is_none()
-            && (is_withheld(OsStr::from_bytes(&path.to_bytes()).as_ref())
-                || checkout.as_ref().is_some_and(is_ignored))
-        {
-            reporter.notice(
-                "note",
-                format!("{path} is left out, since the user's checkout ignores it"),
-            );
-            ignored.push((path, None));
-        }
+impl Workspace {
+    /// The base that HEAD gives. It does not read the files.
+    pub fn base(&self, client: &mut RepoClient, status: &Status) -> Result<(Base, Store)> {
+        let open = || Ok(Store::open_read_only(&self.root)?);
+        let (history, store) = History::read(client, status, self.marker.session, open)?;
+        Ok((history.base_of(&store, head(&store)?)?, store))
     }
-    Ok((
-        if ignored.is_empty() { tree } else { store.write_tree(Some(tree), ignored)?.0 },
-        has_left_out,
-    ))
+
+    /// Whether HEAD is where the start or the last sync left it, with no commit of the agent's.
+    pub fn is_at_last_trunk(&self) -> bool {
+        Store::open(&self.root)
+            .is_ok_and(|it| head(&it).is_ok_and(|it| it == self.marker.last_trunk))
+    }
+}
+
+pub(super) fn head(store: &Store) -> Result<ObjectId> {
+    store.git().refname_to_id("HEAD").map(object_id).map_err(|_| {
+        Exit::Denied
+            .because("HEAD is on a branch that has no commit, so the work here has no base")
+            .hint("`git switch` to a branch that comes from trunk")
+    })
 }

@@ -11,9 +11,8 @@ use lonca_store::Store;
 use serde::{Deserialize, Serialize};
 
 use crate::base::failure::{AtPath, Result};
-use crate::base::reporter::Silent;
 use crate::client::repo::RepoClient;
-use crate::workspace::{Workspace, working_tree};
+use crate::workspace::Workspace;
 
 const FILE: &str = ".git/lonca-watch.json";
 /// What the hooks of the last session had seen.
@@ -33,7 +32,7 @@ pub enum Moment {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct ObservedWrites {
-    /// The blob and mode of each file that differed from the base at the last look.
+    /// The blob and mode of each file that differed from the last synced trunk at the last look.
     files: BTreeMap<RepoPath, Option<(ObjectId, i32)>>,
     open_calls: Vec<String>,
     /// The tree of which the agent was last reminded.
@@ -49,9 +48,8 @@ impl ObservedWrites {
         }
         Self::update(workspace, |watch| {
             let (store, marker) = (Store::open_read_only(&workspace.root)?, &workspace.marker);
-            let base = store.tree_of(marker.base)?;
-            let edits =
-                store.file_edits(base, working_tree(workspace, &store, base, &Silent)?.0)?;
+            let base = store.tree_of(marker.last_trunk)?;
+            let edits = store.file_edits(base, workspace.working_tree(&store, base)?.tree)?;
             let files: BTreeMap<_, _> = edits
                 .into_iter()
                 .map(|(path, it)| (path, it.new.map(|it| (it.id, it.mode as i32))))

@@ -36,6 +36,16 @@ pub fn typed_symbol(workspace: Option<&Workspace>, text: &str) -> Result<SymbolI
     Ok(SymbolId::new(path, symbol.name()))
 }
 
+/// The conflict that `lonca sync --keep` names. Its path may be a folder by now, or gone.
+pub fn kept_path(workspace: &Workspace, text: &str) -> Result<RepoPath> {
+    let typed = Path::new(text.trim());
+    let mut paths = path_within(&workspace.root, typed).into_iter().chain([plain_path(typed)]);
+    match paths.find(|path| workspace.marker.unsettled.contains_key(path)) {
+        Some(path) => Ok(path),
+        None => Ok(typed_symbol(Some(workspace), text)?.path().clone()),
+    }
+}
+
 /// A submodule is one file to Git, and on the disk a folder that is empty or has a `.git`.
 fn is_folder(path: &Path) -> bool {
     let has_files = path.read_dir().is_ok_and(|mut files| files.next().is_some());
@@ -61,4 +71,9 @@ pub fn path_in_repository(file: &Path) -> Result<RepoPath> {
     let here = std::env::current_dir().at(file)?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists());
     Ok(root.and_then(|root| path_within(root, file)).unwrap_or_else(|| plain_path(file)))
+}
+
+/// A path of the repository, as the system spells it.
+pub fn native_path(path: &RepoPath) -> PathBuf {
+    OsStr::from_bytes(&path.to_bytes()).into()
 }

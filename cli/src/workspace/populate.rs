@@ -1,18 +1,35 @@
 //! What a new workspace gets from the user's checkout, so that it is ready to work in.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Repository, StatusOptions};
-use lonca_core::RepoPath;
-use lonca_core::policy::Workspaces;
+use lonca_core::Format;
 use lonca_daemon::files::Folder;
 use walkdir::WalkDir;
 
-use super::Workspace;
+use super::{Workspace, ignore_line, plain_path};
 use crate::base::failure::{AtPath, Result};
+use crate::client::repo::RepoClient;
+use crate::git::git;
+
+/// Files in which harnesses look for a project's instructions.
+const INSTRUCTIONS: [&str; 8] = [
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "GEMINI.md",
+    ".claude/CLAUDE.md",
+    ".claude/rules",
+    ".github/copilot-instructions.md",
+];
+/// Claude Code's list of the ignored files that a new worktree needs, in the syntax of `.gitignore`.
+const INCLUDE_LIST: &str = ".worktreeinclude";
 
 /// What a checkout holds and ignores. An ignored folder is listed, and not looked into.
 pub fn ignored_paths(checkout: &Path) -> Result<Vec<PathBuf>> {
@@ -26,28 +43,44 @@ pub fn ignored_paths(checkout: &Path) -> Result<Vec<PathBuf>> {
     let statuses = checkout.statuses(Some(&mut options))?;
     let ignored = statuses.iter().filter(|entry| entry.status().is_ignored());
     Ok(ignored
-        .map(|entry| {
-            Path::new(std::ffi::OsStr::from_bytes(entry.path_bytes())).components().collect()
-        })
+        .map(|entry| Path::new(OsStr::from_bytes(entry.path_bytes())).components().collect())
         .collect())
 }
 
+/// The ignored files and folders of `checkout` that a new workspace gets.
+fn wanted_paths(client: &mut RepoClient, checkout: &Path) -> Result<BTreeSet<PathBuf>> {
+    let (settings, ignored) = (client.config()?.workspace, ignored_paths(checkout)?);
+    let is_named = |it: &&PathBuf| {
+        let path = plain_path(it);
+        settings.copy.contains(&path)
+            || settings.seed.contains(&path)
+            || INSTRUCTIONS.iter().any(|name| it.ends_with(name))
+    };
+    // These are looked for inside an ignored folder too.
+    let mut others = Vec::from(INSTRUCTIONS.map(PathBuf::from));
+    // Format 1 lets an agent's change to the list land unread, and so choose what later agents get.
+    if checkout.join(INCLUDE_LIST).is_file() && Format::V2 <= client.format()? {
+        let list = format!("--exclude-from={INCLUDE_LIST}");
+        let listed = git(checkout, &["ls-files", "-z", "--others", "--ignored", &list])?;
+        others.extend(listed.split(|it| *it == 0).map(|it| OsStr::from_bytes(it).into()));
+    }
+    let ignored: BTreeSet<PathBuf> = ignored.into_iter().collect();
+    let is_ignored = |path: &PathBuf| path.ancestors().any(|it| ignored.contains(it));
+    let others = others.into_iter().filter(|it| is_ignored(it) && checkout.join(it).exists());
+    Ok(ignored.iter().filter(is_named).cloned().chain(others).collect())
+}
+
 impl Workspace {
-    /// Copies the ignored files and folders that the policy names. Where the file system can, the
-    /// copies share their blocks; they never share a write.
-    pub fn populate(&mut self, settings: &Workspaces) -> Result<()> {
-        let is_wanted = !settings.copy.globs().is_empty() || !settings.seed.globs().is_empty();
-        let Some(checkout) =
-            self.marker.checkout.clone().filter(|it| is_wanted && it.join(".git").exists())
+    /// Copies ignored files and folders from the checkout, and notes them in the marker. Where the
+    /// file system can, the copies share their blocks; they never share a write.
+    pub fn populate(&mut self, client: &mut RepoClient) -> Result<()> {
+        let Some(checkout) = self.marker.checkout.clone().filter(|it| it.join(".git").exists())
         else {
             return Ok(());
         };
-        let (root, mut excludes) = (Folder::new(&self.root), Vec::new());
-        for ignored in ignored_paths(&checkout)? {
-            let path = RepoPath::from_bytes(ignored.as_os_str().as_bytes());
-            if !(settings.copy.contains(&path) || settings.seed.contains(&path))
-                || root.join(&ignored).symlink_metadata().is_ok()
-            {
+        let (root, mut excludes) = (Folder::new(&self.root), b"\n".to_vec());
+        for ignored in wanted_paths(client, &checkout)? {
+            if root.join(&ignored).symlink_metadata().is_ok() {
                 continue;
             }
             // A link to a file elsewhere would dangle in a sandbox.
@@ -69,8 +102,8 @@ impl Workspace {
                     copied => copied.at(entry.path())?,
                 }
             }
-            excludes.extend([b"\n/", ignored.as_os_str().as_bytes(), b"\n"].concat());
-            self.marker.withheld.insert(path);
+            excludes.extend(ignore_line(&ignored));
+            self.marker.withheld.insert(plain_path(&ignored));
         }
         let exclude = self.root.join(".git/info/exclude");
         File::options()
@@ -78,7 +111,6 @@ impl Workspace {
             .append(true)
             .open(&exclude)
             .and_then(|mut it| it.write_all(&excludes))
-            .at(&exclude)?;
-        self.save()
+            .at(&exclude)
     }
 }

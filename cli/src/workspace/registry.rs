@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lonca_core::{Name, SessionId};
 use lonca_daemon::Home;
+use lonca_daemon::files::remove;
 
-use super::Workspace;
+use super::{Workspace, clear_unfinished};
 use crate::base::failure::{AtPath, Exit, Result};
 
 pub struct Registry(PathBuf);
@@ -30,13 +31,14 @@ impl Registry {
     /// What belongs to a workspace and is not in it: its sandbox's home, and its harness's
     /// settings.
     pub fn scratch(&self, workspace: &Workspace) -> PathBuf {
-        self.0.join(".scratch").join(workspace.marker.first_session.to_string())
+        self.scratch_of(workspace.marker.first_session.to_string())
     }
 
-    pub fn add(&self, workspace: &Workspace) -> Result<()> {
-        let link = self.links().join(workspace.marker.session.to_string());
+    /// Notes where `session` works. The folder must exist, and need not be a workspace yet.
+    pub fn add(&self, session: SessionId, root: &Path) -> Result<()> {
+        let link = self.links().join(session.to_string());
         fs::create_dir_all(self.links())
-            .and_then(|()| std::os::unix::fs::symlink(&workspace.root, &link))
+            .and_then(|()| std::os::unix::fs::symlink(root, &link))
             .at(&link)
     }
 
@@ -65,6 +67,26 @@ impl Registry {
             }
         }
         roots.iter().filter_map(|root| Workspace::open(root).ok()).collect()
+    }
+
+    /// Removes what is left of the workspaces whose making or removal was cut short.
+    pub fn remove_unfinished(&self) -> Result<()> {
+        let links = fs::read_dir(self.links()).into_iter().flatten().flatten();
+        let links: Vec<_> =
+            links.filter_map(|it| Some((it.file_name(), it.path().read_link().ok()?))).collect();
+        for (_, root) in links.iter().filter(|(_, root)| super::is_unfinished(root)) {
+            for (session, _) in links.iter().filter(|(_, other)| other == root) {
+                remove(&self.scratch_of(session)).at(&self.0)?;
+            }
+            if clear_unfinished(root)? {
+                fs::remove_dir(root).at(root)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scratch_of(&self, first_session: impl AsRef<Path>) -> PathBuf {
+        self.0.join(".scratch").join(first_session)
     }
 
     fn links(&self) -> PathBuf {

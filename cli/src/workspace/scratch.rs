@@ -7,9 +7,9 @@ use git2::build::CheckoutBuilder;
 use lonca_core::{ObjectId, SessionId, Work};
 use lonca_daemon::files::remove;
 use lonca_daemon::random_bytes;
-use lonca_store::{Store, TreeMerge, oid};
+use lonca_store::{Store, oid};
 
-use super::{LocalChange, MARKER, Marker, Registry, Workspace};
+use super::{LocalChange, MARKER, Marker, Registry, Workspace, clear_unfinished};
 use crate::base::failure::{AtPath, Result};
 use crate::client::repo::RepoClient;
 use crate::git::pack::pack;
@@ -33,18 +33,24 @@ impl Scratch {
             trunk,
             cache.checkout(),
         );
-        let workspace = Workspace::create(root, marker, &branch, &"lonca".parse()?, &cache.path)?;
+        let (objects, author) = (cache.path.clone(), "lonca".parse()?);
+        drop(cache);
+        clear_unfinished(&root)?;
+        std::fs::create_dir_all(&root).at(&root)?;
+        let workspace = Workspace::create(root, marker, (&branch, &author), &objects, |_| Ok(()))?;
         Ok(Self { sandbox_folder: registry.scratch(&workspace), workspace })
     }
 
-    /// Moves a checkout that was once a `Scratch` on to trunk, with its edits.
-    pub fn sync(client: &mut RepoClient, workspace: Workspace) -> Result<(Marker, TreeMerge)> {
+    /// Moves a checkout that was once a `Scratch` on to trunk, with its edits. Returns its new marker
+    /// and tree.
+    pub fn sync(client: &mut RepoClient, workspace: Workspace) -> Result<(Marker, ObjectId)> {
         let (status, registry) =
             (client.status()?, Registry::of(&client.connection.home, &workspace.marker.repo));
         let mut it = Self { sandbox_folder: registry.scratch(&workspace), workspace };
+        let lock = it.workspace.lock()?;
         let local = LocalChange::read(client, &it.workspace, &status, Store::open)?;
-        let merged = it.workspace.sync(&local, &status)?;
-        Ok((it.workspace.marker.clone(), merged))
+        let synced = it.workspace.sync(&lock, &local, &status)?;
+        Ok((it.workspace.marker.clone(), synced.map_or(local.files.tree, |it| it.tree)))
     }
 
     /// Copies a tree's new objects from another store.
@@ -64,7 +70,8 @@ impl Scratch {
             git.find_tree(oid(tree))?.as_object(),
             Some(CheckoutBuilder::new().force()),
         )?;
-        self.workspace.populate(&client.config()?.workspace)?;
+        self.workspace.populate(client)?;
+        self.workspace.save()?;
         Ok(self)
     }
 }

@@ -1,105 +1,252 @@
-//! Moves a workspace to a later trunk without losing an edit.
+//! Brings trunk into a workspace without losing an edit or a commit.
+//!
+//! The files change first, then the index, and HEAD last. Until HEAD has moved, trunk's work looks like
+//! uncommitted edits, which take nothing off trunk whatever the agent does with them.
 
-use git2::build::CheckoutBuilder;
-use git2::{CheckoutNotificationType, ErrorCode, Index};
-use lonca_core::{Millis, ObjectId, Work};
+use std::collections::BTreeSet;
+
+use lonca_core::{ObjectId, RepoPath, SymbolId};
+use lonca_daemon::files::remove;
 use lonca_daemon::protocol::Status;
-use lonca_store::{Store, TreeMerge, object_id, oid};
+use lonca_store::{Mode, Store, oid};
+use serde::{Deserialize, Serialize};
 
-use super::{LocalChange, Workspace, reset_index};
-use crate::base::failure::{Exit, Result};
-use crate::base::text::{listed, quoted};
+use super::commit::{HeadUpdate, head_name};
+use super::conflicts::without_conflicts;
+use super::index::staged_tree;
+use super::update_files::{FileUpdate, remove_staging};
+use super::{LocalChange, Workspace, WorkspaceLock, nested};
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::json_file;
 
+pub const SYNC_FILE: &str = "lonca-sync.json";
 /// The working tree as it was before each sync is a commit in this ref's reflog.
 const BACKUP_REF: &str = "refs/lonca/before-sync";
 
-impl Workspace {
-    /// Merges the local edits onto trunk, and leaves them uncommitted on top of it.
-    pub fn sync(&mut self, local: &LocalChange, status: &Status) -> Result<TreeMerge> {
-        let (store, git) = (&local.store, local.store.git());
-        let merged = store.merge_with(
-            local.engine,
-            local.settled,
-            store.tree_of(status.trunk)?,
-            local.work.tree,
-        )?;
-        let backup = back_up(local, status.time_ms)?;
+pub struct SyncResult {
+    /// The working tree now.
+    pub tree: ObjectId,
+    /// How many files have changed.
+    pub updated: usize,
+    pub conflicts: BTreeSet<SymbolId>,
+    /// The submodules that are checked out, and whose pointers have moved.
+    pub stale_submodules: Vec<RepoPath>,
+}
 
-        // A safe checkout compares the files with HEAD, so with the backup as HEAD it stops at an
-        // ignored file that is in the way, or one that was edited a moment ago.
-        let head = git.find_reference("HEAD")?;
-        git.set_head_detached(oid(backup))?;
-        if let Err(failure) = check_out(local, merged.tree) {
-            match head.symbolic_target_bytes() {
-                Some(branch) => git.set_head_bytes(branch)?,
-                None => git.set_head_detached(head.peel_to_commit()?.id())?,
-            }
-            return Err(failure);
-        }
+/// The record of a sync that has begun to replace files.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct UnfinishedSync {
+    head: ObjectId,
+    /// The working tree before it.
+    from: ObjectId,
+    /// The trees that it was writing, one for each attempt.
+    to: Vec<ObjectId>,
+}
 
-        self.marker.base = status.trunk;
-        for path in &merged.unmarked {
-            let kept = store.file_at(merged.tree, path)?;
-            self.marker.unsettled.extend(kept.map(|file| (path.clone(), file.id)));
-        }
-        self.save()?;
-        let branch = format!("refs/heads/{}", status.branch);
-        git.reference(&branch, oid(status.trunk), true, "lonca sync")?;
-        git.set_head(&branch)?;
-        let mut tracked = Index::new()?;
-        tracked.read_tree(&git.find_tree(oid(merged.tree))?)?;
-        reset_index(git, git.find_commit(oid(status.trunk))?.as_object(), &tracked)?;
-        Ok(merged)
+impl UnfinishedSync {
+    /// Once HEAD has moved, by that sync or by the agent, the record means nothing.
+    pub(super) fn read(workspace: &Workspace, store: &Store, head: ObjectId) -> Option<Self> {
+        let it: Self = json_file::read(&workspace.git_folder().join(SYNC_FILE))?;
+        let is_whole = it.to.iter().chain([&it.from]).all(|tree| store.has(*tree).unwrap_or(false));
+        (it.head == head && is_whole).then_some(it)
     }
 
-    /// Refuses to overwrite trunk's side of a conflict that nobody has looked at.
-    pub fn require_settled(&self, store: &Store, work: Work) -> Result<()> {
-        for (path, kept) in &self.marker.unsettled {
-            let proposed = store.file_at(work.tree, path)?;
-            if proposed.is_some_and(|file| file.id == *kept)
-                && proposed != store.file_at(store.tree_of(work.base)?, path)?
-            {
-                return Err(Exit::Denied
-                    .because(format!("{path} conflicts with trunk, and is as the sync left it"))
-                    .hint(format!(
-                        "edit or remove it, or replace trunk's version on purpose: \
-                         `lonca sync --keep {}`",
-                        quoted(path.unescaped())
-                    )));
+    /// `tree`, with each file that the sync wrote as it was before.
+    pub(super) fn undone(&self, store: &Store, tree: ObjectId) -> Result<ObjectId> {
+        let mut files = Vec::new();
+        for to in &self.to {
+            for (path, edit) in store.file_edits(self.from, *to)? {
+                if store.file_at(tree, &path)? == edit.new {
+                    files.push((path, edit.old));
+                }
             }
+        }
+        Ok(store.write_tree(Some(tree), files)?.0)
+    }
+}
+
+impl Workspace {
+    /// Brings trunk into the current branch and the files, and uncommitted edits stay uncommitted.
+    /// Returns `None` if they had all of trunk already.
+    pub fn sync(
+        &mut self,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        status: &Status,
+    ) -> Result<Option<SyncResult>> {
+        if !lock.can_write_git() {
+            return Err(Exit::Failed
+                .because(format!("{} is read-only here", self.git_folder().display()))
+                .hint("use the tool `sync` of Lonca's MCP server, which can write it"));
+        }
+        local.require_no_git_conflict()?;
+        self.move_trunk_branch(lock, local, status)?;
+        let head = head_after_sync(local, status)?;
+        let result = if head == local.head && local.unfinished_sync.is_none() {
+            None
+        } else {
+            Some(self.move_to(lock, local, status, head)?)
+        };
+        if self.marker.last_trunk != status.trunk {
+            self.marker.last_trunk = status.trunk;
+            self.save()?;
+        }
+        self.clear_sync().map(|()| result)
+    }
+
+    pub fn may_have_unfinished_sync(&self) -> bool {
+        self.git_folder().join(SYNC_FILE).exists()
+    }
+
+    /// Syncs again if the last sync was cut short, and HEAD is still where that found it.
+    pub fn finish_sync(
+        &mut self,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        status: &Status,
+    ) -> Result<Option<SyncResult>> {
+        if local.unfinished_sync.is_some() {
+            return self.sync(lock, local, status);
+        }
+        self.clear_sync().map(|()| None)
+    }
+
+    fn clear_sync(&self) -> Result<()> {
+        remove_staging(&self.root)?;
+        remove(&self.git_folder().join(SYNC_FILE)).at(&self.root)
+    }
+
+    /// Moves the branch of trunk's name on to trunk, if that takes no merge and leaves no conflict.
+    pub fn follow_trunk(
+        &mut self,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        status: &Status,
+    ) -> Result<Option<SyncResult>> {
+        if head_name(local.store.git())? != trunk_ref(status) {
+            return self.move_trunk_branch(lock, local, status).map(|()| None);
+        }
+        if can_be_replaced_by_trunk(local, local.head)?
+            && local.merged_onto(status.trunk, local.work)?.conflicts.is_empty()
+        {
+            return self.sync(lock, local, status);
+        }
+        Ok(None)
+    }
+
+    /// Moves that branch where it is not checked out, unless it has commits that have not landed.
+    fn move_trunk_branch(
+        &self,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        status: &Status,
+    ) -> Result<()> {
+        let (store, name) = (&local.store, trunk_ref(status));
+        let Some(tip) = store.read_ref(&name)?.filter(|tip| *tip != status.trunk) else {
+            return Ok(());
+        };
+        let is_checked_out = head_name(store.git())? == name
+            || nested::is_checked_out_in_worktree(&self.git_folder(), &name);
+        let has_landed = local.history.unlanded_commits(store, tip)?.is_empty();
+        if !is_checked_out && (has_landed || can_be_replaced_by_trunk(local, tip)?) {
+            let _git_lock = lock.lock_git()?;
+            store.git().reference_matching(
+                &name,
+                oid(status.trunk),
+                true,
+                oid(tip),
+                "lonca sync",
+            )?;
         }
         Ok(())
     }
-}
 
-fn back_up(local: &LocalChange, time_ms: Millis) -> Result<ObjectId> {
-    let git = local.store.git();
-    let parent = git.head().ok().and_then(|head| head.target()).map(object_id);
-    let backup =
-        local.store.write_commit(local.work.tree, parent, "lonca", time_ms, "Before a sync")?;
-    git.reference_ensure_log(BACKUP_REF)?;
-    git.reference(BACKUP_REF, oid(backup), true, "lonca sync")?;
-    Ok(backup)
-}
+    fn move_to(
+        &mut self,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        status: &Status,
+        head: ObjectId,
+    ) -> Result<SyncResult> {
+        let (store, engine) = (&local.store, local.history.engine);
+        let merged = local.merged_onto(status.trunk, local.work)?;
+        let update = FileUpdate::prepare(self, store, &local.files, merged.tree)?;
 
-fn check_out(local: &LocalChange, tree: ObjectId) -> Result<()> {
-    let git = local.store.git();
-    let mut in_the_way = Vec::new();
-    let mut options = CheckoutBuilder::new();
-    options.safe().overwrite_ignored(false).refresh(false);
-    options.notify_on(CheckoutNotificationType::CONFLICT).notify(|_, path, _, _, _| {
-        in_the_way.extend(path.map(|path| path.display().to_string()));
-        true
-    });
-    let result = git.checkout_tree(git.find_tree(oid(tree))?.as_object(), Some(&mut options));
-    drop(options);
-    match result {
-        Err(error) if error.code() == ErrorCode::Conflict => Err(Exit::Denied
-            .because(format!(
-                "nothing was changed, since trunk would overwrite {}",
-                listed(in_the_way)
-            ))
-            .hint("move that away, and run `lonca sync` again")),
-        result => Ok(result?),
+        let git_lock = lock.lock_git()?;
+        let head_update = HeadUpdate::begin(store, local.head)?;
+        if self.working_tree(store, local.head_base.tree)?.tree != local.files.tree {
+            return Err(Exit::Failed
+                .because("nothing was changed, since files were being edited during the sync")
+                .hint("run `lonca sync` again"));
+        }
+        let (staged, new) = (staged_tree(store)?, store.tree_of(head)?);
+        let to_stage = store.merge_with(engine, store.tree_of(local.head)?, new, staged)?;
+        let to_stage = without_conflicts(store, new, &to_stage)?;
+        local.history.save(store, &git_lock)?;
+        back_up(local, staged, status)?;
+        if !merged.conflicts.is_empty() {
+            self.note_conflicts(store, (local.work, store.tree_of(status.trunk)?), &merged)?;
+            self.save()?;
+        }
+        let mut to = local.unfinished_sync.clone().map(|it| it.to).unwrap_or_default();
+        to.push(merged.tree);
+        let record = UnfinishedSync { head: local.head, from: local.own_tree, to };
+        json_file::write(&self.git_folder().join(SYNC_FILE), &record)?;
+
+        let finish = || {
+            update.apply()?;
+            git_lock.stage(store, to_stage)?;
+            head_update.finish(head, "lonca sync")
+        };
+        finish()
+            .map_err(|it| it.hint("no edit is lost; `lonca sync` finishes what it has begun"))?;
+
+        let is_stale = |(path, edit): &(&RepoPath, &lonca_store::FileEdit)| {
+            edit.new.is_some_and(|it| it.mode == Mode::Submodule)
+                && nested::is_repository(&self.file(path))
+        };
+        Ok(SyncResult {
+            tree: merged.tree,
+            updated: store.file_edits(local.own_tree, merged.tree)?.len(),
+            conflicts: merged.conflicts,
+            stale_submodules: update.edits.iter().filter(is_stale).map(|it| it.0.clone()).collect(),
+        })
     }
+}
+
+fn trunk_ref(status: &Status) -> String {
+    format!("refs/heads/{}", status.branch)
+}
+
+/// Whether a branch at `tip` would lose nothing by moving to trunk.
+fn can_be_replaced_by_trunk(local: &LocalChange, tip: ObjectId) -> Result<bool> {
+    Ok(local.history.has_only_landed_commits(&local.store, tip)?
+        && local.is_on_trunk(local.work_of(tip)?)?)
+}
+
+/// Trunk, or a merge of trunk into the agent's commits, which so keep their ids. Where they conflict,
+/// that merge has trunk's version, and the conflict is in the files alone.
+fn head_after_sync(local: &LocalChange, status: &Status) -> Result<ObjectId> {
+    let (store, trunk) = (&local.store, status.trunk);
+    if can_be_replaced_by_trunk(local, local.head)? {
+        return Ok(trunk);
+    }
+    if local.head_base.shared == trunk {
+        return Ok(local.head);
+    }
+    let merged = local.merged_onto(trunk, local.work_of(local.head)?)?;
+    let tree = without_conflicts(store, store.tree_of(trunk)?, &merged)?;
+    Ok(store.write_commit(tree, [local.head, trunk], "lonca", status.time_ms, "Merge trunk")?)
+}
+
+/// As in a stash, the second parent has the index.
+fn back_up(local: &LocalChange, staged: ObjectId, status: &Status) -> Result<()> {
+    let (store, git) = (&local.store, local.store.git());
+    let commit = |tree, parents: &[ObjectId], message| {
+        store.write_commit(tree, parents.iter().copied(), "lonca", status.time_ms, message)
+    };
+    let index = commit(staged, &[local.head], "The index before a sync")?;
+    let backup = commit(local.own_tree, &[local.head, index], "Before a sync")?;
+    git.reference_ensure_log(BACKUP_REF)?;
+    Ok(git.reference(BACKUP_REF, oid(backup), true, "lonca sync").map(drop)?)
 }

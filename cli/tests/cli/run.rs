@@ -22,7 +22,7 @@ fn green_work_lands_by_itself_and_the_rest_is_kept() {
     shell.run(
         r#"
         lonca run --task 'Two things' --workspace ~/work sh -c 'echo "$LONCA_TASK"; echo 1 >one; lonca propose -i one --auto --wait; lonca sync; echo 2 >two; git add .; git commit -qm mine; lonca lease acquire README -i x; exit 7'
-        lonca status | grep -A2 'never proposed'
+        lonca status | grep -A3 'never proposed'
         lonca lease list; git -C ~/work log --format=%s; git -C ~/work status --short
         lonca run --resume ~/work sh -c 'git log -1 --format=%s; touch Makefile; lonca propose -i make --auto | head -1'
         lonca reject 12 -m 'no Makefile'

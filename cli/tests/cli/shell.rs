@@ -31,6 +31,17 @@ pub fn has_program(name: &str) -> bool {
     which::which(name).is_ok() || skip(&format!("{name} is not installed"))
 }
 
+/// The system calls by which a command changes files.
+pub const WRITING_CALLS: [&str; 6] = ["rename", "renameat2", "link", "unlink", "unlinkat", "mkdir"];
+
+/// `command`, killed as it is about to make the system call `call` for the `nth` time.
+pub fn killed_at(call: &str, nth: usize, command: &str) -> String {
+    // Not every processor has every call, and `?` lets that pass.
+    format!(
+        "strace -o /dev/null -e 'trace=?{call}' -e 'inject=?{call}:signal=KILL:when={nth}' {command}"
+    )
+}
+
 fn skip(cause: &str) -> bool {
     assert!(std::env::var_os("CI").is_none(), "{cause}");
     // Not by `eprintln!`, which the test runner would swallow.
@@ -90,6 +101,11 @@ impl Shell {
     pub fn configure(&self, config: &str) {
         self.write("../lonca.toml", format!("escalate.unobserved_sessions = false\n{config}"));
         self.quietly("cd ~/shop && lonca policy set --config ~/lonca.toml");
+    }
+
+    /// Every line on trunk, as `FILE:LINE`.
+    pub fn trunk(&self) -> String {
+        self.quietly("git -C ~/.lonca/repos/shop.git grep -e '' main | cut -d: -f2-")
     }
 
     /// The log's entries for one operation.
@@ -169,7 +185,7 @@ impl Shell {
     /// The exit status, and stdout with stderr.
     pub fn try_run(&self, script: &str) -> (i32, String) {
         let output = self.command(script).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into_owned())
+        (output.status.code().unwrap_or(137), String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     /// Runs what must succeed, outside the transcript.

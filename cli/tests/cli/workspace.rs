@@ -3,7 +3,7 @@
 use crate::shell::{Shell, has_sandbox};
 
 #[test]
-fn a_proposal_takes_the_working_tree_and_writes_nothing_to_git() {
+fn a_proposal_commits_the_working_tree_and_runs_nothing_of_the_agents() {
     let mut shell = Shell::with_agents("solo", &["a"]);
     shell.write(".git/info/exclude", ".env.local\n");
     shell.write("../.config/git/ignore", "*.swp\n");
@@ -17,8 +17,8 @@ fn a_proposal_takes_the_working_tree_and_writes_nothing_to_git() {
         chmod +x src/billing.rs .git/hooks/*; git config core.fsmonitor 'touch ~/ran'
         find .git -type f | sort | xargs cksum >~/before
         lonca diff
-        lonca propose -i everything --auto --wait 2>/dev/null
         find .git -type f | sort | xargs cksum | cmp - ~/before
+        lonca propose -i everything --auto --wait 2>/dev/null
         lonca sync 2>/dev/null
         test ! -e ~/ran
         git config --unset core.fsmonitor; git status --short
@@ -29,7 +29,7 @@ fn a_proposal_takes_the_working_tree_and_writes_nothing_to_git() {
 
 #[test]
 fn proposing_again_needs_no_sync_and_brings_back_nothing_that_was_undone() {
-    let shell = Shell::with_agents("solo", &["a", "b"]);
+    let shell = Shell::with_config("take_backs.window_minutes = 0", &["a", "b"]);
     let land = |agent: &str, edit: &str| {
         shell.quietly(&format!("cd ../{agent} && {edit} && lonca propose -i x --auto --wait"));
     };

@@ -5,12 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::SandboxSpec;
-use super::spec::Mount;
+use super::spec::{Mount, TEMPORARY_FOLDERS};
 
 /// Without `--cap-drop`, root could undo the mounts.
 const ISOLATION: [&str; 4] = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"];
-const BASE: [&str; 8] =
-    ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"];
 
 /// Why there is no sandbox here, with the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +49,12 @@ impl SandboxSpec {
         let found =
             which::which_all_global("bwrap").into_iter().flatten().find(|it| it.is_absolute());
         let mut command = Command::new(found.unwrap_or_else(|| "bwrap".into()));
-        command.env_clear().envs(&self.env).args(ISOLATION).args(BASE);
+        command.env_clear().envs(&self.env).args(ISOLATION);
+        match &self.root {
+            Some(root) => command.arg("--bind").arg(root).arg("/"),
+            None => command.args(TEMPORARY_FOLDERS.iter().flat_map(|it| ["--tmpfs", it])),
+        };
+        command.args(["--proc", "/proc", "--dev", "/dev"]);
         for (place, mount) in &self.mounts {
             match mount {
                 Mount::Readable(outside) => command.arg("--ro-bind").arg(outside),

@@ -1,14 +1,18 @@
 //! What a sandbox is to see and to run, as data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{HOME, Toolchains};
+use crate::base::files::{Folder, unlock};
 
 const SYSTEM_FOLDERS: [&str; 10] =
     ["/usr", "/etc", "/opt", "/nix", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// Where every sandbox has a folder for temporary files.
+pub(super) const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 
 /// The description of a sandbox.
 pub struct SandboxSpec {
@@ -18,6 +22,8 @@ pub struct SandboxSpec {
     pub env: BTreeMap<String, OsString>,
     /// What runs before the command, inside.
     pub(super) launcher: Vec<OsString>,
+    /// The folder beneath all mounts. Without one, what is written there goes with the sandbox.
+    pub(super) root: Option<PathBuf>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -33,7 +39,7 @@ impl SandboxSpec {
     /// One with the system and the toolchains, and with `home` as its [`HOME`].
     pub fn new(toolchains: &Toolchains, home: &Path) -> Self {
         let env = toolchains.environment(HOME.as_ref());
-        let mut spec = Self { mounts: Vec::new(), env, launcher: Vec::new() };
+        let mut spec = Self { mounts: Vec::new(), env, launcher: Vec::new(), root: None };
         for folder in SYSTEM_FOLDERS.map(Path::new) {
             let itself = |_| Mount::ReadableIfPresent(folder.into());
             spec.mount(folder, folder.read_link().map_or_else(itself, Mount::Link));
@@ -72,6 +78,24 @@ impl SandboxSpec {
         } else if path.exists() {
             self.readable("/dev/null".as_ref(), path);
         }
+    }
+
+    /// Has all that it writes outside its mounts, also in `/tmp`, stay in the folder `root`. Call it
+    /// after the last mount.
+    pub fn keep_writes_in(&mut self, root: &Path) -> std::io::Result<()> {
+        std::fs::create_dir_all(root).and_then(|()| unlock(root, &root.metadata()?))?;
+        let folder = Folder::new(root);
+        let relative = |path: &Path| path.strip_prefix("/").unwrap_or(path).to_owned();
+        for temporary in TEMPORARY_FOLDERS {
+            folder.make_folder(&relative(temporary.as_ref()))?;
+        }
+        // An earlier sandbox may have left a link on the way to a mount, which bubblewrap would
+        // follow. A mount's own place is cleared after those inside it.
+        let places = self.mounts.iter().map(|(place, _)| place.as_path());
+        let places: BTreeSet<&Path> = places.chain(["/proc", "/dev"].map(Path::new)).collect();
+        places.into_iter().rev().try_for_each(|place| folder.make_room(&relative(place)))?;
+        self.root = Some(root.to_owned());
+        Ok(())
     }
 
     /// Whether something is mounted at `path`, or at a folder that holds it.

@@ -35,14 +35,14 @@ pub fn run(
 
     let (trunk, cache) = (context.client.status()?.trunk, context.client.cache()?);
     cache.fetch(&mut context.client.connection, trunk, &[])?;
-    let upstream = fetch_upstream(&cache, &remote)?.ok_or_else(|| {
+    let path = cache.path.clone();
+    drop(cache);
+    let upstream = fetch_upstream(&mut context.client, &remote)?.ok_or_else(|| {
         Exit::Denied
             .because(format!("{label} has no branch {}", remote.branch))
             .hint("`lonca push` makes it")
     })?;
-    let existing = remote.fetch(&cache.path, &name, "refs/lonca/branch")?;
-    let (store, path) = (Store::open(&cache.path)?, cache.path.clone());
-    drop(cache);
+    let (existing, store) = (remote.fetch(&path, &name)?, Store::open(&path)?);
 
     let merged = &exports.returned | &exports.returning(&store, trunk, upstream)?;
     let ahead =
@@ -82,6 +82,7 @@ pub fn run(
         return Ok(Pushed::Refused(Decided { op, receipt }));
     }
     remote.push(&path, &[format!("{tip}:{name}")]).map_err(|it| Exit::Denied.because(it.cause))?;
+    super::note_push(context, &remote, &path, branch, tip);
     let decided = Decided { op, receipt };
     Ok(Pushed::Branch {
         decided,

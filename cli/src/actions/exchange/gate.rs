@@ -15,7 +15,9 @@ use crate::view;
 pub fn fetch(context: &mut Context, checkout: &Checkout, trunk: ObjectId) -> Result<()> {
     let cache = context.client.cache()?;
     cache.fetch(&mut context.client.connection, trunk, &[])?;
-    checkout.fetch(&cache.path, &trunk.to_string())
+    let path = cache.path.clone();
+    drop(cache);
+    checkout.fetch(&path, &trunk.to_string())
 }
 
 /// Returns why the commits were refused, if they were.

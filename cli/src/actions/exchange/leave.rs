@@ -5,11 +5,11 @@ use lonca_store::{Store, oid};
 
 use super::update::update;
 use crate::actions::context::Context;
-use crate::actions::{backup, clean};
+use crate::actions::{backup, unlanded};
 use crate::base::failure::{Exit, Result};
 use crate::client::cache::download;
+use crate::view;
 use crate::view::exchange::Left;
-use crate::workspace::Registry;
 
 pub fn run(context: &mut Context) -> Result<Left> {
     context.refuse_in_workspace()?;
@@ -27,14 +27,13 @@ pub fn run(context: &mut Context) -> Result<Left> {
     }
     let (store, cache) = (Store::open(&checkout.root)?, context.client.cache()?);
     cache.fetch(&mut context.client.connection, status.trunk, &[])?;
-    let mut branches = Vec::new();
+    let (mut branches, path) = (Vec::new(), cache.path.clone());
+    drop(cache);
     let not_updated =
-        update(&checkout, &cache.path, &status.branch, status.trunk, context.client.engine()?)
-            .err();
+        update(&checkout, &path, &status.branch, status.trunk, context.client.engine()?).err();
     if not_updated.is_some() {
         branches.push(("lonca/trunk".to_owned(), status.trunk));
     }
-    drop(cache);
     for (seq, request) in &status.requests {
         let Some((proposal, _)) = request.change() else { continue };
         let want = vec![proposal.commit.unwrap_or(proposal.tree), proposal.tree];
@@ -56,12 +55,10 @@ pub fn run(context: &mut Context) -> Result<Left> {
     backup::write(context, &bundle)?;
 
     let mut kept = Vec::new();
-    for mut workspace in Registry::of(context.home(), &repo).all() {
-        if let Some(why) =
-            clean::why_kept(context, &mut workspace, &status).unwrap_or_else(|it| Some(it.cause))
-        {
-            kept.push((workspace.root.display().to_string(), why));
-        }
+    for workspace in unlanded::workspaces(context)? {
+        let root = workspace.root.display().to_string();
+        let surveyed = unlanded::survey(context, workspace, &status);
+        kept.extend(view::unlanded::why_kept(&surveyed.state, &status).map(|why| (root, why)));
     }
     checkout.detach();
     let branches: Vec<_> = branches.into_iter().map(|(name, _)| name).collect();

@@ -7,20 +7,40 @@ pub mod pull;
 pub mod push;
 
 mod exports;
+mod open_merge;
 mod update;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use lonca_core::{Claim, Delta, ObjectId, SymbolId};
 use lonca_store::{Store, object_id, oid};
 
+use crate::actions::context::Context;
 use crate::base::failure::Result;
-use crate::client::cache::Cache;
+use crate::client::repo::RepoClient;
 use crate::git::remote::Remote;
 
 /// Gets the remote's side of trunk into the cache.
-fn fetch_upstream(cache: &Cache, remote: &Remote) -> Result<Option<ObjectId>> {
-    remote.fetch(&cache.path, &remote.trunk_ref(), "refs/lonca/upstream")
+fn fetch_upstream(client: &mut RepoClient, remote: &Remote) -> Result<Option<ObjectId>> {
+    let cache = client.cache()?.path;
+    let upstream = remote.fetch(&cache, &remote.trunk_ref())?;
+    if let Some(tip) = upstream {
+        // By this ref, the next fetch tells the remote what it need not send.
+        client.cache()?.store.git().reference("refs/lonca/upstream", oid(tip), true, "")?;
+    }
+    Ok(upstream)
+}
+
+/// Tells the checkout's Git what was pushed. The push has happened, so a failure is only noted.
+fn note_push(context: &mut Context, remote: &Remote, from: &Path, branch: &str, tip: ObjectId) {
+    let checkout = context.client.checkout();
+    let noted =
+        checkout.and_then(|it| it.map_or(Ok(()), |it| remote.note_in(&it, from, branch, tip)));
+    if let Err(failure) = noted {
+        let note = format!("your checkout sees the push after `git fetch`: {}", failure.cause);
+        context.reporter.notice("note", note);
+    }
 }
 
 fn merge_base(store: &Store, one: ObjectId, other: ObjectId) -> Option<ObjectId> {

@@ -1,18 +1,15 @@
 //! Bringing a remote's commits into trunk, and trunk into the user's checkout.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use lonca_core::{Line, ObjectId, Op, Outcome, Proposal, Reason, Seq, Work};
-use lonca_daemon::files::remove;
 use lonca_daemon::protocol::{Fate, Receipt};
 use lonca_store::Store;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::exports::{Exports, commits_between};
+use super::open_merge::{self, Import};
 use super::{claim_by_files, fetch_upstream, shared_tree, update};
+use crate::actions::checkout;
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::text::{counted, listed};
@@ -20,20 +17,10 @@ use crate::git::pack::pack_with_history;
 use crate::git::remote::Remote;
 use crate::view;
 use crate::view::exchange::{CheckoutUpdate, PullStep, Pulled};
-use crate::workspace::{Marker, Registry, Scratch, Workspace, working_tree};
+use crate::workspace::{Registry, Scratch, Workspace};
 
-const MERGE_FILE: &str = ".git/lonca-merge.json";
 /// Agents may land something that conflicts while the merge waits in the queue.
 const ATTEMPTS: usize = 3;
-
-/// Trunk with a remote's commits.
-#[derive(Serialize, Deserialize)]
-struct Import {
-    remote: Line,
-    commit: ObjectId,
-    returns: BTreeSet<Seq>,
-    work: Work,
-}
 
 /// What became of the teammates' commits.
 #[derive(Default)]
@@ -54,22 +41,27 @@ impl ImportOutcome {
 
 pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<Pulled> {
     context.refuse_in_workspace()?;
-    let merging =
-        std::env::current_dir().at(".".as_ref())?.ancestors().find_map(|it| read_merge(it).ok());
+    let merging = std::env::current_dir()
+        .at(".".as_ref())?
+        .ancestors()
+        .find_map(|it| open_merge::read(it).ok());
     if let Some((_, marker)) = merging {
         context.client.use_repo(marker.repo);
     }
+    checkout::notice_move(context)?;
     let (repo, checkout, branch) =
         (context.client.repo()?, context.client.checkout()?, context.client.status()?.branch);
     let folder = Registry::of(context.home(), &repo).scratch_checkout("merge");
     let remote = Remote::find(checkout.as_ref(), remote, &branch)?.filter(|_| !resume);
     let upstream = remote
         .as_ref()
-        .map(|remote| fetch_upstream(&context.client.cache()?, remote))
+        .map(|remote| fetch_upstream(&mut context.client, remote))
         .transpose()?
         .flatten();
+    let fetched = remote.as_ref().map(Remote::label).zip(upstream);
+    let was_moot = open_merge::close_if_moot(context, &folder, fetched)?;
     let ImportOutcome { steps, receipt, fate, has_failed } = match remote.as_ref().zip(upstream) {
-        _ if resume => continue_merge(context, &folder)?,
+        _ if resume && !was_moot => continue_merge(context, &folder)?,
         _ if folder.exists() => ImportOutcome {
             steps: vec![PullStep::AlreadyOpen, PullStep::Settle(folder.clone())],
             has_failed: true,
@@ -81,20 +73,21 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
 
     let (trunk, cache) = (context.client.status()?.trunk, context.client.cache()?);
     cache.fetch(&mut context.client.connection, trunk, &[])?;
+    // The user's hooks and filters may wait for the network.
+    let path = cache.path.clone();
+    drop(cache);
     let mut update = CheckoutUpdate::NoCheckout;
     if let Some(checkout) = &checkout {
-        if let (Some(Remote { name: Some(name), branch, .. }), Some(upstream)) = (&remote, upstream)
-        {
-            checkout.fetch(&cache.path, &format!("+{upstream}:refs/remotes/{name}/{branch}"))?;
+        if let (Some(remote), Some(upstream)) = (&remote, upstream) {
+            remote.note_in(checkout, &path, &remote.branch, upstream)?;
         }
-        update =
-            match update::update(checkout, &cache.path, &branch, trunk, context.client.engine()?) {
-                Ok(has_moved) => {
-                    let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
-                    CheckoutUpdate::Done { has_moved, current }
-                }
-                Err(failure) => CheckoutUpdate::Failed(failure),
-            };
+        update = match update::update(checkout, &path, &branch, trunk, context.client.engine()?) {
+            Ok(has_moved) => {
+                let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
+                CheckoutUpdate::Done { has_moved, current }
+            }
+            Err(failure) => CheckoutUpdate::Failed(failure),
+        };
     }
     let open_merge = folder.exists().then_some(folder);
     Ok(Pulled { steps, receipt, fate, has_failed, branch, trunk, update, open_merge })
@@ -141,7 +134,7 @@ fn import_commits(
             work: Work { base: trunk, tree: merged.tree },
         };
         if !merged.conflicts.is_empty() {
-            open(context, &store, &import, folder)?;
+            open_merge::open(context, &store, &import, folder)?;
             let steps =
                 vec![PullStep::Conflict(label, merged), PullStep::Settle(folder.to_owned())];
             return Ok(ImportOutcome { steps, has_failed: true, ..ImportOutcome::default() });
@@ -154,7 +147,7 @@ fn import_commits(
                 Reason::CheckFailed(_) | Reason::ConflictMarkers(_) | Reason::CaseCollision(_)
             )
         }) {
-            open(context, &store, &import, folder)?;
+            open_merge::open(context, &store, &import, folder)?;
             outcome.steps.push(PullStep::Settle(folder.to_owned()));
         }
         if !outcome.was_overtaken() {
@@ -202,44 +195,20 @@ fn follow(context: &mut Context, seq: Seq, what: String) -> Result<ImportOutcome
     })
 }
 
-/// Leaves the merge in `folder`, for the human to finish.
-fn open(context: &mut Context, store: &Store, import: &Import, folder: &Path) -> Result<()> {
-    let scratch = Scratch::create(&mut context.client, folder.to_owned(), import.work.base)?;
-    scratch.receive(store, import.work)?;
-    write_merge(
-        folder,
-        import,
-        &scratch.show(&mut context.client, import.work.tree)?.workspace.marker,
-    )
-}
-
-fn write_merge(folder: &Path, import: &Import, marker: &Marker) -> Result<()> {
-    let file = folder.join(MERGE_FILE);
-    fs::write(&file, json!((import, marker)).to_string()).at(&file)
-}
-
-fn read_merge(folder: &Path) -> Result<(Import, Marker)> {
-    let bytes = fs::read(folder.join(MERGE_FILE)).unwrap_or_default();
-    serde_json::from_slice(&bytes)
-        .map_err(|_| Exit::Usage.because("no merge is open").hint("run `lonca pull`"))
-}
-
 fn continue_merge(context: &mut Context, folder: &Path) -> Result<ImportOutcome> {
-    let ((mut import, marker), store) = (read_merge(folder)?, Store::open_read_only(folder)?);
+    let ((mut import, marker), store) = (open_merge::read(folder)?, Store::open_read_only(folder)?);
     let workspace = Workspace { root: PathBuf::from(folder), marker };
-    let has_left_out;
-    (import.work.tree, has_left_out) =
-        working_tree(&workspace, &store, import.work.tree, &*context.reporter)?;
+    let files = workspace.working_tree(&store, import.work.tree)?;
+    files.report_left_out(&*context.reporter);
+    import.work.tree = files.tree;
     let mut outcome = propose(context, &store, &import)?;
-    if matches!(outcome.fate, Some(Fate::Landed { .. })) && !has_left_out {
-        // It may be the current folder.
-        std::env::set_current_dir("/").at(folder)?;
-        return remove(folder).at(folder).map(|()| outcome);
+    if matches!(outcome.fate, Some(Fate::Landed { .. })) && files.nested.is_empty() {
+        return open_merge::close(folder).map(|()| outcome);
     }
     if outcome.was_overtaken() {
-        let (marker, merged) = Scratch::sync(&mut context.client, workspace)?;
-        import.work = Work { base: marker.base, tree: merged.tree };
-        write_merge(folder, &import, &marker)?;
+        let (marker, tree) = Scratch::sync(&mut context.client, workspace)?;
+        import.work = Work { base: marker.last_trunk, tree };
+        open_merge::write(folder, &import, &marker)?;
         outcome.steps.push(PullStep::TrunkMoved);
     }
     outcome.steps.push(PullStep::Settle(folder.to_owned()));

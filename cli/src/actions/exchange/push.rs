@@ -1,17 +1,19 @@
 //! Pushing trunk, the log, and all that an audit needs.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
 use std::io::IsTerminal;
 use std::path::Path;
 
 use git2::Repository;
 use lonca_core::{Hash, ObjectId, Op, Outcome};
+use lonca_daemon::files::remove;
 use lonca_daemon::protocol::{GetObjects, GetRefs};
-use lonca_store::{LOG_REF, NAMESPACE, OTHER_LOGS, Store};
+use lonca_store::{LOG_REF, NAMESPACE, OTHER_LOGS, Store, oid};
 
 use super::exports::short_id;
 use crate::actions::context::Context;
-use crate::base::failure::{Exit, Result};
+use crate::base::failure::{AtPath, Exit, Result};
 use crate::client::cache::download;
 use crate::client::repo::Decided;
 use crate::git;
@@ -59,15 +61,18 @@ pub fn run(
         return Ok(Pushed::Refused(Decided { op, receipt }));
     }
     // Update the mirror again, so that the push includes its own log entry.
-    mirror(context, &path)?;
+    let trunk = mirror(context, &path)?.1.get(TRUNK_REF).copied().unwrap_or(trunk);
     let mut refspecs = vec![format!("{NAMESPACE}*:{namespace}*")];
-    refspecs.extend((!no_trunk).then(|| format!("{TRUNK_REF}:{}", remote.trunk_ref())));
+    refspecs.extend((!no_trunk).then(|| format!("{trunk}:{}", remote.trunk_ref())));
     remote.push(&path, &refspecs).map_err(|failure| {
         Exit::Denied.because(format!("nothing was pushed; {}", failure.cause)).hint(
             "if the branch is protected, --no-trunk sends only the log, \
              and --branch sends work for a pull request",
         )
     })?;
+    if !no_trunk {
+        super::note_push(context, &remote, &path, &remote.branch, trunk);
+    }
     Ok(Pushed::Log {
         decided: Decided { op, receipt },
         remote: label,
@@ -79,6 +84,7 @@ pub fn run(
 
 /// Brings the mirror up to the store, and returns it with its refs.
 fn mirror(context: &mut Context, path: &Path) -> Result<(Store, BTreeMap<String, ObjectId>)> {
+    let _lock = lock_mirror(path)?;
     if !path.join("HEAD").exists() {
         Repository::init_bare(path)?;
     }
@@ -105,6 +111,13 @@ fn mirror(context: &mut Context, path: &Path) -> Result<(Store, BTreeMap<String,
     Ok((store, refs))
 }
 
+/// Keeps other commands from writing the mirror's refs, and clears what a dead one has left.
+fn lock_mirror(path: &Path) -> Result<File> {
+    let lock = fs::create_dir_all(path).and_then(|()| File::open(path)).at(path)?;
+    lock.lock().and_then(|()| remove(&path.join("config.lock"))).at(path)?;
+    git::remove_ref_locks(path).map(|()| lock)
+}
+
 /// Where this log is on the remote, or where it goes if another was there first.
 fn choose_namespace(
     remote: &Remote,
@@ -120,7 +133,8 @@ fn choose_namespace(
         _ => return Ok(namespace.to_owned()),
     }
     let path = store.git().path();
-    remote.fetch(path, &name, &format!("{THEIRS}oplog"))?;
+    let (head, _lock) = (remote.fetch(path, &name)?.unwrap_or_default(), lock_mirror(path)?);
+    store.git().reference(&format!("{THEIRS}oplog"), oid(head), true, "")?;
     if namespace == NAMESPACE && lonca_audit::root_of(&Store::open(path)?.under(THEIRS)) != Some(id)
     {
         return Ok(own);

@@ -3,14 +3,13 @@
 use lonca_core::{Line, Millis, Op};
 use lonca_daemon::event::Happening;
 use lonca_daemon::protocol::GetEvents;
-use lonca_store::Store;
 
 use super::AgentRun;
 use crate::actions::context::Context;
+use crate::actions::unlanded;
 use crate::base::failure::Result;
 use crate::client::repo::waiting_change;
 use crate::view::run::RunSummary;
-use crate::workspace::LocalChange;
 
 impl AgentRun<'_> {
     /// Ends the session, and returns what it leaves.
@@ -20,10 +19,10 @@ impl AgentRun<'_> {
         tainted_by: Option<Line>,
     ) -> Result<RunSummary> {
         self.sandbox.copy_back(&mut self.workspace)?;
-        let (session, mut status) = (self.grant.session, context.client.status()?);
+        let (session, mut status) = (self.grant.session, context.client.status_of_all()?);
         if status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
             context.submit(&self.workspace.identity(), &Op::SessionEnd { session })?;
-            status = context.client.status()?;
+            status = context.client.status_of_all()?;
         }
         let mut landed = Vec::new();
         let call = GetEvents {
@@ -46,17 +45,7 @@ impl AgentRun<'_> {
             .and_then(|it| it.proposed)
             .filter(|it| landed.iter().all(|(change, _)| change != it));
         let last = last.map(|seq| context.change(seq, false)).transpose()?;
-        let unproposed = LocalChange::read(
-            &mut context.client,
-            &self.workspace,
-            &status,
-            Store::open_read_only,
-        )?
-        .unproposed(&status, session)?;
-        if unproposed.is_some() {
-            self.workspace.marker.left_by = Some(session);
-            self.workspace.save()?;
-        }
+        let unlanded = unlanded::work_in(context, &self.sandbox, &mut self.workspace, &status);
         let program = self.program.file_name().unwrap_or_default().display().to_string();
         let waiting = waiting_change(&status, session);
         Ok(RunSummary {
@@ -67,7 +56,7 @@ impl AgentRun<'_> {
             landed,
             last,
             waiting,
-            unproposed,
+            unlanded,
             tainted_by,
         })
     }

@@ -31,7 +31,7 @@ impl AgentRun<'_> {
         };
         self.announce(context, &format!("no sandbox of Lonca's; {level}"));
         let launch = self.launch(None)?;
-        let mut command = fallback::command(&self.program, &launch.arguments, &self.workspace.root);
+        let mut command = fallback::command(&self.program, &launch.arguments, &self.folder);
         command.envs(launch.env);
         terminal::run(command).at(&self.program).map(Ending::Exited)
     }
@@ -74,8 +74,8 @@ impl AgentRun<'_> {
         forwards.fit(&mut spec, &own_program()?);
         let words: Vec<OsString> =
             [self.program.clone().into()].into_iter().chain(launch.arguments).collect();
-        let status = terminal::run_on_own_terminal(spec.command(&self.workspace.root, &words))
-            .at("bwrap".as_ref());
+        let command = self.sandbox.command(spec, &self.folder, &words)?;
+        let status = terminal::run_on_own_terminal(command).at("bwrap".as_ref());
         let refused = network.refused.lock();
         if !refused.is_empty() {
             context.reporter.notice(
@@ -95,7 +95,7 @@ impl AgentRun<'_> {
         let mut launch = match self.harness {
             Some(harness) => harness.launch(&harness::Setting {
                 invocation: self.invocation(),
-                scratch: &self.sandbox.scratch,
+                scratch: &self.sandbox.folders.scratch,
                 grant: &self.grant,
                 sandbox,
                 program: &self.program,

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::actions::context::Context;
 use crate::actions::open_session::{self, Origin, SessionTerms};
-use crate::actions::{init, notify};
+use crate::actions::{checkout, init, notify};
 use crate::agent::harness::{self, Harness};
 use crate::agent::sandbox::Sandbox;
 use crate::agent::taint::{self, TaintWatch};
@@ -33,6 +33,8 @@ pub use launch::inside;
 /// One agent's run, once it has its session.
 struct AgentRun<'a> {
     workspace: Workspace,
+    /// Where in the workspace the agent starts.
+    folder: PathBuf,
     sandbox: Sandbox,
     grant: Grant,
     config: Config,
@@ -123,6 +125,7 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
         .reduce(|a, b| format!("{a}\n\n{b}"));
     let sandbox = Sandbox::of(context.home(), &workspace)?;
     let mut run = AgentRun {
+        folder: checkout::same_subfolder(context, &workspace.root)?,
         workspace,
         sandbox,
         grant,

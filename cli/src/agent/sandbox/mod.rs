@@ -1,10 +1,9 @@
 //! The sandbox around a workspace.
-//!
-//! The sandbox gets a copy of the workspace's `.git`. Afterwards only objects and refs are taken
-//! back from it, so no hook or setting that was written there is ever read outside.
 
 pub mod fallback;
+mod git_copy;
 pub mod helpers;
+mod nested_settings;
 mod network;
 pub mod provide;
 mod relay;
@@ -12,54 +11,56 @@ mod user_files;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
-use git2::{Index, Repository};
 use lonca_core::policy::Config;
 use lonca_daemon::Home;
-use lonca_daemon::files::{Folder, remove};
+use lonca_daemon::files::Folder;
 use lonca_daemon::sandbox::{HOME, PortForwards, SandboxSpec, Toolchains};
-use walkdir::WalkDir;
 
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::program::own_program;
 use crate::client::repo::RepoClient;
-use crate::workspace::{MARKER_FILE, Marker, Registry, Workspace, reset_index};
+use crate::workspace::{Marker, SandboxFolders, Workspace, global_ignore_file, ignore_line};
 
-const MARKER_BYTES_MAX: u64 = 16 << 20;
-/// The parts of `.git` that are only data, and so are safe to copy out of a sandbox.
-const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "packed-refs", "HEAD"];
-/// The parts of `.git` that can make Git run a command. They are set aside in nested repositories.
-const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
-const SET_ASIDE_SUFFIX: &str = ".from-sandbox";
 const VIRTUALENVS: [&str; 2] = [".venv", "venv"];
+/// `lonca status` and `lonca clean` have the lock for a moment.
+const LOCK_ATTEMPTS: u32 = 30;
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 /// A workspace's scratch folder, locked so that one sandbox at most works in it.
 pub struct Sandbox {
-    pub scratch: PathBuf,
+    pub folders: SandboxFolders,
     _lock: File,
 }
 
 impl Sandbox {
     pub fn of(home: &Home, workspace: &Workspace) -> Result<Self> {
-        let scratch = Registry::of(home, &workspace.marker.repo).scratch(workspace);
-        let lock = fs::create_dir_all(scratch.join("home"))
-            .and_then(|()| File::open(&scratch))
-            .at(&scratch)?;
-        lock.try_lock().map_err(|_| {
-            Exit::Failed
-                .because(format!("`lonca run` is still running in {}", workspace.root.display()))
-                .hint("let it end first")
-        })?;
-        Ok(Self { scratch, _lock: lock })
+        for _ in 0..LOCK_ATTEMPTS {
+            if let Some(sandbox) = Self::unless_running(home, workspace)? {
+                return Ok(sandbox);
+            }
+            std::thread::sleep(LOCK_PAUSE);
+        }
+        Err(Exit::Failed
+            .because(format!("`lonca run` is still running in {}", workspace.root.display()))
+            .hint("let it end first"))
+    }
+
+    pub fn unless_running(home: &Home, workspace: &Workspace) -> Result<Option<Self>> {
+        let folders = SandboxFolders::of(home, workspace);
+        let lock = fs::create_dir_all(folders.home())
+            .and_then(|()| File::open(&folders.scratch))
+            .at(&folders.scratch)?;
+        Ok(lock.try_lock().ok().map(|()| Self { folders, _lock: lock }))
     }
 
     /// The sandbox's home, as seen from outside.
     pub fn home(&self) -> PathBuf {
-        self.scratch.join("home")
+        self.folders.home()
     }
 
     /// The workspaces that sub-agents were given inside the sandbox.
@@ -77,18 +78,13 @@ impl Sandbox {
         toolchains: &Toolchains,
         socket: PathBuf,
     ) -> Result<SandboxSpec> {
-        let git = self.scratch.join("git");
-        remove(&git).and_then(|()| fs::create_dir(&git)).at(&git)?;
-        copy_plain_files(&workspace.root.join(".git"), "".as_ref(), &Folder::new(&git)).at(&git)?;
-        // The sandbox cannot see the checkout, so it gets a copy of the ignore rules.
-        let exclude = git.join("info/exclude");
-        let rules =
-            ignore_files(&workspace.marker).into_iter().chain([exclude.clone()]).flat_map(fs::read);
-        let rules = rules.collect::<Vec<_>>().join(&b'\n');
-        Folder::new(&git).write("info/exclude".as_ref(), &rules, false).at(&exclude)?;
         let home = Path::new(HOME).join(".lonca");
-        Marker { home, socket, checkout: None, is_inside: true, ..workspace.marker.clone() }
-            .save(&git)?;
+        let marker =
+            Marker { home, socket, checkout: None, is_inside: true, ..workspace.marker.clone() };
+        git_copy::copy_in(&self.folders, workspace, &marker)?;
+        // The sandbox sees neither the user's home nor their checkout, so it gets their ignore rules.
+        let (rules, place) = (users_ignore_rules(&workspace.marker), ".config/git/ignore".as_ref());
+        Folder::new(self.home()).write(place, &rules, false).at(place)?;
 
         if workspace.root.join("Cargo.toml").exists() {
             toolchains.lend_crates(&self.home(), true).at(&self.home())?;
@@ -97,7 +93,7 @@ impl Sandbox {
             (SandboxSpec::new(toolchains, &self.home()), client.cache()?.path.join("objects"));
         spec.readable(&objects, &objects);
         spec.writable(&workspace.root, &workspace.root);
-        spec.writable(&git, &workspace.root.join(".git"));
+        spec.writable(&self.folders.git_in_use(), &workspace.git_folder());
         let mut path = OsString::from("/lonca/bin:");
         path.extend(spec.env.remove("PATH"));
         spec.env.insert("PATH".to_owned(), path);
@@ -135,9 +131,25 @@ impl Sandbox {
                 spec.link(&entry.path(), &alias);
             }
         }
-        let exclude = self.scratch.join("git/info/exclude");
-        let rules = File::options().append(true).open(&exclude);
-        rules.and_then(|mut rules| writeln!(rules, "\n/{name}")).at(&exclude)
+        let (git, exclude) = (Folder::new(self.folders.git_in_use()), Path::new("info/exclude"));
+        let (rules, line) =
+            (fs::read(git.join(exclude)).unwrap_or_default(), ignore_line(name.as_ref()));
+        if rules.windows(line.len()).any(|it| it == line) {
+            return Ok(());
+        }
+        git.write(exclude, &[rules, line].join(&b'\n'), false).at(exclude)
+    }
+
+    /// The command that runs `words` in `folder` of the finished `spec`.
+    pub fn command(
+        &self,
+        mut spec: SandboxSpec,
+        folder: &Path,
+        words: &[OsString],
+    ) -> Result<Command> {
+        // An agent may put a worktree anywhere, so no place is thrown away at the end.
+        spec.keep_writes_in(&self.folders.root()).at(&self.folders.root())?;
+        Ok(spec.command(folder, words))
     }
 
     /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and
@@ -174,34 +186,13 @@ impl Sandbox {
             .proxy(move |host, port| network::admit(&hosts, host, port, || false))
             .at("/tmp".as_ref())?;
         forwards.fit(&mut spec, &own_program()?);
-        let status = run(spec.command(&workspace.root, &words));
+        let status = self.command(spec, &workspace.root, &words).and_then(run);
         self.copy_back(workspace).and(status)
     }
 
     /// Copies the Git data of the last sandbox back into the workspace, if there was one.
     pub fn copy_back(&self, workspace: &mut Workspace) -> Result<()> {
-        let (inner, outer) = (self.scratch.join("git"), workspace.root.join(".git"));
-        if !inner.exists() {
-            return Ok(());
-        }
-        disable_nested_repositories(&workspace.root).at(&workspace.root)?;
-        for name in GIT_DATA {
-            copy_plain_files(&inner, name.as_ref(), &Folder::new(&outer)).at(&inner)?;
-        }
-        if let Some(theirs) = read_marker(&inner.join(MARKER_FILE)) {
-            (workspace.marker.base, workspace.marker.unsettled) = (theirs.base, theirs.unsettled);
-            workspace.save()?;
-        }
-        let git = Repository::open(&workspace.root)?;
-        // The agent may have left HEAD anywhere, and nothing of Lonca's depends on it.
-        if let Ok(head) = git.head().and_then(|head| head.peel_to_commit()) {
-            // An index that the agent has damaged has nothing to keep.
-            let theirs = Some(inner.join("index")).filter(|it| it.is_file() && !it.is_symlink());
-            let tracked =
-                theirs.and_then(|it| Index::open(&it).ok()).map_or_else(Index::new, Ok)?;
-            reset_index(&git, head.as_object(), &tracked)?;
-        }
-        remove(&inner).at(&inner)
+        git_copy::copy_back(&self.folders, workspace)
     }
 }
 
@@ -225,65 +216,10 @@ pub fn forwards(config: &Config) -> Result<PortForwards> {
     Ok(forwards)
 }
 
-/// The user's global ignore file, and the one at the top of their checkout.
-fn ignore_files(marker: &Marker) -> Vec<PathBuf> {
-    let named =
-        git2::Config::open_default().and_then(|config| config.get_path("core.excludesfile")).ok();
-    let config = std::env::var_os("XDG_CONFIG_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".config")));
-    let global = named.or(config.map(|config| config.join("git/ignore")));
-    global
-        .into_iter()
-        .chain(marker.checkout.as_ref().map(|checkout| checkout.join(".gitignore")))
-        .collect()
-}
-
-/// Copies the files at or under `path`, and follows no link.
-fn copy_plain_files(from: &Path, path: &Path, to: &Folder) -> io::Result<()> {
-    // An object never changes, and `objects/info` says where else to look for them.
-    let is_skipped =
-        |it: &Path| path == "objects" && (it.starts_with("objects/info") || to.join(it).exists());
-    let start: PathBuf = from.join(path).components().collect();
-    for entry in WalkDir::new(start).follow_root_links(false).into_iter().flatten() {
-        let within = entry.path().strip_prefix(from).unwrap_or(path);
-        if entry.file_type().is_dir() {
-            to.make_folder(within)?;
-        } else if entry.file_type().is_file() && !is_skipped(within) {
-            to.copy(entry.path(), within)?;
-        }
-    }
-    Ok(())
-}
-
-fn read_marker(path: &Path) -> Option<Marker> {
-    path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-    serde_json::from_reader(io::BufReader::new(File::open(path).ok()?.take(MARKER_BYTES_MAX))).ok()
-}
-
-/// `git status` looks into a repository inside a checkout, and obeys that one's settings.
-fn disable_nested_repositories(root: &Path) -> io::Result<()> {
-    let set_aside = |path: &Path| {
-        let mut aside = path.as_os_str().to_owned();
-        while Path::new(&aside).symlink_metadata().is_ok() {
-            aside.push(SET_ASIDE_SUFFIX);
-        }
-        fs::rename(path, aside)
-    };
-    let mut entries = WalkDir::new(root).min_depth(1).into_iter();
-    while let Some(entry) = entries.next() {
-        let Some(entry) = entry.ok().filter(|it| it.file_name().as_bytes() == b".git") else {
-            continue;
-        };
-        if entry.file_type().is_dir() {
-            entries.skip_current_dir();
-            let settings = GIT_SETTINGS.iter().map(|name| entry.path().join(name));
-            settings
-                .filter(|it| entry.depth() > 1 && it.symlink_metadata().is_ok())
-                .try_for_each(|it| set_aside(&it))?;
-        } else {
-            set_aside(entry.path())?;
-        }
-    }
-    Ok(())
+/// The user's global ignore file, and their checkout's `info/exclude`.
+fn users_ignore_rules(marker: &Marker) -> Vec<u8> {
+    let global = git2::Config::open_default().ok().and_then(|config| global_ignore_file(&config));
+    let checkout = marker.checkout.as_ref().and_then(|it| git2::Repository::open(it).ok());
+    let files = global.into_iter().chain(checkout.map(|it| it.commondir().join("info/exclude")));
+    files.flat_map(fs::read).collect::<Vec<_>>().join(&b'\n')
 }

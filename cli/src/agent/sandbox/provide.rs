@@ -85,7 +85,7 @@ impl Sandbox {
         config: &Config,
         needs: &Needs,
     ) -> Result<Arc<Network>> {
-        let (home, folder) = (Folder::new(self.home()), self.scratch.join("sign-in"));
+        let (home, folder) = (Folder::new(self.home()), self.folders.scratch.join("sign-in"));
         let mut sign_in = None;
         if let Some(file) = needs.sign_in_file.clone().filter(|it| it.path.is_file()) {
             let copy = Path::new(FOLDER_INSIDE).join(file.place.file_name().unwrap_or_default());

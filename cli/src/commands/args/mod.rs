@@ -83,6 +83,15 @@ pub enum Command {
         #[arg(short = 'n', long)]
         dry_run: bool,
     },
+    /// Drop a failed change, or a workspace with all its work, after showing what would go
+    Discard {
+        /// A failed change's number, a session, or a workspace's folder
+        #[arg(value_name = "SEQ|SESSION")]
+        target: String,
+        /// Do not ask; it asks only on a terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// List the symbols of a file
     Symbols { file: PathBuf },
     /// Acquire, release and list leases on symbols

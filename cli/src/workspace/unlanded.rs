@@ -1,0 +1,112 @@
+//! The work in a workspace that has not landed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use git2::Repository;
+use lonca_core::{Delta, ObjectId, Proposal, Seq};
+use lonca_store::{Mode, object_id};
+
+use super::history::NewWork;
+use super::index::staged_tree;
+use super::proposable::command_in_progress;
+use super::{LocalChange, SandboxFolders, Workspace, nested};
+use crate::base::failure::Result;
+
+/// Something that would be lost with the workspace.
+pub enum Unlanded {
+    /// What the files have beside trunk. `change` proposed exactly that, if one did.
+    Files { delta: Box<Delta>, change: Option<Seq> },
+    /// What HEAD or the index has, and the files do not.
+    NotInFiles(&'static str),
+    /// The full name of a branch, a tag or the stash.
+    Ref(String),
+    /// The Git command that has stopped half-way.
+    InProgress(&'static str),
+    /// A submodule, a worktree or another repository, and where it is.
+    Nested { kind: &'static str, path: PathBuf },
+    /// What the workspace of a sub-agent in its sandbox has.
+    SubAgent(PathBuf, Vec<Unlanded>),
+    /// Why nobody can tell.
+    Unknown(String),
+}
+
+impl Workspace {
+    /// `last` is the workspace's last proposal.
+    pub fn unlanded(
+        &self,
+        local: &LocalChange,
+        sandbox: &SandboxFolders,
+        last: Option<(Seq, &Proposal)>,
+    ) -> Result<Vec<Unlanded>> {
+        let mut found = Vec::from_iter(in_checkout(local, last)?);
+        found.extend(on_refs(local, last)?);
+        let git_folders = [self.git_folder(), sandbox.git_at_rest()];
+        let state = |folder| command_in_progress(Repository::open_bare(folder).ok()?.state());
+        found.extend(git_folders.iter().find_map(state).map(Unlanded::InProgress));
+
+        let (store, trunk) = (&local.store, local.history.trunk);
+        let mut inside = BTreeMap::new();
+        inside.extend(local.files.nested.iter().map(|it| (self.file(it), ("repository", trunk))));
+        let worktrees = git_folders.iter().flat_map(|folder| nested::worktrees(folder));
+        inside.extend(worktrees.map(|folder| (folder, ("worktree", trunk))));
+        for (path, file) in store.files(local.work.tree)? {
+            if file.mode == Mode::Submodule {
+                let known = store.file_at(local.work.base.tree, &path)?.unwrap_or(file).id;
+                inside.insert(self.file(&path), ("submodule", known));
+            }
+        }
+        for (folder, (kind, known)) in inside {
+            let outside = sandbox.outside(&folder);
+            let is_filled = outside.read_dir().is_ok_and(|mut it| it.next().is_some());
+            if is_filled && nested::has_work(sandbox, &folder, known) {
+                let path = outside.strip_prefix(&self.root).unwrap_or(&outside).to_owned();
+                found.push(Unlanded::Nested { kind, path });
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn in_checkout(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Option<Unlanded>> {
+    let (store, NewWork { base, tree }) = (&local.store, local.work);
+    let (head, has_landed) = (store.tree_of(local.head)?, has_landed(local, local.head)?);
+    if !(local.is_on_trunk(local.work)? || (local.own_tree == head && has_landed)) {
+        let change = last.filter(|(_, it)| local.is_proposed_as(it)).map(|(seq, _)| seq);
+        return Ok(Some(Unlanded::Files { delta: local.delta(base.tree, tree)?.into(), change }));
+    }
+    // Without a commit for what has landed, HEAD and the index may have its earlier drafts.
+    if local.history.has_uncommitted_landing() || !local.files.unmerged.is_empty() {
+        return Ok(None);
+    }
+    let staged = staged_tree(store)?;
+    let is_staged = staged != head && !local.is_on_trunk(NewWork { base, tree: staged })?;
+    let place = if has_landed { is_staged.then_some("the index") } else { Some("HEAD") };
+    Ok(place.map(Unlanded::NotInFiles))
+}
+
+fn on_refs(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Vec<Unlanded>> {
+    let (store, mut found) = (&local.store, Vec::new());
+    let proposed = last.map(|(_, it)| it.workspace.map_or(it.tree, |it| it.tree));
+    for reference in store.git().references()?.flatten() {
+        let name = String::from_utf8_lossy(reference.name_bytes()).into_owned();
+        let Ok(tip) = reference.peel_to_commit().map(|it| object_id(it.id())) else { continue };
+        let is_told_otherwise = store.is_in_history(tip, local.head)?
+            || (local.history.waiting == Some(tip) && Some(store.tree_of(tip)?) == proposed);
+        if ["refs/lonca/", "refs/remotes/"].iter().any(|it| name.starts_with(it))
+            || is_told_otherwise
+        {
+            continue;
+        }
+        // A stash has more than its tree: untracked files, the index, and the stashes beneath it.
+        if name == "refs/stash" || !has_landed(local, tip).unwrap_or(false) {
+            found.push(Unlanded::Ref(name));
+        }
+    }
+    Ok(found)
+}
+
+fn has_landed(local: &LocalChange, tip: ObjectId) -> Result<bool> {
+    Ok(local.history.unlanded_commits(&local.store, tip)?.is_empty()
+        || local.is_on_trunk(local.work_of(tip)?)?)
+}

@@ -1,0 +1,199 @@
+//! The working tree, as `git add -A` would stage it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
+use lonca_core::{ObjectId, RepoPath};
+use lonca_store::{Mode, Store, object_id};
+use walkdir::WalkDir;
+
+use super::ignore_rules::{IgnoreRules, global_ignore_file};
+use super::index::read_index;
+use super::{Workspace, native_path, nested, plain_path};
+use crate::base::failure::{Exit, Result};
+use crate::base::reporter::Reporter;
+
+#[derive(Default)]
+pub struct WorkingTree {
+    pub tree: ObjectId,
+    /// The repositories and worktrees inside it, which are left out. Submodules are not among them.
+    pub nested: BTreeSet<RepoPath>,
+    /// The files whose conflict Git has not been told is settled.
+    pub unmerged: BTreeSet<RepoPath>,
+    /// The files that Git has been told not to look at.
+    pub unwatched: BTreeSet<RepoPath>,
+    /// What Git would stage and Lonca does not, with the reason.
+    left_out: BTreeMap<RepoPath, &'static str>,
+}
+
+impl WorkingTree {
+    pub fn report_left_out(&self, reporter: &(dyn Reporter + 'static)) {
+        for path in &self.nested {
+            let note = format!("{path}/ is a Git repository of its own, and is left out");
+            reporter.notice("note", note);
+        }
+        for (path, reason) in &self.left_out {
+            reporter.notice("note", format!("{path} is left out, since {reason}"));
+        }
+    }
+}
+
+impl Workspace {
+    /// Reads the files, and leaves the index on the disk alone. What the tree `base` has is never
+    /// left out.
+    pub fn working_tree(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
+        let (git, mut found) = (store.git(), WorkingTree::default());
+        let mut index = read_index(git)?;
+        let mut tracked = BTreeMap::new();
+        for entry in index.iter() {
+            let path = Path::new(OsStr::from_bytes(&entry.path));
+            found.unmerged.extend(is_unmerged(&entry).then(|| plain_path(path)));
+            found.unwatched.extend(is_unwatched(&entry).then(|| plain_path(path)));
+            tracked.insert(path.to_owned(), entry.mode == Mode::Submodule as u32);
+        }
+        let mut files = self.untracked_files(git, &tracked, &mut found)?;
+        for path in found.unmerged.iter().map(native_path) {
+            index.remove_path(&path)?;
+            files.extend(
+                self.root
+                    .join(&path)
+                    .symlink_metadata()
+                    .is_ok_and(|it| !it.is_dir())
+                    .then_some(path),
+            );
+        }
+        self.update_tracked(&mut index, &tracked, &found)?;
+        files.iter().try_for_each(|path| index.add_path(path))?;
+        found.tree = object_id(index.write_tree()?);
+
+        // The agent may have staged or committed such a path itself.
+        let mut removed = Vec::new();
+        for (path, edit) in store.file_edits(base, found.tree)? {
+            let (None, Some(file), native) = (edit.old, edit.new, native_path(&path)) else {
+                continue;
+            };
+            if file.mode == Mode::Submodule && !nested::is_submodule(git, &path) {
+                found.nested.insert(path.clone());
+            } else if self.is_withheld(&native) {
+                found.left_out.insert(path.clone(), WITHHELD);
+            } else {
+                continue;
+            }
+            removed.push((path, None));
+        }
+        if !removed.is_empty() {
+            found.tree = store.write_tree(Some(found.tree), removed)?.0;
+        }
+        Ok(found)
+    }
+
+    fn update_tracked(
+        &self,
+        index: &mut Index,
+        tracked: &BTreeMap<PathBuf, bool>,
+        found: &WorkingTree,
+    ) -> Result<()> {
+        let mut skip = |path: &Path, _: &[u8]| {
+            let file = self.root.join(path);
+            let is_empty_submodule =
+                tracked.get(path) == Some(&true) && file.is_dir() && !file.join(".git").exists();
+            i32::from(is_empty_submodule || found.unwatched.contains(&plain_path(path)))
+        };
+        Ok(index.update_all(["*"], Some(&mut skip))?)
+    }
+
+    /// The files that are neither tracked nor ignored. It fails if a folder that counts cannot be
+    /// read, since libgit2 would take that for an empty one.
+    fn untracked_files(
+        &self,
+        git: &Repository,
+        tracked: &BTreeMap<PathBuf, bool>,
+        found: &mut WorkingTree,
+    ) -> Result<Vec<PathBuf>> {
+        let config = git.config()?;
+        let ignores_case = config.get_bool("core.ignorecase").unwrap_or(false);
+        let read = |file: &Path, folder: &Path| IgnoreRules::read(file, folder, ignores_case);
+        let read_for_all =
+            |file: Option<PathBuf>| file.map_or(Ok(None), |it| read(&it, "".as_ref()));
+        let checkout = self.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
+        let users_rules = read_for_all(checkout.map(|it| it.commondir().join("info/exclude")))?;
+        // Later rules win over earlier ones.
+        let mut rules = Vec::new();
+        rules.extend(read_for_all(global_ignore_file(&config))?);
+        rules.extend(read_for_all(Some(git.path().join("info/exclude")))?);
+        rules.extend(read_for_all(Some(self.root.join(".gitignore")))?);
+
+        let (mut files, mut ignored_folder) = (Vec::new(), None::<PathBuf>);
+        let mut entries = WalkDir::new(&self.root).min_depth(1).into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = entry.map_err(|error| unreadable(&error))?;
+            let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
+            let (kind, is_submodule) = (entry.file_type(), tracked.get(path).copied());
+            if !kind.is_dir() && is_submodule.is_some() {
+                continue;
+            }
+            while rules.pop_if(|it| !path.starts_with(&it.folder)).is_some() {}
+            ignored_folder.take_if(|it| !path.starts_with(it));
+            let verdict = rules.iter().rev().find_map(|it| it.ignores(path, kind.is_dir()));
+            let mut is_ignored = ignored_folder.is_some()
+                || verdict == Some(true)
+                || nested::is_git_name(entry.file_name());
+            let is_users = || users_rules.as_ref()?.ignores(path, kind.is_dir());
+            let reason = match verdict {
+                _ if is_ignored => None,
+                _ if self.is_withheld(path) => Some(WITHHELD),
+                None if is_users() == Some(true) => Some("the user's checkout ignores it"),
+                _ => None,
+            };
+            is_ignored |= reason.is_some();
+            found.left_out.extend(reason.map(|reason| (plain_path(path), reason)));
+            if !kind.is_dir() {
+                let is_new = !is_ignored && (kind.is_file() || kind.is_symlink());
+                files.extend(is_new.then(|| path.to_owned()));
+                continue;
+            }
+
+            let mut inside = tracked.range(path.to_owned()..).map(|(it, _)| it);
+            let has_tracked = inside.find(|it| *it != path).is_some_and(|it| it.starts_with(path));
+            if is_submodule == Some(true) || (is_ignored && !has_tracked) {
+                entries.skip_current_dir();
+            } else if !has_tracked && nested::is_repository(entry.path()) {
+                found.nested.insert(plain_path(path));
+                entries.skip_current_dir();
+            } else {
+                ignored_folder = ignored_folder.or(is_ignored.then(|| path.to_owned()));
+                rules.extend(read(&entry.path().join(".gitignore"), path).map_err(|_| {
+                    unreadable(&format!("{} cannot be read", entry.path().display()))
+                })?);
+            }
+        }
+        Ok(files)
+    }
+
+    fn is_withheld(&self, path: &Path) -> bool {
+        let withheld = &self.marker.withheld;
+        !withheld.is_empty() && path.ancestors().any(|it| withheld.contains(&plain_path(it)))
+    }
+}
+
+const WITHHELD: &str = "it was copied from the user's checkout";
+
+fn unreadable(cause: &impl std::fmt::Display) -> crate::base::failure::Failure {
+    Exit::Failed
+        .because(format!("the workspace's change is not known, since {cause}"))
+        .hint("make that folder readable; if Git tracks nothing in it, ignoring it will do")
+}
+
+fn is_unmerged(entry: &IndexEntry) -> bool {
+    const STAGE_BITS: u16 = 0x3000;
+    entry.flags & STAGE_BITS != 0
+}
+
+/// By `--assume-unchanged`, `--skip-worktree` or a sparse checkout.
+fn is_unwatched(entry: &IndexEntry) -> bool {
+    IndexEntryFlag::from_bits_truncate(entry.flags).is_valid()
+        || IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+}
