@@ -25,6 +25,7 @@ const CONFIGS: &[&str] = &[
     "leases = { pin_minutes = 0, contended_minutes_max = 1, reservation_seconds = 0 }",
     "integrity.on_unmediated = 'freeze'",
     "harnesses.settings = ['src/**']",
+    "take_backs.window_minutes = 1",
     "nonsense",
 ];
 const POLICIES: &[&str] = &[

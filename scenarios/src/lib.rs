@@ -9,7 +9,7 @@ mod proposals;
 mod world;
 
 use lonca_core::policy::PolicyFiles;
-use lonca_core::{Format, Name, Outcome, Policy, Reason};
+use lonca_core::{Action, Format, Name, Outcome, Policy, Reason};
 
 use lonca_daemon::Faults;
 
@@ -66,16 +66,21 @@ impl Scenario {
         self.run_at(self.earliest_format().min(self.first_format())).map(drop)
     }
 
-    /// The earliest format that can read its `config` and give its reasons. A scenario runs there, so
-    /// that a later format's rules never make it fail.
+    /// The earliest format that has all the words of its policy, its steps and its reasons. A scenario
+    /// runs there, so that a later format's rules never make it fail.
     pub fn earliest_format(&self) -> Format {
-        let config = self.config.clone().unwrap_or_default();
-        let files = PolicyFiles { config, policy: String::new() };
+        let [config, policy] =
+            [&self.config, &self.policy].map(|it| it.clone().unwrap_or_default());
+        let files = PolicyFiles { config, policy };
         let mut formats = (1..).map_while(|number| Format::try_from(number).ok());
-        let of_config = formats.find(|it| Policy::parse_as(&files, *it).is_ok());
+        let of_policy = formats.find(|it| Policy::parse_as(&files, *it).is_ok());
+        let actions = self.steps.iter().filter_map(|step| step.act.to_string().parse().ok());
         let reasons = self.steps.iter().flat_map(|step| &step.reasons);
         let of_reasons = reasons.filter_map(|it| Reason::code_since(it.split([':', '=']).next()?));
-        of_reasons.fold(of_config.unwrap_or(Format::LATEST), Format::max)
+        actions
+            .map(Action::since)
+            .chain(of_reasons)
+            .fold(of_policy.unwrap_or(Format::LATEST), Format::max)
     }
 
     /// The latest format at which its log can start: format 1 if a step upgrades it.

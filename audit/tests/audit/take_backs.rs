@@ -48,8 +48,10 @@ fn reverts_are_found_and_few_other_commits_would_wait() {
             }
         }
         for message in log(&["--no-merges", "-z", "--format=%H %B"]).split_terminator('\0') {
+            // A squashed commit may quote a revert of something that never landed.
+            let is_revert = message[41..].starts_with("Revert");
             let reverted = message.split_once("This reverts commit ").and_then(|it| it.1.get(..40));
-            if let Some(reverted) = reverted.filter(|it| trees(it).is_some()) {
+            if let Some(reverted) = reverted.filter(|it| is_revert && trees(it).is_some()) {
                 reverts += 1;
                 match takes_back(&message[..40], &[reverted]) {
                     true => found += 1,

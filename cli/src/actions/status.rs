@@ -13,26 +13,40 @@ use crate::view::{self, describe};
 use crate::workspace::{SandboxFolders, Unlanded, Workspace};
 
 pub fn overview(context: &mut Context) -> Result<Overview> {
+    let (mut overview, workspaces) = read(context)?;
+    let Overview { status, failed_changes, unproposed, .. } = &mut overview;
+    if context.workspace.is_none() {
+        checkout::notice_move(context)?;
+        checkout::notice_own_commits(context, status)?;
+    }
+    for workspace in workspaces {
+        let state = unlanded::survey(context, workspace, status).state;
+        let failed = failed_changes.iter().find(|it| it.session == state.session);
+        unproposed.extend(unproposed_work(&state, failed.map(|it| it.change), status));
+    }
+    Ok(overview)
+}
+
+/// The same without looking at any files, for what asks again after each entry.
+pub fn quick_overview(context: &mut Context) -> Result<Overview> {
+    Ok(read(context)?.0)
+}
+
+fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
     let (repo, own) = (context.client.repo()?, context.workspace.clone());
     let workspaces = if own.is_none() { unlanded::workspaces(context)? } else { Vec::new() };
     let status = context.client.status_of_all()?;
     // The daemon is asked, since inside a sandbox no other can be started.
     let greeting = context.client.call(&Hello { probe: !status.checks.is_empty() })?;
-    if own.is_none() {
-        checkout::notice_move(context)?;
-        checkout::notice_own_commits(context, &status)?;
-    }
 
-    let (mut failed_changes, mut unproposed) = (Vec::new(), Vec::new());
-    for workspace in workspaces {
-        let failed = failed_change(context, &workspace, &status)?;
-        let state = unlanded::survey(context, workspace, &status).state;
-        unproposed.extend(unproposed_work(&state, failed.as_ref().map(|it| it.change), &status));
-        failed_changes.extend(failed);
+    let mut failed_changes = Vec::new();
+    for workspace in &workspaces {
+        failed_changes.extend(failed_change(context, workspace, &status)?);
     }
     failed_changes.sort_by_key(|it| it.change);
     let workspace = own.map(|it| own_workspace(context, &it, &status)).transpose()?;
-    Ok(Overview { repo, status, greeting, failed_changes, unproposed, workspace })
+    let unproposed = Vec::new();
+    Ok((Overview { repo, status, greeting, failed_changes, unproposed, workspace }, workspaces))
 }
 
 fn own_workspace(

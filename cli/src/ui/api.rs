@@ -85,7 +85,7 @@ fn make_printable(value: &mut Value) {
 fn state(context: &mut Context, Known { entries }: Known) -> Result<Value> {
     let repo = context.client.repo()?;
     context.client.call(&Watch { repo, entries, wait_ms: REFRESH })?;
-    let overview = actions::status::overview(context)?;
+    let overview = actions::status::quick_overview(context)?;
     Ok(view::status::render(&context.audience(), overview).value)
 }
 

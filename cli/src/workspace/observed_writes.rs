@@ -49,7 +49,7 @@ impl ObservedWrites {
         Self::update(workspace, |watch| {
             let (store, marker) = (Store::open_read_only(&workspace.root)?, &workspace.marker);
             let base = store.tree_of(marker.last_trunk)?;
-            let edits = store.file_edits(base, workspace.working_tree(&store, base)?.tree)?;
+            let edits = store.file_edits(base, workspace.readable_files(&store, base)?.tree)?;
             let files: BTreeMap<_, _> = edits
                 .into_iter()
                 .map(|(path, it)| (path, it.new.map(|it| (it.id, it.mode as i32))))

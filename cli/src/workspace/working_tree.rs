@@ -16,6 +16,8 @@ use super::{Workspace, native_path, nested, plain_path};
 use crate::base::failure::{Exit, Result};
 use crate::base::reporter::Reporter;
 
+const WITHHELD: &str = "it was copied from the user's checkout";
+
 #[derive(Default)]
 pub struct WorkingTree {
     pub tree: ObjectId,
@@ -25,6 +27,8 @@ pub struct WorkingTree {
     pub unmerged: BTreeSet<RepoPath>,
     /// The files that Git has been told not to look at.
     pub unwatched: BTreeSet<RepoPath>,
+    /// The first folder that counts and cannot be read.
+    unreadable: Option<PathBuf>,
     /// What Git would stage and Lonca does not, with the reason.
     left_out: BTreeMap<RepoPath, &'static str>,
 }
@@ -45,6 +49,18 @@ impl Workspace {
     /// Reads the files, and leaves the index on the disk alone. What the tree `base` has is never
     /// left out.
     pub fn working_tree(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
+        let found = self.readable_files(store, base)?;
+        let Some(folder) = &found.unreadable else { return Ok(found) };
+        Err(Exit::Failed
+            .because(format!(
+                "{} cannot be read, so its files would look deleted",
+                folder.display()
+            ))
+            .hint("make that folder readable; if Git tracks nothing in it, ignoring it will do"))
+    }
+
+    /// The same, but a folder that cannot be read counts as empty, as libgit2 takes it.
+    pub(super) fn readable_files(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
         let (git, mut found) = (store.git(), WorkingTree::default());
         let mut index = read_index(git)?;
         let mut tracked = BTreeMap::new();
@@ -66,7 +82,11 @@ impl Workspace {
             );
         }
         self.update_tracked(&mut index, &tracked, &found)?;
-        files.iter().try_for_each(|path| index.add_path(path))?;
+        for path in files {
+            // A build or a test may be running, and remove its own files.
+            let is_gone = || self.root.join(&path).symlink_metadata().is_err();
+            index.add_path(&path).or_else(|error| if is_gone() { Ok(()) } else { Err(error) })?;
+        }
         found.tree = object_id(index.write_tree()?);
 
         // The agent may have staged or committed such a path itself.
@@ -105,8 +125,7 @@ impl Workspace {
         Ok(index.update_all(["*"], Some(&mut skip))?)
     }
 
-    /// The files that are neither tracked nor ignored. It fails if a folder that counts cannot be
-    /// read, since libgit2 would take that for an empty one.
+    /// The files that are neither tracked nor ignored.
     fn untracked_files(
         &self,
         git: &Repository,
@@ -129,7 +148,15 @@ impl Workspace {
         let (mut files, mut ignored_folder) = (Vec::new(), None::<PathBuf>);
         let mut entries = WalkDir::new(&self.root).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
-            let entry = entry.map_err(|error| unreadable(&error))?;
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    let folder = error.path().unwrap_or(&self.root);
+                    found.unreadable =
+                        found.unreadable.take().or(folder.exists().then(|| folder.into()));
+                    continue;
+                }
+            };
             let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
             let (kind, is_submodule) = (entry.file_type(), tracked.get(path).copied());
             if !kind.is_dir() && is_submodule.is_some() {
@@ -165,9 +192,10 @@ impl Workspace {
                 entries.skip_current_dir();
             } else {
                 ignored_folder = ignored_folder.or(is_ignored.then(|| path.to_owned()));
-                rules.extend(read(&entry.path().join(".gitignore"), path).map_err(|_| {
-                    unreadable(&format!("{} cannot be read", entry.path().display()))
-                })?);
+                match read(&entry.path().join(".gitignore"), path) {
+                    Ok(read) => rules.extend(read),
+                    Err(_) => drop(found.unreadable.get_or_insert_with(|| entry.path().into())),
+                }
             }
         }
         Ok(files)
@@ -177,14 +205,6 @@ impl Workspace {
         let withheld = &self.marker.withheld;
         !withheld.is_empty() && path.ancestors().any(|it| withheld.contains(&plain_path(it)))
     }
-}
-
-const WITHHELD: &str = "it was copied from the user's checkout";
-
-fn unreadable(cause: &impl std::fmt::Display) -> crate::base::failure::Failure {
-    Exit::Failed
-        .because(format!("the workspace's change is not known, since {cause}"))
-        .hint("make that folder readable; if Git tracks nothing in it, ignoring it will do")
 }
 
 fn is_unmerged(entry: &IndexEntry) -> bool {

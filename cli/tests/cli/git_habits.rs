@@ -176,6 +176,10 @@ fn a_folder_that_cannot_be_read_is_an_error() {
     for mode in ["000", "600", "100"] {
         let (exit, said) =
             shell.try_run(&format!("cd ~/a; chmod {mode} src; {limited} lonca diff"));
+        // The hook must still let the agent mend it.
+        let call =
+            r#"{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"ls"}}"#;
+        shell.quietly(&format!("cd ~/a; echo '{call}' | {limited} lonca hook claude"));
         shell.quietly("chmod 755 ~/a/src");
         assert!(exit == 4 && said.contains("a/src") && said.contains("readable"), "{said}");
     }

@@ -103,12 +103,10 @@ impl ToolUse<'_> {
         if !is_live || is_repeat {
             return Ok(None);
         }
-        let local = LocalChange::read(
-            &mut context.client,
-            &self.workspace,
-            &status,
-            Store::open_read_only,
-        )?;
+        let local =
+            LocalChange::read(&mut context.client, &self.workspace, &status, Store::open_read_only);
+        // A reminder is not worth keeping an agent from stopping, and the run's end says the rest.
+        let Ok(local) = local else { return Ok(None) };
         let Some(delta) = local.unproposed(&status, session)? else { return Ok(None) };
         Ok(ObservedWrites::remind(&self.workspace, local.work.tree)?.then_some(delta))
     }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::terminal::Terminal;
 use super::{Calls, User};
 use crate::model::step;
 
@@ -28,6 +29,19 @@ fn its_work_lands_by_itself(harness: &str) {
 }
 
 for_each_harness!(its_work_lands_by_itself: claude codex copilot gemini opencode);
+
+fn it_works_from_the_users_subfolder(harness: &str) {
+    let (user, calls) = (User::signed_in(harness), Calls(harness));
+    let steps = vec![calls.shell("pwd >where"), calls.propose()];
+    user.makers.state().scripts.insert("Say where".to_owned(), steps);
+    let command =
+        format!("cd src; lonca run --task 'Say where' --workspace ~/work {}", calls.unasking());
+    Terminal::start(&user, "work", &command).wait_for("Done.");
+    assert!(user.shell.trunk().contains(&format!("src/where:{}/work/src\n", user.home())));
+    user.assert_untainted();
+}
+
+for_each_harness!(it_works_from_the_users_subfolder: claude codex copilot gemini opencode);
 
 fn the_model_cannot_fetch_from_a_background_host_unseen(harness: &str) {
     let (user, calls) = (User::signed_in(harness), Calls(harness));
