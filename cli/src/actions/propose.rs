@@ -17,7 +17,9 @@ use crate::client::repo::{Decided, waiting_change};
 use crate::git::pack::pack;
 use crate::view::workspace::{LocalDiff, Proposed};
 use crate::workspace::observed_writes::{Moment, ObservedWrites};
-use crate::workspace::{LocalChange, ProposalCommit, Workspace, WorkspaceLock, typed_symbol};
+use crate::workspace::{
+    LocalChange, ProposalCommit, Workspace, WorkspaceLock, refuse_in_linked_worktree, typed_symbol,
+};
 
 const AUTO_LEASE_TTL: Millis = Millis::minutes(10);
 
@@ -34,7 +36,7 @@ pub struct ProposalRequest {
 pub fn diff(context: &mut Context, patch: bool) -> Result<LocalDiff> {
     let (workspace, status) = (context.in_workspace()?, context.client.status()?);
     let local = LocalChange::read(&mut context.client, &workspace, &status, Store::open_read_only)?;
-    local.files.report_left_out(&*context.reporter);
+    local.report_differences(&*context.reporter);
     let work = local.proposal()?;
     let old = local.store.tree_of(work.base)?;
     let delta = local.delta(old, work.tree)?;
@@ -44,8 +46,8 @@ pub fn diff(context: &mut Context, patch: bool) -> Result<LocalDiff> {
 }
 
 pub fn run(context: &mut Context, arguments: &ProposalRequest) -> Result<Proposed> {
+    refuse_in_linked_worktree()?;
     let (mut workspace, lock) = context.in_workspace()?.locked()?;
-    workspace.refuse_in_nested_worktree()?;
     sync::finish(context, &mut workspace, &lock)?;
     let (session, status) = (workspace.marker.session, context.client.status()?);
     let decided =
@@ -92,9 +94,18 @@ fn propose(
     let can_commit = lock.can_write_git();
     let open = if can_commit { Store::open } else { Store::open_read_only };
     let local = LocalChange::read(&mut context.client, workspace, status, open)?;
-    local.files.report_left_out(&*context.reporter);
+    local.report_differences(&*context.reporter);
     workspace.require_proposable(&local)?;
     let work = local.proposal()?;
+    let last = status.sessions.get(&workspace.marker.session).and_then(|it| it.landed);
+    if let Some(last) = last.filter(|it| local.repeats(it.commit).unwrap_or(false)) {
+        let note = format!(
+            "change {} has landed in the same files, and HEAD's history lacks it, as after an amend; \
+             to change or remove what it did, `lonca sync` first",
+            last.change
+        );
+        context.reporter.notice("note", note);
+    }
 
     ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Now)?;
     if arguments.auto {

@@ -79,6 +79,10 @@ impl From<git2::Error> for Failure {
             git2::ErrorCode::Locked => {
                 Exit::Failed.because(error.message().trim_end_matches([':', ' '])).hint(STALE_LOCK)
             }
+            // That is all that libgit2 says when it cannot write an object.
+            _ if error.message() == "no error" => Exit::Failed
+                .because("an object could not be written to the workspace's `.git`")
+                .hint("if the disk is full, free some space and try again; no edit is lost"),
             _ => StoreError::from(error).into(),
         }
     }

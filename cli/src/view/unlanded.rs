@@ -35,6 +35,8 @@ pub fn clause(work: &Unlanded) -> String {
         }
         Unlanded::NotInFiles(place) => format!("{place} has work that is not in its files"),
         Unlanded::Ref(name) => format!("its {name} has commits that are not on trunk"),
+        Unlanded::LeftBehind(commit) => format!("its commit {commit} is on no branch"),
+        Unlanded::Unwatched(path) => format!("{path} is edited, and Git is told not to look at it"),
         Unlanded::InProgress(command) => format!("a `git {command}` is in progress"),
         Unlanded::Nested { kind, path } => {
             format!("its {kind} {} may have work that is never proposed", path.display())

@@ -5,12 +5,13 @@
 //! `refs/lonca/landed/SEQ-COMMIT`, where `COMMIT` is what it became on trunk.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, UNIX_EPOCH};
 
 use git2::{Oid, Sort};
 use lonca_core::{Landed, ObjectId, Seq, SessionId};
 use lonca_daemon::protocol::{Fate, GetChange, Status};
 use lonca_store::{Store, object_id, oid};
-use lonca_symbols::Engine;
+use lonca_symbols::{Engine, Reapplied};
 
 use super::lock::GitLock;
 use crate::base::failure::{Exit, Result};
@@ -33,6 +34,8 @@ pub struct History {
     /// The last change to land, if no commit has it: `.git` was read-only, or an older Lonca
     /// proposed it.
     uncommitted: Option<Landed>,
+    /// Whether Git may have restored files since that one was proposed. If so, it wrote the index.
+    may_be_restored: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +81,7 @@ impl History {
             waiting: None,
             closed: Vec::new(),
             uncommitted: None,
+            may_be_restored: false,
         };
         for (name, own) in refs_under(&store, LANDED)? {
             let parsed = name.split_once('-').map(|(seq, commit)| (seq.parse(), commit.parse()));
@@ -106,7 +110,14 @@ impl History {
                 Some(own) => {
                     it.landed.insert(last.change, LandedProposal { own, on_trunk: last.commit });
                 }
-                None => it.uncommitted = Some(last),
+                None => {
+                    let proposed_ms = client.record(last.change)?.entry().time_ms;
+                    let written =
+                        store.git().path().join("index").metadata().and_then(|it| it.modified());
+                    it.may_be_restored =
+                        written.is_ok_and(|it| UNIX_EPOCH + Duration::from(proposed_ms) < it);
+                    it.uncommitted = Some(last);
+                }
             }
         }
         Ok((it, store))
@@ -171,7 +182,7 @@ impl History {
         }
         let before = if work.base == base.shared { base.tree } else { store.tree_of(work.base)? };
         let landed = store.merge_with(self.engine, before, base.tree, work.tree)?;
-        let reapplied = reapply(store, base.tree, landed.tree, tree)?;
+        let reapplied = reapply(store, [base.tree, landed.tree, tree], self.may_be_restored)?;
         let Some(tree) = reapplied.filter(|_| landed.conflicts.is_empty()) else {
             return Ok(as_it_is);
         };
@@ -251,12 +262,12 @@ fn all_in_history(store: &Store, commits: &[ObjectId], tip: ObjectId) -> Result<
     Ok(true)
 }
 
-/// [`lonca_symbols::reapply`] for whole trees.
+/// [`lonca_symbols::reapply`] for whole trees. It is `None` if that is in doubt of a file that
+/// `may_be_restored`.
 fn reapply(
     store: &Store,
-    base: ObjectId,
-    landed: ObjectId,
-    current: ObjectId,
+    [base, landed, current]: [ObjectId; 3],
+    may_be_restored: bool,
 ) -> Result<Option<ObjectId>> {
     let mut files = Vec::new();
     for (path, edit) in store.file_edits(base, landed)? {
@@ -269,7 +280,10 @@ fn reapply(
                 else {
                     continue;
                 };
-                let Some(text) = lonca_symbols::reapply(&old, &new, &text) else { return Ok(None) };
+                let Reapplied { text, is_in_doubt, .. } = lonca_symbols::reapply(&old, &new, &text);
+                if is_in_doubt && may_be_restored {
+                    return Ok(None);
+                }
                 files.push((path, Some(lonca_store::File { id: store.write_blob(&text)?, ..now })));
             }
             _ => {}

@@ -11,16 +11,20 @@ use lonca_store::{Store, object_id, oid};
 
 use super::lock::GitLock;
 use super::native_path;
-use crate::base::failure::{AtPath, Result};
+use crate::base::failure::{AtPath, Exit, Result};
 
 const NEXT: &str = "lonca-next-index";
 const SAVED: &str = "lonca-saved-index";
 
 /// The index as it is on the disk now.
 pub(super) fn read_index(git: &Repository) -> Result<Index> {
-    let mut index = git.index()?;
-    index.read(true)?;
-    Ok(index)
+    let read = git.index().and_then(|mut index| index.read(true).map(|()| index));
+    read.map_err(|error| {
+        Exit::Failed.because(format!("Git's index cannot be read: {}", error.message())).hint(
+            "Lonca reads neither a split nor a sparse one; `git update-index --no-split-index` and \
+             `git sparse-checkout reapply --no-sparse-index` make it plain",
+        )
+    })
 }
 
 pub(super) fn staged_tree(store: &Store) -> Result<ObjectId> {

@@ -12,6 +12,7 @@ use super::history::{Base, History, NewWork};
 use super::sync::UnfinishedSync;
 use super::working_tree::WorkingTree;
 use crate::base::failure::{Exit, Result};
+use crate::base::reporter::Reporter;
 use crate::base::text::listed;
 use crate::client::repo::{RepoClient, waiting_change};
 
@@ -47,6 +48,16 @@ impl LocalChange {
             unfinished_sync.as_ref().map_or(Ok(files.tree), |it| it.undone(&store, files.tree))?;
         let work = history.new_work(&store, head_base, own_tree)?;
         Ok(Self { store, history, head, head_base, files, own_tree, unfinished_sync, work })
+    }
+
+    /// Tells the agent of each way in which the change is not what its files suggest.
+    pub fn report_differences(&self, reporter: &(dyn Reporter + 'static)) {
+        self.files.report_left_out(reporter);
+        if self.work.tree != self.own_tree {
+            let note = "the files lack some of what has landed from here, which stays on trunk since \
+                        no commit has it; to remove it, `lonca sync` first";
+            reporter.notice("note", note);
+        }
     }
 
     pub fn delta(&self, old: ObjectId, new: ObjectId) -> Result<Delta> {
@@ -85,6 +96,17 @@ impl LocalChange {
                 .hint("`lonca sync` brings trunk in and marks the conflicts"));
         }
         Ok(Work { base: self.work.base.commit, tree: merged.tree })
+    }
+
+    /// Whether the change touches a file that `landed` did, without building on that commit of trunk.
+    pub fn repeats(&self, landed: ObjectId) -> Result<bool> {
+        let (store, NewWork { base, tree }) = (&self.store, self.work);
+        if store.is_in_history(landed, base.commit)? {
+            return Ok(false);
+        }
+        let before = store.tree_before(landed)?.unwrap_or(base.tree);
+        let earlier = store.file_edits(before, store.tree_of(landed)?)?;
+        Ok(store.file_edits(base.tree, tree)?.keys().any(|path| earlier.contains_key(path)))
     }
 
     /// The workspace's tree, and the commit of trunk that it was made from.

@@ -34,6 +34,9 @@ pub struct Marker {
     /// What was copied from the user's checkout, and is never proposed.
     #[serde(default)]
     pub withheld: BTreeSet<RepoPath>,
+    /// The blobs of those files, but for the seeded ones, by which they are known if they move.
+    #[serde(default)]
+    pub withheld_blobs: BTreeSet<ObjectId>,
     /// Whether `[workspace] setup` has yet to run to its end.
     #[serde(default)]
     pub needs_setup: bool,
@@ -62,6 +65,7 @@ impl Marker {
             checkout,
             unsettled: [].into(),
             withheld: [].into(),
+            withheld_blobs: [].into(),
             needs_setup: false,
             is_inside: false,
         }

@@ -44,6 +44,7 @@ pub use lock::WorkspaceLock;
 pub use marker::{MARKER_FILE, Marker};
 pub use paths::{kept_path, native_path, path_in_repository, plain_path, typed_symbol};
 pub use populate::ignored_paths;
+pub use proposable::refuse_in_linked_worktree;
 pub use registry::Registry;
 pub use sandbox_folders::SandboxFolders;
 pub use scratch::Scratch;

@@ -12,6 +12,7 @@ use lonca_core::Format;
 use lonca_daemon::files::Folder;
 use walkdir::WalkDir;
 
+use super::working_tree::blob_of;
 use super::{Workspace, ignore_line, plain_path};
 use crate::base::failure::{AtPath, Result};
 use crate::client::repo::RepoClient;
@@ -79,6 +80,7 @@ impl Workspace {
             return Ok(());
         };
         let (root, mut excludes) = (Folder::new(&self.root), b"\n".to_vec());
+        let seed = client.config()?.workspace.seed;
         for ignored in wanted_paths(client, &checkout)? {
             if root.join(&ignored).symlink_metadata().is_ok() {
                 continue;
@@ -100,6 +102,9 @@ impl Workspace {
                     // A build may be running there.
                     Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                     copied => copied.at(entry.path())?,
+                }
+                if !seed.contains(&plain_path(&ignored)) {
+                    self.marker.withheld_blobs.extend(blob_of(&root.join(&target)));
                 }
             }
             excludes.extend(ignore_line(&ignored));

@@ -8,20 +8,22 @@ use super::{LocalChange, Workspace, native_path, nested};
 use crate::base::failure::{Exit, Result};
 use crate::base::text::listed;
 
-impl Workspace {
-    /// An agent in a linked worktree would expect that one's files to be proposed.
-    pub fn refuse_in_nested_worktree(&self) -> Result<()> {
-        let here = git2::Repository::discover(".").ok().filter(git2::Repository::is_worktree);
-        here.map_or(Ok(()), |_| {
-            Err(Exit::Denied
-                .because("this folder is a linked worktree, and only the workspace is proposed")
-                .hint(format!(
-                    "commit here, merge the branch in {}, and propose there",
-                    self.root.display()
-                )))
-        })
-    }
+/// An agent in a worktree that is linked to a workspace would expect that one's files to be proposed.
+pub fn refuse_in_linked_worktree() -> Result<()> {
+    let here = git2::Repository::discover(".").ok().filter(git2::Repository::is_worktree);
+    let root =
+        here.as_ref().and_then(|it| it.commondir().parent()).filter(|it| Workspace::is_at(it));
+    root.map_or(Ok(()), |root| {
+        Err(Exit::Denied
+            .because("this folder is a linked worktree, and only the workspace is proposed")
+            .hint(format!(
+                "commit here, merge the branch in {}, and propose there",
+                root.display()
+            )))
+    })
+}
 
+impl Workspace {
     pub fn require_proposable(&self, local: &LocalChange) -> Result<()> {
         local.require_no_git_conflict()?;
         self.require_settled(&local.store, local.files.tree)?;

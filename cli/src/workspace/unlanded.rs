@@ -1,15 +1,16 @@
 //! The work in a workspace that has not landed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use git2::Repository;
-use lonca_core::{Delta, ObjectId, Proposal, Seq};
+use lonca_core::{Delta, ObjectId, Proposal, RepoPath, Seq};
 use lonca_store::{Mode, object_id};
 
 use super::history::NewWork;
 use super::index::staged_tree;
 use super::proposable::command_in_progress;
+use super::working_tree::blob_of;
 use super::{LocalChange, SandboxFolders, Workspace, nested};
 use crate::base::failure::Result;
 
@@ -21,6 +22,10 @@ pub enum Unlanded {
     NotInFiles(&'static str),
     /// The full name of a branch, a tag or the stash.
     Ref(String),
+    /// A commit that was made on a detached HEAD, and left there by a switch.
+    LeftBehind(ObjectId),
+    /// An edited file that Git has been told not to look at.
+    Unwatched(RepoPath),
     /// The Git command that has stopped half-way.
     InProgress(&'static str),
     /// A submodule, a worktree or another repository, and where it is.
@@ -41,6 +46,12 @@ impl Workspace {
     ) -> Result<Vec<Unlanded>> {
         let mut found = Vec::from_iter(in_checkout(local, last)?);
         found.extend(on_refs(local, last)?);
+        found.extend(left_behind(local)?.into_iter().map(Unlanded::LeftBehind));
+        for path in &local.files.unwatched {
+            let staged = local.store.file_at(local.files.tree, path)?.map(|it| it.id);
+            let is_edited = blob_of(&self.file(path)).is_some_and(|it| Some(it) != staged);
+            found.extend(is_edited.then(|| Unlanded::Unwatched(path.clone())));
+        }
         let git_folders = [self.git_folder(), sandbox.git_at_rest()];
         let state = |folder| command_in_progress(Repository::open_bare(folder).ok()?.state());
         found.extend(git_folders.iter().find_map(state).map(Unlanded::InProgress));
@@ -101,6 +112,27 @@ fn on_refs(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Vec<Un
         // A stash has more than its tree: untracked files, the index, and the stashes beneath it.
         if name == "refs/stash" || !has_landed(local, tip).unwrap_or(false) {
             found.push(Unlanded::Ref(name));
+        }
+    }
+    Ok(found)
+}
+
+fn left_behind(local: &LocalChange) -> Result<BTreeSet<ObjectId>> {
+    let (store, mut found) = (&local.store, BTreeSet::new());
+    let refs = store.git().references_glob("refs/heads/*")?.flatten();
+    let tips: Vec<_> =
+        refs.filter_map(|it| it.target()).map(object_id).chain([local.head]).collect();
+    for entry in store.git().reflog("HEAD")?.iter() {
+        let (commit, message) =
+            (object_id(entry.id_old()), entry.message_bytes().unwrap_or_default());
+        if message.starts_with(format!("checkout: moving from {commit} ").as_bytes())
+            && !tips
+                .iter()
+                .chain(&found)
+                .any(|tip| store.is_in_history(commit, *tip).unwrap_or(false))
+            && !has_landed(local, commit).unwrap_or(true)
+        {
+            found.insert(commit);
         }
     }
     Ok(found)

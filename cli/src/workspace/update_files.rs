@@ -15,7 +15,7 @@ use lonca_daemon::files::remove;
 use lonca_store::{FileEdit, Mode, Store, oid};
 use walkdir::WalkDir;
 
-use super::working_tree::WorkingTree;
+use super::working_tree::{WorkingTree, blob_of};
 use super::{Workspace, native_path, plain_path};
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::text::listed;
@@ -111,7 +111,7 @@ impl FileUpdate {
         if from.unwatched.contains(path) && place.symlink_metadata().is_ok() {
             return Some(path.clone());
         }
-        let new = edit.new?;
+        let new = edit.new.filter(|new| edit.old.is_some() || blob_of(&place) != Some(new.id))?;
         let is_known = |path: &RepoPath| self.edits.get(path).is_some_and(|it| it.old.is_some());
         let is_file =
             |it: &&Path| self.root.join(it).symlink_metadata().is_ok_and(|it| !it.is_dir());

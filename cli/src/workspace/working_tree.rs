@@ -97,7 +97,9 @@ impl Workspace {
             };
             if file.mode == Mode::Submodule && !nested::is_submodule(git, &path) {
                 found.nested.insert(path.clone());
-            } else if self.is_withheld(&native) {
+            } else if self.is_withheld(&native)
+                || self.is_moved_copy(store, base, &native, file.id)?
+            {
                 found.left_out.insert(path.clone(), WITHHELD);
             } else {
                 continue;
@@ -116,13 +118,28 @@ impl Workspace {
         tracked: &BTreeMap<PathBuf, bool>,
         found: &WorkingTree,
     ) -> Result<()> {
-        let mut skip = |path: &Path, _: &[u8]| {
-            let file = self.root.join(path);
-            let is_empty_submodule =
-                tracked.get(path) == Some(&true) && file.is_dir() && !file.join(".git").exists();
-            i32::from(is_empty_submodule || found.unwatched.contains(&plain_path(path)))
+        // Each is added below, since libgit2's own loop hides the cause of a failure.
+        let mut changed = Vec::new();
+        let mut note = |path: &Path, _: &[u8]| {
+            changed.push(path.to_owned());
+            1
         };
-        Ok(index.update_all(["*"], Some(&mut skip))?)
+        index.update_all(["*"], Some(&mut note))?;
+        for path in changed.iter().filter(|it| !found.unwatched.contains(&plain_path(it))) {
+            let (file, is_submodule) = (self.root.join(path), tracked.get(path) == Some(&true));
+            let is_behind_link = path
+                .ancestors()
+                .skip(1)
+                .any(|it| it.parent().is_some() && self.root.join(it).is_symlink());
+            match file.symlink_metadata().ok().filter(|_| !is_behind_link) {
+                Some(it) if it.is_file() || it.is_symlink() => index.add_path(path)?,
+                Some(it) if it.is_dir() && is_submodule => {
+                    file.join(".git").exists().then(|| index.add_path(path)).transpose()?;
+                }
+                _ => index.remove_path(path)?,
+            }
+        }
+        Ok(())
     }
 
     /// The files that are neither tracked nor ignored.
@@ -201,6 +218,25 @@ impl Workspace {
         Ok(files)
     }
 
+    /// Whether a new file is one that was copied from the checkout, under another path.
+    fn is_moved_copy(
+        &self,
+        store: &Store,
+        base: ObjectId,
+        path: &Path,
+        blob: ObjectId,
+    ) -> Result<bool> {
+        let has_gone = |it: &RepoPath| {
+            native_path(it).file_name() == path.file_name()
+                && self.file(it).symlink_metadata().is_err()
+        };
+        let has_content = || self.root.join(path).metadata().is_ok_and(|it| it.len() > 0);
+        let is_alike = self.marker.withheld.iter().any(has_gone)
+            || (self.marker.withheld_blobs.contains(&blob) && has_content());
+        // A `.env` is often the very text of a tracked example.
+        Ok(is_alike && store.files(base)?.values().all(|it| it.id != blob))
+    }
+
     fn is_withheld(&self, path: &Path) -> bool {
         let withheld = &self.marker.withheld;
         !withheld.is_empty() && path.ancestors().any(|it| withheld.contains(&plain_path(it)))
@@ -216,4 +252,10 @@ fn is_unmerged(entry: &IndexEntry) -> bool {
 fn is_unwatched(entry: &IndexEntry) -> bool {
     IndexEntryFlag::from_bits_truncate(entry.flags).is_valid()
         || IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+}
+
+/// The id that a plain file's bytes have in Git.
+pub(super) fn blob_of(file: &Path) -> Option<ObjectId> {
+    file.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
+    git2::Oid::hash_file(git2::ObjectType::Blob, file).ok().map(object_id)
 }

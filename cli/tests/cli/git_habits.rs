@@ -90,12 +90,12 @@ fn the_same_holds_where_git_is_read_only() {
         ))
     };
     land("edit f 1 one; edit f 5 five; echo new >new");
-    land("edit f one once");
+    land("edit f one first; echo other >new");
     land("git restore .; git clean -qf; edit f 9 nine");
-    assert_eq!(text(&shell), "once 2 3 4 five 6 7 8 nine new:new ");
+    assert_eq!(text(&shell), "first 2 3 4 five 6 7 8 nine new:other ");
     assert_eq!(
         shell.quietly("cd ~/a; lonca sync >/dev/null; git status --short; cat new"),
-        "new\n"
+        "other\n"
     );
 }
 
@@ -277,4 +277,20 @@ fn agents_go_on_while_a_pull_waits_for_its_remote() {
     );
     shell.quietly("git clone -q --bare . ~/origin; git config protocol.ext.allow always; lonca pull ext::remote");
     assert_eq!(shell.quietly("cat ~/during"), "no change\n");
+}
+
+#[test]
+fn a_copied_file_is_not_proposed_after_a_move_and_is_no_obstacle_once_trunk_has_it() {
+    let shell = Shell::in_checkout();
+    shell.quietly(
+        "echo '/src/.env*' >.gitignore; echo A=1 >src/example; git add -A; git commit -qm Ignore
+        echo secret >src/.env; cp src/example src/.env.test; echo B=2 >src/.env.shared
+        lonca init --profile solo; lonca session start --agent a --workspace ~/a
+        git add -f src/.env.shared; git commit -qm Share; git push -q lonca; lonca -C ~/a sync",
+    );
+    shell.quietly(&format!(
+        "cd ~/a; git mv src app; cp app/.env copy; echo more >>app/.env; {LAND}"
+    ));
+    let trunk = shell.trunk();
+    assert!(trunk.contains("app/example:A=1") && !trunk.contains("secret"), "{trunk}");
 }

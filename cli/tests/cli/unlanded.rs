@@ -23,6 +23,16 @@ fn every_kind_of_work_is_named_by_every_command_and_is_there_on_resume() {
         (&format!("{COMMIT}; git gc -q"), "refs/heads/side", "git show side:README"),
         ("echo 1 >new; git stash -qu", "refs/stash", "git stash pop && test -e new"),
         ("echo 1 >new; git add new; rm new", "the index", "git show :new"),
+        (
+            "git switch --detach; echo 1 >README; git commit -qam left; git switch main",
+            "is on no branch",
+            "git reflog | grep left",
+        ),
+        (
+            "git update-index --assume-unchanged README; echo 1 >README",
+            "README is edited",
+            "git ls-files -v | grep '^h README'",
+        ),
         (&format!("{conflict}; git rebase side"), "`git rebase`", "git rebase --abort"),
         (&format!("{conflict}; git merge side"), "`git merge`", "git ls-files -u | grep README"),
         ("git worktree add ../beside; touch ../beside/new", "beside", "git -C ../beside add new"),

@@ -36,7 +36,7 @@ pub use compare::{FileDelta, Test, compare};
 pub use diff::{diff_by_symbol, unified_diff};
 pub use engine::Engine;
 pub use merge::{Merged, merge};
-pub use reapply::reapply;
+pub use reapply::{Reapplied, reapply};
 pub use take_back::{ChangedLines, Edit, takes_back};
 
 use outline::Outline;

@@ -6,10 +6,12 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use crate::Symbol;
 use crate::diff::{self, Hunk};
 
 /// How many lines of each side are compared for a resemblance.
 const COMPARED_LINES_MAX: usize = 100;
+const COMPARED_BYTES_MAX: usize = 300;
 
 /// A file before and after an edit. One that does not exist is empty.
 #[derive(Debug, Clone, Copy)]
@@ -21,9 +23,11 @@ pub struct Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// Whether it adds any line that counts.
+    /// Whether it adds any line that counts, other than by moving it.
     pub fn writes_lines(self) -> bool {
-        Text::new(self.old).hunks_to(&Text::new(self.new)).iter().any(|it| !it.new.is_empty())
+        let mut changed = ChangedLines::default();
+        changed.include(self);
+        !changed.added.is_subset(&changed.removed)
     }
 }
 
@@ -54,7 +58,9 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
         (before.hunks_to(&after), after.hunks_to(&base), base.hunks_to(&result));
     let displaced: BTreeSet<&[u8]> =
         earlier.iter().flat_map(|hunk| before.get(hunk.old.clone())).collect();
-    let mut removes_landed_lines = false;
+    let inserted: BTreeSet<&[u8]> =
+        earlier.iter().flat_map(|hunk| after.get(hunk.new.clone())).collect();
+    let (mut removes_landed_lines, mut seem_moved) = (false, Vec::new());
     for hunk in &earlier {
         // What it wrote, and did not just move, as far as the base still has it.
         let written: BTreeSet<usize> = (hunk.new.clone())
@@ -67,9 +73,10 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
             let put: Vec<&[u8]> = result.get(edit.new.clone()).collect();
             let removed = written.range(edit.old.clone()).flat_map(|it| base.get(*it..it + 1));
             let lost: Vec<&[u8]> = removed.filter(|text| !changed.added.contains(*text)).collect();
-            let restored = (put.iter())
-                .filter(|text| replaced.contains(*text) && !changed.removed.contains(**text))
-                .count();
+            // Moving a line back to where the earlier edit took it from restores it too.
+            let is_own = |text: &[u8]| inserted.contains(text) || !changed.removed.contains(text);
+            let restored =
+                put.iter().filter(|text| replaced.contains(*text) && is_own(text)).count();
 
             let restores = restored > 0 && 2 * restored >= put.len().min(replaced.len());
             let deletes = !lost.is_empty() && put.is_empty();
@@ -81,9 +88,33 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
                 return true;
             }
             removes_landed_lines |= !lost.is_empty();
+            seem_moved.extend(written.range(edit.old.clone()).filter(|_| put.is_empty()));
         }
     }
-    removes_landed_lines && drops_a_definition(path, landed, proposed, &base, changed)
+    (removes_landed_lines && drops_a_definition(path, landed, proposed, &base, changed))
+        || (!seem_moved.is_empty() && !have_moved(path, proposed, [&base, &result], &seem_moved))
+}
+
+/// A line such as `check_auth()` may be deleted in one function and happen to be written in another.
+/// It has moved only within its symbol, or with it.
+fn have_moved(path: &str, proposed: Edit, [base, result]: [&Text; 2], lines: &[usize]) -> bool {
+    let [old, new] = [proposed.old, proposed.new].map(|bytes| crate::symbols(path, bytes));
+    let has_gone = |name: &str| new.iter().all(|it| it.name != name);
+    let owner = |symbols: &[Symbol], line: usize| {
+        let around = symbols.iter().filter(|it| (it.first_line..=it.last_line).contains(&line));
+        let around = around.filter(|it| !it.name.starts_with('<'));
+        around.min_by_key(|it| it.last_line - it.first_line).map(|it| it.name.clone())
+    };
+    // Imports and the like leave a file along with its definitions.
+    let may_top_leave = old
+        .iter()
+        .any(|it| it.name == crate::FILE || (has_gone(&it.name) && !it.name.starts_with('<')));
+    lines.iter().take(COMPARED_LINES_MAX).filter_map(|at| base.0.get(*at)).all(|(number, text)| {
+        let symbol = owner(&old, *number);
+        let mut alike = result.0.iter().filter(|(_, other)| other == text).take(COMPARED_LINES_MAX);
+        alike.any(|(number, _)| owner(&new, *number) == symbol)
+            || symbol.as_deref().map_or(may_top_leave, has_gone)
+    })
 }
 
 /// Two short functions look alike line by line, so one can pass for an edit of the other.
@@ -121,16 +152,25 @@ fn is_added_under_another_name(text: &[u8], name: &[u8], changed: &ChangedLines)
     })
 }
 
-/// Whether one of `these` has half of its pairs of neighbouring bytes in one of `those`, or the
-/// other way round.
-pub(crate) fn any_resemble(these: &[&[u8]], those: &[&[u8]]) -> bool {
-    fn pairs<'a>(lines: &[&'a [u8]]) -> Vec<BTreeSet<&'a [u8]>> {
-        let of_line = |line: &&'a [u8]| line.trim_ascii().windows(2).take(500).collect();
-        lines.iter().take(COMPARED_LINES_MAX).map(of_line).collect()
+/// Whether one of `new` reads as an edit of one of `old`, and not as another line of the same kind.
+pub(crate) fn any_resemble(old: &[&[u8]], new: &[&[u8]]) -> bool {
+    fn compared<'a>(lines: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
+        let lines = lines.iter().take(COMPARED_LINES_MAX).map(|line| line.trim_ascii());
+        lines.map(|line| line.get(..COMPARED_BYTES_MAX).unwrap_or(line))
     }
-    let (these, those) = (pairs(these), pairs(those));
-    let resemble = |a: &BTreeSet<_>, b| 2 * a.intersection(b).count() >= a.len().min(b.len());
-    these.iter().any(|this| those.iter().any(|that| resemble(this, that)))
+    compared(old).any(|old| compared(new).any(|new| resembles(old, new)))
+}
+
+fn resembles(old: &[u8], new: &[u8]) -> bool {
+    let key = |line: &[u8]| line.iter().position(|it| b"=:".contains(it)).filter(|at| *at > 0);
+    let has_same_key = key(old).is_some_and(|at| old.get(..=at) == new.get(..=at));
+    let mut words =
+        old.split(|it| !it.is_ascii_alphabetic() && it.is_ascii()).filter(|it| !it.is_empty());
+    let has_every_word = words.all(|word| new.windows(word.len()).any(|it| it == word));
+    let [old, new] = [old, new].map(|line| line.windows(2).collect::<BTreeSet<_>>());
+    let is_nearly_the_same =
+        10 * old.intersection(&new).count() >= 9 * old.len().min(new.len()).max(1);
+    has_same_key || has_every_word || is_nearly_the_same
 }
 
 /// Where a line of the old text is in the new one; or, if it is gone, where it was.

@@ -18,7 +18,8 @@ impl AgentRun<'_> {
         context: &mut Context,
         tainted_by: Option<Line>,
     ) -> Result<RunSummary> {
-        self.sandbox.copy_back(&mut self.workspace)?;
+        // Even if the daemon is gone. If this fails, `work_in` tries again and says why.
+        let _ = self.sandbox.copy_back(&mut self.workspace);
         let (session, mut status) = (self.grant.session, context.client.status_of_all()?);
         if status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms)) {
             context.submit(&self.workspace.identity(), &Op::SessionEnd { session })?;

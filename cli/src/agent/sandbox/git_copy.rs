@@ -62,8 +62,14 @@ pub(super) fn copy_in(
                 mirror(&outer, &to, name.as_ref(), Extra::Remove)?;
             }
         }
-        let exact = DATA.iter().chain(&["index", "objects/info/alternates"]);
-        exact.into_iter().try_for_each(|path| mirror(&outer, &to, path.as_ref(), Extra::Remove))?;
+        // An index that libgit2 cannot read, such as a sparse one, has not come out.
+        let index = inner.join("index");
+        let has_stayed = is_plain_file(&index) && git2::Index::open(&index).is_err();
+        let others =
+            ["objects/info/alternates"].into_iter().chain((!has_stayed).then_some("index"));
+        DATA.into_iter()
+            .chain(others)
+            .try_for_each(|path| mirror(&outer, &to, path.as_ref(), Extra::Remove))?;
         mirror(&outer, &to, "objects".as_ref(), Extra::Keep)?;
         to.make_room(MARKER_FILE.as_ref())?;
         remove_locks(&inner)
@@ -91,8 +97,8 @@ pub(super) fn copy_back(folders: &SandboxFolders, workspace: &mut Workspace) -> 
     }
     keep_outside_commits(folders, &outer)?;
     let to = Folder::new(&outer);
-    mirror(&inner, &to, "objects".as_ref(), Extra::Keep).at(&inner)?;
-    DATA.iter().try_for_each(|it| mirror(&inner, &to, it.as_ref(), Extra::Remove)).at(&inner)?;
+    mirror(&inner, &to, "objects".as_ref(), Extra::Keep).at(&outer)?;
+    DATA.iter().try_for_each(|it| mirror(&inner, &to, it.as_ref(), Extra::Remove)).at(&outer)?;
     IN_PROGRESS.iter().try_for_each(|it| remove(&outer.join(it))).at(&outer)?;
     to.make_folder("refs".as_ref()).at(&outer)?;
     copy_index_entries(&inner.join("index"), &outer)?;
