@@ -11,9 +11,10 @@ use git2::{Oid, Sort};
 use lonca_core::{Landed, ObjectId, Seq, SessionId};
 use lonca_daemon::protocol::{Fate, GetChange, Status};
 use lonca_store::{Store, object_id, oid};
-use lonca_symbols::{Engine, Reapplied};
+use lonca_symbols::Engine;
 
 use super::lock::GitLock;
+use super::reapply::reapply;
 use crate::base::failure::{Exit, Result};
 use crate::client::repo::RepoClient;
 
@@ -260,35 +261,4 @@ fn all_in_history(store: &Store, commits: &[ObjectId], tip: ObjectId) -> Result<
         }
     }
     Ok(true)
-}
-
-/// [`lonca_symbols::reapply`] for whole trees. It is `None` if that is in doubt of a file that
-/// `may_be_restored`.
-fn reapply(
-    store: &Store,
-    [base, landed, current]: [ObjectId; 3],
-    may_be_restored: bool,
-) -> Result<Option<ObjectId>> {
-    let mut files = Vec::new();
-    for (path, edit) in store.file_edits(base, landed)? {
-        match (edit.new, store.file_at(current, &path)?) {
-            (_, now) if now == edit.old => files.push((path, edit.new)),
-            (Some(new), Some(now)) if now != new => {
-                let old = edit.old.map_or(Ok(Some(Vec::new())), |it| store.content(it))?;
-                let (Some(old), Some(new), Some(text)) =
-                    (old, store.content(new)?, store.content(now)?)
-                else {
-                    continue;
-                };
-                let Reapplied { text, is_in_doubt, .. } = lonca_symbols::reapply(&old, &new, &text);
-                if is_in_doubt && may_be_restored {
-                    return Ok(None);
-                }
-                files.push((path, Some(lonca_store::File { id: store.write_blob(&text)?, ..now })));
-            }
-            _ => {}
-        }
-    }
-    let (tree, collisions) = store.write_tree(Some(current), files)?;
-    Ok(collisions.is_empty().then_some(tree))
 }

@@ -18,11 +18,13 @@ mod paths;
 mod populate;
 pub mod project_kind;
 mod proposable;
+mod reapply;
 mod registry;
 mod sandbox_folders;
 mod scratch;
 mod sync;
 mod unlanded;
+mod untracked;
 mod update_files;
 mod working_tree;
 

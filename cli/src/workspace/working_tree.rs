@@ -5,18 +5,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
+use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag};
 use lonca_core::{ObjectId, RepoPath};
 use lonca_store::{Mode, Store, object_id};
-use walkdir::WalkDir;
 
-use super::ignore_rules::{IgnoreRules, global_ignore_file};
 use super::index::read_index;
 use super::{Workspace, native_path, nested, plain_path};
 use crate::base::failure::{Exit, Result};
 use crate::base::reporter::Reporter;
 
-const WITHHELD: &str = "it was copied from the user's checkout";
+pub(super) const WITHHELD: &str = "it was copied from the user's checkout";
 
 #[derive(Default)]
 pub struct WorkingTree {
@@ -28,9 +26,9 @@ pub struct WorkingTree {
     /// The files that Git has been told not to look at.
     pub unwatched: BTreeSet<RepoPath>,
     /// The first folder that counts and cannot be read.
-    unreadable: Option<PathBuf>,
+    pub(super) unreadable: Option<PathBuf>,
     /// What Git would stage and Lonca does not, with the reason.
-    left_out: BTreeMap<RepoPath, &'static str>,
+    pub(super) left_out: BTreeMap<RepoPath, &'static str>,
 }
 
 impl WorkingTree {
@@ -142,82 +140,6 @@ impl Workspace {
         Ok(())
     }
 
-    /// The files that are neither tracked nor ignored.
-    fn untracked_files(
-        &self,
-        git: &Repository,
-        tracked: &BTreeMap<PathBuf, bool>,
-        found: &mut WorkingTree,
-    ) -> Result<Vec<PathBuf>> {
-        let config = git.config()?;
-        let ignores_case = config.get_bool("core.ignorecase").unwrap_or(false);
-        let read = |file: &Path, folder: &Path| IgnoreRules::read(file, folder, ignores_case);
-        let read_for_all =
-            |file: Option<PathBuf>| file.map_or(Ok(None), |it| read(&it, "".as_ref()));
-        let checkout = self.marker.checkout.as_ref().and_then(|path| Repository::open(path).ok());
-        let users_rules = read_for_all(checkout.map(|it| it.commondir().join("info/exclude")))?;
-        // Later rules win over earlier ones.
-        let mut rules = Vec::new();
-        rules.extend(read_for_all(global_ignore_file(&config))?);
-        rules.extend(read_for_all(Some(git.path().join("info/exclude")))?);
-        rules.extend(read_for_all(Some(self.root.join(".gitignore")))?);
-
-        let (mut files, mut ignored_folder) = (Vec::new(), None::<PathBuf>);
-        let mut entries = WalkDir::new(&self.root).min_depth(1).into_iter();
-        while let Some(entry) = entries.next() {
-            let entry = match entry {
-                Ok(entry) => entry,
-                Err(error) => {
-                    let folder = error.path().unwrap_or(&self.root);
-                    found.unreadable =
-                        found.unreadable.take().or(folder.exists().then(|| folder.into()));
-                    continue;
-                }
-            };
-            let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
-            let (kind, is_submodule) = (entry.file_type(), tracked.get(path).copied());
-            if !kind.is_dir() && is_submodule.is_some() {
-                continue;
-            }
-            while rules.pop_if(|it| !path.starts_with(&it.folder)).is_some() {}
-            ignored_folder.take_if(|it| !path.starts_with(it));
-            let verdict = rules.iter().rev().find_map(|it| it.ignores(path, kind.is_dir()));
-            let mut is_ignored = ignored_folder.is_some()
-                || verdict == Some(true)
-                || nested::is_git_name(entry.file_name());
-            let is_users = || users_rules.as_ref()?.ignores(path, kind.is_dir());
-            let reason = match verdict {
-                _ if is_ignored => None,
-                _ if self.is_withheld(path) => Some(WITHHELD),
-                None if is_users() == Some(true) => Some("the user's checkout ignores it"),
-                _ => None,
-            };
-            is_ignored |= reason.is_some();
-            found.left_out.extend(reason.map(|reason| (plain_path(path), reason)));
-            if !kind.is_dir() {
-                let is_new = !is_ignored && (kind.is_file() || kind.is_symlink());
-                files.extend(is_new.then(|| path.to_owned()));
-                continue;
-            }
-
-            let mut inside = tracked.range(path.to_owned()..).map(|(it, _)| it);
-            let has_tracked = inside.find(|it| *it != path).is_some_and(|it| it.starts_with(path));
-            if is_submodule == Some(true) || (is_ignored && !has_tracked) {
-                entries.skip_current_dir();
-            } else if !has_tracked && nested::is_repository(entry.path()) {
-                found.nested.insert(plain_path(path));
-                entries.skip_current_dir();
-            } else {
-                ignored_folder = ignored_folder.or(is_ignored.then(|| path.to_owned()));
-                match read(&entry.path().join(".gitignore"), path) {
-                    Ok(read) => rules.extend(read),
-                    Err(_) => drop(found.unreadable.get_or_insert_with(|| entry.path().into())),
-                }
-            }
-        }
-        Ok(files)
-    }
-
     /// Whether a new file is one that was copied from the checkout, under another path.
     fn is_moved_copy(
         &self,
@@ -237,7 +159,7 @@ impl Workspace {
         Ok(is_alike && store.files(base)?.values().all(|it| it.id != blob))
     }
 
-    fn is_withheld(&self, path: &Path) -> bool {
+    pub(super) fn is_withheld(&self, path: &Path) -> bool {
         let withheld = &self.marker.withheld;
         !withheld.is_empty() && path.ancestors().any(|it| withheld.contains(&plain_path(it)))
     }

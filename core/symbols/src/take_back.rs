@@ -58,8 +58,9 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
         (before.hunks_to(&after), after.hunks_to(&base), base.hunks_to(&result));
     let displaced: BTreeSet<&[u8]> =
         earlier.iter().flat_map(|hunk| before.get(hunk.old.clone())).collect();
-    let inserted: BTreeSet<&[u8]> =
-        earlier.iter().flat_map(|hunk| after.get(hunk.new.clone())).collect();
+    if restores_an_order([&before, &after, &base, &result], &earlier) {
+        return true;
+    }
     let (mut removes_landed_lines, mut seem_moved) = (false, Vec::new());
     for hunk in &earlier {
         // What it wrote, and did not just move, as far as the base still has it.
@@ -73,10 +74,9 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
             let put: Vec<&[u8]> = result.get(edit.new.clone()).collect();
             let removed = written.range(edit.old.clone()).flat_map(|it| base.get(*it..it + 1));
             let lost: Vec<&[u8]> = removed.filter(|text| !changed.added.contains(*text)).collect();
-            // Moving a line back to where the earlier edit took it from restores it too.
-            let is_own = |text: &[u8]| inserted.contains(text) || !changed.removed.contains(text);
-            let restored =
-                put.iter().filter(|text| replaced.contains(*text) && is_own(text)).count();
+            let restored = (put.iter())
+                .filter(|text| replaced.contains(*text) && !changed.removed.contains(**text))
+                .count();
 
             let restores = restored > 0 && 2 * restored >= put.len().min(replaced.len());
             let deletes = !lost.is_empty() && put.is_empty();
@@ -93,6 +93,21 @@ pub fn takes_back(path: &str, landed: Edit, proposed: Edit, changed: &ChangedLin
     }
     (removes_landed_lines && drops_a_definition(path, landed, proposed, &base, changed))
         || (!seem_moved.is_empty() && !have_moved(path, proposed, [&base, &result], &seem_moved))
+}
+
+/// Whether a line that the earlier edit moved is back between its old neighbours.
+fn restores_an_order([before, after, base, result]: [&Text; 4], earlier: &[Hunk]) -> bool {
+    let inserted: BTreeSet<&[u8]> =
+        earlier.iter().flat_map(|it| after.get(it.new.clone())).collect();
+    let displaced = earlier.iter().flat_map(|it| it.old.clone().zip(before.get(it.old.clone())));
+    let moved: Vec<usize> = displaced.filter(|it| inserted.contains(it.1)).map(|it| it.0).collect();
+    if moved.is_empty() {
+        return false;
+    }
+    let [to_base, to_result] = [base, result].map(|it| before.hunks_to(it));
+    let is_in_place =
+        |hunks: &[Hunk], line: usize| touching(hunks, line..line + 1).next().is_none();
+    moved.into_iter().any(|line| is_in_place(&to_result, line) && !is_in_place(&to_base, line))
 }
 
 /// A line such as `check_auth()` may be deleted in one function and happen to be written in another.

@@ -33,14 +33,10 @@ fn offered(user: &User) -> BTreeSet<String> {
             )
         }));
         // Claude Code lists the tools that it loads on demand in a message.
-        let deferred = request
-            .body
-            .split("before calling them:\\n")
-            .nth(1)
-            .and_then(|it| it.split("\\n\\n").next());
+        let deferred = request.body.split("before calling them:\\n").skip(1);
         offered.extend(
             deferred
-                .iter()
+                .filter_map(|it| it.split("\\n\\n").next())
                 .flat_map(|it| it.split("\\n"))
                 .filter_map(|it| it.split(':').next())
                 .map(str::to_owned),
@@ -64,7 +60,8 @@ fn every_tool_is_known(harness: &str) {
     let user = User::signed_in(harness);
     let list = step("exec", json!("text(ALL_TOOLS.map(tool => ' offered:' + tool.name).join(''))"));
     let (read, steps): (Reader, _) = match harness {
-        "claude" => (deed::claude::deed, vec![]),
+        // It does not wait for its MCP servers before the first request.
+        "claude" => (deed::claude::deed, vec![Calls(harness).shell("sleep 5; true")]),
         "codex" => (deed::codex::deed, vec![list]),
         "copilot" => (deed::copilot::deed, vec![]),
         "gemini" => (deed::gemini::deed, vec![]),
