@@ -54,10 +54,7 @@ impl Origin {
     /// The workspace that `--resume` names, or else trunk.
     pub fn of(context: &mut Context, resume: Option<&str>) -> Result<Self> {
         context.refuse_in_workspace()?;
-        match resume {
-            Some(resume) => find_workspace(context, resume).map(Self::Earlier),
-            None => checkout::require_under_gate(context).map(|()| Self::Trunk),
-        }
+        resume.map_or(Ok(Self::Trunk), |resume| find_workspace(context, resume).map(Self::Earlier))
     }
 
     fn workspace(&self) -> Option<&Workspace> {

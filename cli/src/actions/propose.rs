@@ -6,7 +6,7 @@ use lonca_core::{
     Claim, Delta, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
     Proposal, SessionId,
 };
-use lonca_daemon::protocol::Status;
+use lonca_daemon::protocol::{Fate, Status};
 use lonca_daemon::random_bytes;
 use lonca_store::Store;
 
@@ -68,7 +68,10 @@ pub fn run(context: &mut Context, arguments: &ProposalRequest) -> Result<Propose
     }
     let (seq, outcome) = (decided.receipt.seq, decided.receipt.decision.outcome);
     let submitted = change::follow(context, decided, seq, arguments.wait)?;
-    if outcome != Outcome::Deny {
+    // A branch that has the proposal's commit stays where it is until that has landed.
+    let has_landed =
+        submitted.outcome.as_ref().is_some_and(|it| matches!(it.fate, Fate::Landed { .. }));
+    if outcome != Outcome::Deny && (has_landed || !workspace.is_on_trunk_branch(&status)) {
         sync::follow_trunk(context, workspace);
     }
     Ok(Proposed::Submitted(submitted))

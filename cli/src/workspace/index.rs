@@ -16,9 +16,8 @@ use crate::base::failure::{AtPath, Exit, Result};
 const NEXT: &str = "lonca-next-index";
 const SAVED: &str = "lonca-saved-index";
 
-/// The index as it is on the disk now.
-pub(super) fn read_index(git: &Repository) -> Result<Index> {
-    let read = git.index().and_then(|mut index| index.read(true).map(|()| index));
+/// Names the next step if libgit2 could not read an index.
+pub(super) fn readable(read: Result<Index, git2::Error>) -> Result<Index> {
     read.map_err(|error| {
         Exit::Failed.because(format!("Git's index cannot be read: {}", error.message())).hint(
             "Lonca reads neither a split nor a sparse one; `git update-index --no-split-index` and \
@@ -28,19 +27,21 @@ pub(super) fn read_index(git: &Repository) -> Result<Index> {
 }
 
 pub(super) fn staged_tree(store: &Store) -> Result<ObjectId> {
-    Ok(object_id(read_index(store.git())?.write_tree()?))
+    let mut index = readable(Index::open(&store.git().path().join("index")))?;
+    Ok(object_id(index.write_tree_to(store.git())?))
 }
 
 impl GitLock {
     /// Makes the index that of `tree`. Entries that stay the same keep their flags and times.
     pub(super) fn stage(&self, store: &Store, tree: ObjectId) -> Result<()> {
-        let edits = store.file_edits(staged_tree(store)?, tree)?;
-        if edits.is_empty() {
-            return Ok(());
-        }
         let next = copy_of_index(self.git_folder(), NEXT)?;
-        let (git, mut index) = (Repository::open(self.git_folder())?, Index::open(&next)?);
+        let (git, mut index) =
+            (Repository::open(self.git_folder())?, readable(Index::open(&next))?);
         git.set_index(&mut index)?;
+        let edits = store.file_edits(object_id(index.write_tree()?), tree)?;
+        if edits.is_empty() {
+            return remove(&next).at(&next);
+        }
         for (path, _) in edits.iter().filter(|(_, edit)| edit.new.is_none()) {
             index.remove_path(&native_path(path))?;
         }

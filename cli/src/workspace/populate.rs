@@ -7,7 +7,6 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{Repository, StatusOptions};
 use lonca_core::Format;
 use lonca_daemon::files::Folder;
 use walkdir::WalkDir;
@@ -34,18 +33,14 @@ const INCLUDE_LIST: &str = ".worktreeinclude";
 
 /// What a checkout holds and ignores. An ignored folder is listed, and not looked into.
 pub fn ignored_paths(checkout: &Path) -> Result<Vec<PathBuf>> {
-    let checkout = Repository::open(checkout)?;
-    let mut options = StatusOptions::new();
-    options
-        .include_ignored(true)
-        .include_untracked(true)
-        .recurse_untracked_dirs(true)
-        .exclude_submodules(true);
-    let statuses = checkout.statuses(Some(&mut options))?;
-    let ignored = statuses.iter().filter(|entry| entry.status().is_ignored());
-    Ok(ignored
-        .map(|entry| Path::new(OsStr::from_bytes(entry.path_bytes())).components().collect())
-        .collect())
+    untracked_paths(checkout, &["--exclude-standard", "--directory"])
+}
+
+/// The untracked paths that the rules which `flags` give ignore.
+fn untracked_paths(checkout: &Path, flags: &[&str]) -> Result<Vec<PathBuf>> {
+    let listed = git(checkout, &[&["ls-files", "-z", "--others", "--ignored"], flags].concat())?;
+    let paths = listed.split(|it| *it == 0).filter(|it| !it.is_empty());
+    Ok(paths.map(|it| Path::new(OsStr::from_bytes(it)).components().collect()).collect())
 }
 
 /// The ignored files and folders of `checkout` that a new workspace gets.
@@ -61,9 +56,7 @@ fn wanted_paths(client: &mut RepoClient, checkout: &Path) -> Result<BTreeSet<Pat
     let mut others = Vec::from(INSTRUCTIONS.map(PathBuf::from));
     // Format 1 lets an agent's change to the list land unread, and so choose what later agents get.
     if checkout.join(INCLUDE_LIST).is_file() && Format::V2 <= client.format()? {
-        let list = format!("--exclude-from={INCLUDE_LIST}");
-        let listed = git(checkout, &["ls-files", "-z", "--others", "--ignored", &list])?;
-        others.extend(listed.split(|it| *it == 0).map(|it| OsStr::from_bytes(it).into()));
+        others.extend(untracked_paths(checkout, &[&format!("--exclude-from={INCLUDE_LIST}")])?);
     }
     let ignored: BTreeSet<PathBuf> = ignored.into_iter().collect();
     let is_ignored = |path: &PathBuf| path.ancestors().any(|it| ignored.contains(it));

@@ -94,6 +94,12 @@ impl Workspace {
         self.clear_sync().map(|()| result)
     }
 
+    /// Whether HEAD is on the branch of trunk's name.
+    pub fn is_on_trunk_branch(&self, status: &Status) -> bool {
+        let git = git2::Repository::open(&self.root);
+        git.is_ok_and(|git| head_name(&git).is_ok_and(|name| name == trunk_ref(status)))
+    }
+
     pub fn may_have_unfinished_sync(&self) -> bool {
         self.git_folder().join(SYNC_FILE).exists()
     }
@@ -174,6 +180,7 @@ impl Workspace {
 
         let git_lock = lock.lock_git()?;
         let head_update = HeadUpdate::begin(store, local.head)?;
+        store.git().index()?.read(true)?;
         if self.working_tree(store, local.head_base.tree)?.tree != local.files.tree {
             return Err(Exit::Failed
                 .because("nothing was changed, since files were being edited during the sync")

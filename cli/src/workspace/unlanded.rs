@@ -28,7 +28,7 @@ pub enum Unlanded {
     Unwatched(RepoPath),
     /// The Git command that has stopped half-way.
     InProgress(&'static str),
-    /// A submodule, a worktree or another repository, and where it is.
+    /// A submodule, a worktree or another repository, by the path that the agent knows.
     Nested { kind: &'static str, path: PathBuf },
     /// What the workspace of a sub-agent in its sandbox has.
     SubAgent(PathBuf, Vec<Unlanded>),
@@ -71,7 +71,7 @@ impl Workspace {
             let outside = sandbox.outside(&folder);
             let is_filled = outside.read_dir().is_ok_and(|mut it| it.next().is_some());
             if is_filled && nested::has_work(sandbox, &folder, known) {
-                let path = outside.strip_prefix(&self.root).unwrap_or(&outside).to_owned();
+                let path = folder.strip_prefix(&self.root).unwrap_or(&folder).to_owned();
                 found.push(Unlanded::Nested { kind, path });
             }
         }

@@ -1,6 +1,6 @@
 //! Finding the files that Git does not track yet, and would add.
 
-use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::Repository;
@@ -11,15 +11,40 @@ use super::working_tree::{WITHHELD, WorkingTree};
 use super::{Workspace, nested, plain_path};
 use crate::base::failure::Result;
 
+/// The index's paths in order, each with whether it is a submodule.
+pub(super) struct Tracked(Vec<(Vec<u8>, bool)>);
+
+impl Tracked {
+    pub(super) fn new(mut entries: Vec<(Vec<u8>, bool)>) -> Self {
+        // Where Git ignores case, libgit2 sorts without it.
+        entries.sort();
+        Self(entries)
+    }
+
+    /// `None` if it is not tracked.
+    pub(super) fn is_submodule(&self, path: &Path) -> Option<bool> {
+        let path = path.as_os_str().as_bytes();
+        self.first_from(path).filter(|(it, _)| it == path).map(|(_, is_submodule)| *is_submodule)
+    }
+
+    fn has_any_in(&self, folder: &Path) -> bool {
+        let prefix = [folder.as_os_str().as_bytes(), b"/"].concat();
+        self.first_from(&prefix).is_some_and(|(it, _)| it.starts_with(&prefix))
+    }
+
+    fn first_from(&self, path: &[u8]) -> Option<&(Vec<u8>, bool)> {
+        self.0.get(self.0.partition_point(|(it, _)| it.as_slice() < path))
+    }
+}
+
 impl Workspace {
-    /// The files that are neither tracked nor ignored. `tracked` says of each path whether it is a
-    /// submodule, and what is skipped is noted in `found`.
+    /// The files that are neither tracked nor ignored. What is skipped is noted in `found`.
     pub(super) fn untracked_files(
         &self,
-        git: &Repository,
-        tracked: &BTreeMap<PathBuf, bool>,
+        tracked: &Tracked,
         found: &mut WorkingTree,
     ) -> Result<Vec<PathBuf>> {
+        let git = Repository::open(&self.root)?;
         let config = git.config()?;
         let ignores_case = config.get_bool("core.ignorecase").unwrap_or(false);
         let read = |file: &Path, folder: &Path| IgnoreRules::read(file, folder, ignores_case);
@@ -46,7 +71,7 @@ impl Workspace {
                 }
             };
             let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
-            let (kind, is_submodule) = (entry.file_type(), tracked.get(path).copied());
+            let (kind, is_submodule) = (entry.file_type(), tracked.is_submodule(path));
             if !kind.is_dir() && is_submodule.is_some() {
                 continue;
             }
@@ -71,8 +96,7 @@ impl Workspace {
                 continue;
             }
 
-            let mut inside = tracked.range(path.to_owned()..).map(|(it, _)| it);
-            let has_tracked = inside.find(|it| *it != path).is_some_and(|it| it.starts_with(path));
+            let has_tracked = tracked.has_any_in(path);
             if is_submodule == Some(true) || (is_ignored && !has_tracked) {
                 entries.skip_current_dir();
             } else if !has_tracked && nested::is_repository(entry.path()) {

@@ -9,7 +9,8 @@ use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag};
 use lonca_core::{ObjectId, RepoPath};
 use lonca_store::{Mode, Store, object_id};
 
-use super::index::read_index;
+use super::index::readable;
+use super::untracked::Tracked;
 use super::{Workspace, native_path, nested, plain_path};
 use crate::base::failure::{Exit, Result};
 use crate::base::reporter::Reporter;
@@ -60,15 +61,22 @@ impl Workspace {
     /// The same, but a folder that cannot be read counts as empty, as libgit2 takes it.
     pub(super) fn readable_files(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
         let (git, mut found) = (store.git(), WorkingTree::default());
-        let mut index = read_index(git)?;
-        let mut tracked = BTreeMap::new();
+        let mut index = readable(git.index())?;
+        let mut tracked = Vec::new();
         for entry in index.iter() {
             let path = Path::new(OsStr::from_bytes(&entry.path));
             found.unmerged.extend(is_unmerged(&entry).then(|| plain_path(path)));
             found.unwatched.extend(is_unwatched(&entry).then(|| plain_path(path)));
-            tracked.insert(path.to_owned(), entry.mode == Mode::Submodule as u32);
+            tracked.push((entry.path, entry.mode == Mode::Submodule as u32));
         }
-        let mut files = self.untracked_files(git, &tracked, &mut found)?;
+        let tracked = Tracked::new(tracked);
+        // Each of the two goes through every folder, so they go side by side.
+        let (untracked, changed) = std::thread::scope(|scope| {
+            let untracked = scope.spawn(|| self.untracked_files(&tracked, &mut found));
+            let changed = changed_files(&mut index);
+            (untracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), changed)
+        });
+        let mut files = untracked?;
         for path in found.unmerged.iter().map(native_path) {
             index.remove_path(&path)?;
             files.extend(
@@ -79,7 +87,11 @@ impl Workspace {
                     .then_some(path),
             );
         }
-        self.update_tracked(&mut index, &tracked, &found)?;
+        let is_skipped =
+            |it: &RepoPath| found.unwatched.contains(it) || found.unmerged.contains(it);
+        for path in changed?.iter().filter(|it| !is_skipped(&plain_path(it))) {
+            self.update_entry(&mut index, path, tracked.is_submodule(path) == Some(true))?;
+        }
         for path in files {
             // A build or a test may be running, and remove its own files.
             let is_gone = || self.root.join(&path).symlink_metadata().is_err();
@@ -110,32 +122,16 @@ impl Workspace {
         Ok(found)
     }
 
-    fn update_tracked(
-        &self,
-        index: &mut Index,
-        tracked: &BTreeMap<PathBuf, bool>,
-        found: &WorkingTree,
-    ) -> Result<()> {
-        // Each is added below, since libgit2's own loop hides the cause of a failure.
-        let mut changed = Vec::new();
-        let mut note = |path: &Path, _: &[u8]| {
-            changed.push(path.to_owned());
-            1
-        };
-        index.update_all(["*"], Some(&mut note))?;
-        for path in changed.iter().filter(|it| !found.unwatched.contains(&plain_path(it))) {
-            let (file, is_submodule) = (self.root.join(path), tracked.get(path) == Some(&true));
-            let is_behind_link = path
-                .ancestors()
-                .skip(1)
-                .any(|it| it.parent().is_some() && self.root.join(it).is_symlink());
-            match file.symlink_metadata().ok().filter(|_| !is_behind_link) {
-                Some(it) if it.is_file() || it.is_symlink() => index.add_path(path)?,
-                Some(it) if it.is_dir() && is_submodule => {
-                    file.join(".git").exists().then(|| index.add_path(path)).transpose()?;
-                }
-                _ => index.remove_path(path)?,
+    fn update_entry(&self, index: &mut Index, path: &Path, is_submodule: bool) -> Result<()> {
+        let file = self.root.join(path);
+        let mut folders = path.ancestors().skip(1).filter(|it| it.parent().is_some());
+        let is_behind_link = folders.any(|it| self.root.join(it).is_symlink());
+        match file.symlink_metadata().ok().filter(|_| !is_behind_link) {
+            Some(it) if it.is_file() || it.is_symlink() => index.add_path(path)?,
+            Some(it) if it.is_dir() && is_submodule => {
+                file.join(".git").exists().then(|| index.add_path(path)).transpose()?;
             }
+            _ => index.remove_path(path)?,
         }
         Ok(())
     }
@@ -163,6 +159,19 @@ impl Workspace {
         let withheld = &self.marker.withheld;
         !withheld.is_empty() && path.ancestors().any(|it| withheld.contains(&plain_path(it)))
     }
+}
+
+/// The tracked files that differ from their entries. libgit2 could update those itself, but it would
+/// hide the cause of a failure.
+fn changed_files(index: &mut Index) -> Result<Vec<PathBuf>> {
+    const SKIP: i32 = 1;
+    let mut changed = Vec::new();
+    let mut note = |path: &Path, _: &[u8]| {
+        changed.push(path.to_owned());
+        SKIP
+    };
+    index.update_all(["*"], Some(&mut note))?;
+    Ok(changed)
 }
 
 fn is_unmerged(entry: &IndexEntry) -> bool {

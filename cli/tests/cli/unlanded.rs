@@ -95,6 +95,16 @@ fn a_command_in_a_rebase_does_not_come_out() {
 }
 
 #[test]
+fn a_folder_that_is_made_unreadable_hides_no_settings() {
+    if !has_sandbox() {
+        return;
+    }
+    let shell = Shell::with_agents("solo", &[]);
+    shell.quietly("lonca run --workspace ~/a sh -c 'git init -q hidden/inner; chmod 100 hidden'");
+    shell.quietly("cd ~/a/hidden/inner/.git; test ! -e config && test -e config.from-sandbox");
+}
+
+#[test]
 fn discarding() {
     let mut shell = Shell::with_config("verification.test = 'test ! -e bad'", &["a", "b", "c"]);
     shell.quietly(

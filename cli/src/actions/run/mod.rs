@@ -86,6 +86,9 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
         notify_user,
     } = options;
     let origin = Origin::of(context, resume.as_deref())?;
+    if matches!(origin, Origin::Trunk) {
+        checkout::require_under_gate(context)?;
+    }
     let program = find_program(command.remove(0))?;
     let name = program.file_name().and_then(|name| init::as_name(&name.to_string_lossy()));
     let adapter = harness.as_ref().or(name.as_ref()).and_then(|name| harness::named(name.as_str()));

@@ -1,6 +1,7 @@
 //! `git status` looks into a repository inside a checkout, and obeys that one's settings. So between
 //! two runs, whatever a sandbox left there that could make Git run a command has another name.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -48,7 +49,13 @@ fn move_aside(path: &Path) -> io::Result<()> {
 fn settings_in(root: &Path) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut folders) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
-        unlock(&folder, &folder.metadata()?)?;
+        let found_folder = folder.metadata()?;
+        if found_folder.uid() == rustix::process::geteuid().as_raw() {
+            unlock(&folder, &found_folder)?;
+        } else if folder.read_dir().is_err() {
+            // Docker leaves such folders. The agent is this same user, and could not get in either.
+            continue;
+        }
         let git = folder.join(".git");
         match git.symlink_metadata() {
             _ if folder == root => {}
