@@ -170,7 +170,35 @@ impl History {
             base.commit = self.later_of(store, base.commit, on_trunk)?;
             included.push(own);
         }
-        Ok(base)
+        self.with_duplicates(store, base, tip)
+    }
+
+    /// Adds to `base` each file that one of the last commits has just as trunk does, as after an amend
+    /// of what has landed. Otherwise taking that back later would look like no change at all.
+    fn with_duplicates(&self, store: &Store, base: Base, tip: ObjectId) -> Result<Base> {
+        let (trunk, mut files) = (store.tree_of(self.trunk)?, BTreeMap::new());
+        let (unlanded, mut commit) =
+            (self.unlanded_commits(store, tip)?, store.git().find_commit(oid(tip))?);
+        while base.tree != trunk && commit.parent_count() == 1 && unlanded.contains(&commit.id()) {
+            let parent = commit.parent(0)?;
+            for (path, edit) in
+                store.file_edits(object_id(parent.tree_id()), object_id(commit.tree_id()))?
+            {
+                // A file that both lack may have been renamed in two ways, which is a conflict.
+                if edit.new.is_some()
+                    && edit.new == store.file_at(trunk, &path)?
+                    && edit.new != store.file_at(base.tree, &path)?
+                {
+                    files.insert(path, edit.new);
+                }
+            }
+            commit = parent;
+        }
+        if files.is_empty() {
+            return Ok(base);
+        }
+        let (tree, collisions) = store.write_tree(Some(base.tree), files)?;
+        Ok(if collisions.is_empty() { Base { tree, commit: self.trunk, ..base } } else { base })
     }
 
     /// What `tree` adds to `base`. Landed work that no commit has is not new, and nor is its

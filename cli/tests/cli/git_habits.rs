@@ -294,3 +294,13 @@ fn a_copied_file_is_not_proposed_after_a_move_and_is_no_obstacle_once_trunk_has_
     let trunk = shell.trunk();
     assert!(trunk.contains("app/example:A=1") && !trunk.contains("secret"), "{trunk}");
 }
+
+#[test]
+fn what_an_amended_commit_shares_with_trunk_can_still_be_edited_and_removed() {
+    let shell = unguarded();
+    shell.quietly(&format!(
+        "cd ~/a; edit f 1 one; echo new >new; {LAND}; git commit -q --amend -m reworded"
+    ));
+    shell.quietly(&format!("cd ~/a; edit f one first; rm new; {LAND}"));
+    assert_eq!(text(&shell), "first 2 3 4 5 6 7 8 9 ");
+}

@@ -193,7 +193,7 @@ impl Run {
     }
 
     fn propose(&mut self) {
-        let show = "git log -p --no-merges --author=^me; git log -p --no-merges --committer=^me";
+        let show = "git log -p --no-merges --author=^me; git log -p --remerge-diff --committer=^me";
         let removed = |text: String| lines_in(text.lines().filter_map(|it| it.strip_prefix('-')));
         let (files, state) = (self.files(), "git rev-parse HEAD; git ls-files --stage");
         let diff = &removed(self.look("git diff --no-renames HEAD")) - &files;
