@@ -131,7 +131,7 @@ fn propose(
     let as_it_stands = Some(local.as_it_stands()).filter(|it| *it != work);
     let mut pack = pack(&local.store, [work].into_iter().chain(as_it_stands))?;
     let session = status.sessions.get(&workspace.marker.session);
-    let author = (session.map_or("agent", |it| it.grant.agent.as_str()), status.time_ms);
+    let author = (session.map_or("agent", |it| it.grant.agent.as_str()), status);
     let commit = can_commit.then(|| ProposalCommit::make(&local, lock, author, intent.as_str()));
     let commit = commit.transpose()?;
     let proposal = Proposal { workspace: as_it_stands, ..Proposal::new(work, claim, intent) };

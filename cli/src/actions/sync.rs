@@ -20,6 +20,7 @@ pub fn run(context: &mut Context, keep: &[String]) -> Result<Synced> {
         workspace.marker.unsettled.remove(&path);
         workspace.save()?;
     }
+    settle_commit(context, &workspace, &lock)?;
     let synced = apply(context, &mut workspace, &lock, Workspace::sync)?;
     let trunk = workspace.marker.last_trunk;
     Ok(synced.map_or(Synced::AlreadyAt(trunk), |SyncResult { updated, conflicts, .. }| {
@@ -27,12 +28,13 @@ pub fn run(context: &mut Context, keep: &[String]) -> Result<Synced> {
     }))
 }
 
-/// Finishes a sync that was cut short, if there is one.
+/// Finishes a proposal or a sync that was cut short, if there is one.
 pub fn finish(
     context: &mut Context,
     workspace: &mut Workspace,
     lock: &WorkspaceLock,
 ) -> Result<()> {
+    settle_commit(context, workspace, lock)?;
     if workspace.may_have_unfinished_sync() && lock.can_write_git() {
         apply(context, workspace, lock, Workspace::finish_sync)?;
     }
@@ -52,6 +54,13 @@ pub fn follow_trunk(context: &mut Context, workspace: Workspace) {
             format!("the workspace stays behind trunk until `lonca sync`: {}", failure.cause);
         context.reporter.notice("note", note);
     }
+}
+
+fn settle_commit(context: &mut Context, workspace: &Workspace, lock: &WorkspaceLock) -> Result<()> {
+    if workspace.may_have_unanswered_commit() && lock.can_write_git() {
+        workspace.settle_unanswered_commit(lock, &context.client.status()?)?;
+    }
+    Ok(())
 }
 
 fn apply(

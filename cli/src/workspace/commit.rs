@@ -4,12 +4,29 @@
 //! round, a kill in between would leave landed work looking uncommitted.
 
 use git2::Repository;
-use lonca_core::{Millis, ObjectId, Seq};
+use lonca_core::{ObjectId, Seq};
+use lonca_daemon::files::remove;
+use lonca_daemon::protocol::Status;
 use lonca_store::{Store, object_id, oid};
+use serde::{Deserialize, Serialize};
 
 use super::local_change::head;
-use super::{History, LocalChange, WorkspaceLock};
-use crate::base::failure::{Exit, Result};
+use super::lock::GitLock;
+use super::{History, LocalChange, Workspace, WorkspaceLock};
+use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::json_file;
+use crate::client::repo::waiting_change;
+
+pub const PROPOSING_FILE: &str = "lonca-proposing.json";
+
+/// The record of a commit whose proposal has no answer yet.
+#[derive(Serialize, Deserialize)]
+struct Proposing {
+    commit: ObjectId,
+    parent: ObjectId,
+    /// The number that the proposal's entry has at least.
+    earliest: Seq,
+}
 
 pub struct ProposalCommit<'a> {
     local: &'a LocalChange,
@@ -22,7 +39,7 @@ impl<'a> ProposalCommit<'a> {
     pub fn make(
         local: &'a LocalChange,
         lock: &'a WorkspaceLock,
-        (author, time_ms): (&str, Millis),
+        (author, status): (&str, &Status),
         message: &str,
     ) -> Result<Self> {
         let (store, tree, git_lock) = (&local.store, local.files.tree, lock.lock_git()?);
@@ -30,9 +47,12 @@ impl<'a> ProposalCommit<'a> {
         let id = if store.tree_of(local.head)? == tree {
             local.head
         } else {
-            store.write_commit(tree, [local.head], author, time_ms, message)?
+            store.write_commit(tree, [local.head], author, status.time_ms, message)?
         };
         let update = HeadUpdate::begin(store, local.head)?;
+        let record =
+            Proposing { commit: id, parent: local.head, earliest: Seq::new(status.entries) };
+        json_file::write(&git_lock.git_folder().join(PROPOSING_FILE), &record)?;
         git_lock.save_index()?;
         git_lock.stage(store, tree)?;
         let committed = update.finish(id, &format!("lonca propose: {message}"));
@@ -53,7 +73,7 @@ impl<'a> ProposalCommit<'a> {
     pub fn keep_as(self, change: Seq) -> Result<()> {
         let git_lock = self.lock.lock_git()?;
         History::save_proposal(&self.local.store, &git_lock, change, self.id)?;
-        git_lock.forget_saved_index()
+        forget(&git_lock)
     }
 
     /// Leaves HEAD and the index as they were.
@@ -61,8 +81,39 @@ impl<'a> ProposalCommit<'a> {
         let git_lock = self.lock.lock_git()?;
         HeadUpdate::begin(&self.local.store, self.id)?
             .finish(self.local.head, "lonca: not proposed")?;
-        git_lock.restore_index()
+        git_lock.restore_index()?;
+        forget(&git_lock)
     }
+}
+
+impl Workspace {
+    pub fn may_have_unanswered_commit(&self) -> bool {
+        self.git_folder().join(PROPOSING_FILE).exists()
+    }
+
+    /// Takes back the commit of a `propose` that was killed, unless its change waits or has landed.
+    /// Its work stays in the files and the index.
+    pub fn settle_unanswered_commit(&self, lock: &WorkspaceLock, status: &Status) -> Result<()> {
+        let (store, git_lock) = (Store::open(&self.root)?, lock.lock_git()?);
+        let record = json_file::read::<Proposing>(&self.git_folder().join(PROPOSING_FILE));
+        if let Some(Proposing { commit, parent, earliest }) = record {
+            let landed = status.sessions.get(&self.marker.session).and_then(|it| it.landed);
+            let change = waiting_change(status, self.marker.session).or(landed.map(|it| it.change));
+            match change.filter(|change| earliest <= *change) {
+                Some(change) => History::save_proposal(&store, &git_lock, change, commit)?,
+                None if head(&store).is_ok_and(|it| it == commit) => {
+                    HeadUpdate::begin(&store, commit)?.finish(parent, "lonca: not proposed")?;
+                }
+                None => {}
+            }
+        }
+        forget(&git_lock)
+    }
+}
+
+fn forget(git_lock: &GitLock) -> Result<()> {
+    git_lock.forget_saved_index()?;
+    remove(&git_lock.git_folder().join(PROPOSING_FILE)).at(git_lock.git_folder())
 }
 
 /// A move of HEAD, or of the branch that it is on. The ref is locked from the start, so that a lock

@@ -36,7 +36,7 @@ use lonca_daemon::client::Identity;
 
 use crate::base::failure::{AtPath, Exit, Result};
 
-pub use commit::ProposalCommit;
+pub use commit::{PROPOSING_FILE, ProposalCommit};
 pub use history::History;
 pub use ignore_rules::{global_ignore_file, ignore_line};
 pub use index::copy_index_entries;

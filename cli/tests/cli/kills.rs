@@ -44,6 +44,21 @@ fn the_next_sync_finishes_a_killed_one() {
 }
 
 #[test]
+fn after_a_killed_proposal_head_has_the_work_only_if_the_daemon_has() {
+    if !has_program("strace") {
+        return;
+    }
+    let shell = Shell::with_agents("cooperative", &["a"]);
+    let start = "cd ~/a; lonca withdraw; git reset -q --hard $(git rev-list --max-parents=0 HEAD); echo new >new";
+    at_every_write(&shell, start, "lonca -C ~/a propose -i new --auto", |when| {
+        let in_head =
+            shell.quietly("cd ~/a; lonca sync; cat new; git ls-tree --name-only HEAD new");
+        let waits = shell.quietly("lonca pending").contains("new");
+        assert_eq!(in_head.matches("new\n").count(), 1 + usize::from(waits), "{when}");
+    });
+}
+
+#[test]
 fn a_workspace_is_made_whole_or_not_at_all() {
     if !has_program("strace") {
         return;

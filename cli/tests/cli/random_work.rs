@@ -198,7 +198,7 @@ impl Run {
         let (files, state) = (self.files(), "git rev-parse HEAD; git ls-files --stage");
         let diff = &removed(self.look("git diff --no-renames HEAD")) - &files;
         let shown_removed = &removed(self.look(&show.replace("-p", "-p --no-renames"))) | &diff;
-        let (before, was_syncing) = (self.look(state), self.is_syncing());
+        let (before, was_cut_short) = (self.look(state), self.is_cut_short());
         let (exit, _) = self.command("lonca propose -i work --auto --wait", true);
 
         let entry = self.shell.try_run("lonca log --op change.propose --actor me -n 1 --json").1;
@@ -206,11 +206,11 @@ impl Run {
         let (seq, outcome) =
             (entry["entry"]["seq"].as_u64(), &entry["entry"]["decision"]["outcome"]);
         let Some(seq) = seq.filter(|it| *it > self.last_proposal && outcome != "deny") else {
-            let is_unchanged = exit == 137 || was_syncing || self.look(state) == before;
+            let is_unchanged = exit == 137 || was_cut_short || self.look(state) == before;
             return self.check(is_unchanged, "a refused proposal changed HEAD or the index");
         };
         self.last_proposal = seq;
-        let just_removed = if was_syncing { Lines::new() } else { diff };
+        let just_removed = if was_cut_short { Lines::new() } else { diff };
         self.waiting = Some((seq, Proposed { files, shown_removed, just_removed }));
         let is_clean = exit == 137 || self.look("git status --porcelain").is_empty();
         self.check(is_clean, "proposed work shows as uncommitted");
@@ -267,7 +267,7 @@ impl Run {
             "git rev-list --branches HEAD --glob=refs/lonca/landed; git stash list --format=%H";
         let (before, commits_before) = (self.files(), self.look(commits));
         let in_head = lines_in(self.look("git grep -h line HEAD").lines());
-        let was_syncing = self.is_syncing();
+        let was_cut_short = self.is_cut_short();
         let command = match may_be_killed && self.random.usize(..4) == 0 {
             true => {
                 let call = WRITING_CALLS[self.random.usize(..4)];
@@ -288,18 +288,24 @@ impl Run {
         let lost = &(&before - &after) - &(&(&self.ever_on_trunk | &trunk) - &trunk);
         self.check(lost.is_empty(), &format!("{lost:?} are gone from the workspace"));
         let back = &(&after - &before) & &in_head;
-        let may_be_back = exit == 137 || was_syncing || said.contains("conflict in");
+        let may_be_back = exit == 137 || was_cut_short || said.contains("conflict in");
         self.check(back.is_empty() || may_be_back, &format!("{back:?} were deleted, and are back"));
         let commits_after = self.look(commits);
         for commit in commits_before.lines().filter(|it| !commits_after.contains(it)) {
-            let subject = self.look(&format!("git log -1 --format=%s {commit}"));
-            self.check(subject == "Merge trunk\n", &format!("the commit {commit} was dropped"));
+            let subject = self.look(&format!("git log -1 --format='%cn: %s' {commit}"));
+            let was_never_proposed = was_cut_short && subject == "lonca: work\n";
+            self.check(
+                subject == "lonca: Merge trunk\n" || was_never_proposed,
+                &format!("the commit {commit} was dropped"),
+            );
         }
         (exit, said)
     }
 
-    fn is_syncing(&self) -> bool {
-        self.shell.path("../me/.git/lonca-sync.json").exists()
+    fn is_cut_short(&self) -> bool {
+        ["sync", "proposing"]
+            .iter()
+            .any(|it| self.shell.path(&format!("../me/.git/lonca-{it}.json")).exists())
     }
 
     fn files(&self) -> Lines {

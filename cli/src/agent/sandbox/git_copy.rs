@@ -19,10 +19,10 @@ use crate::base::failure::{AtPath, Result};
 use crate::base::json_file;
 use crate::git::is_lock;
 use crate::workspace::{
-    MARKER_FILE, Marker, SYNC_FILE, SandboxFolders, Workspace, copy_index_entries,
+    MARKER_FILE, Marker, PROPOSING_FILE, SYNC_FILE, SandboxFolders, Workspace, copy_index_entries,
 };
 
-const DATA: [&str; 13] = [
+const DATA: [&str; 14] = [
     "refs",
     "packed-refs",
     "logs",
@@ -35,6 +35,7 @@ const DATA: [&str; 13] = [
     "CHERRY_PICK_HEAD",
     "REVERT_HEAD",
     "info/exclude",
+    PROPOSING_FILE,
     SYNC_FILE,
 ];
 /// The state of a command that has stopped half-way. One that was begun outside moves in for good.
