@@ -69,24 +69,24 @@ impl Scenario {
     /// The earliest format that has all the words of its policy, its steps and its reasons. A scenario
     /// runs there, so that a later format's rules never make it fail.
     pub fn earliest_format(&self) -> Format {
+        let actions = self.steps.iter().filter_map(|step| step.act.to_string().parse().ok());
+        let reasons = self.steps.iter().flat_map(|step| &step.reasons);
+        let of_reasons = reasons.filter_map(|it| Reason::code_since(it.split([':', '=']).next()?));
+        actions.map(Action::since).chain(of_reasons).fold(self.format_of_policy(), Format::max)
+    }
+
+    /// The latest format at which its log can start: the earliest of its policy if a step upgrades it.
+    pub fn first_format(&self) -> Format {
+        let upgrades = self.steps.iter().any(|step| matches!(step.act, Act::FormatUpgrade { .. }));
+        if upgrades { self.format_of_policy() } else { Format::LATEST }
+    }
+
+    fn format_of_policy(&self) -> Format {
         let [config, policy] =
             [&self.config, &self.policy].map(|it| it.clone().unwrap_or_default());
         let files = PolicyFiles { config, policy };
         let mut formats = (1..).map_while(|number| Format::try_from(number).ok());
-        let of_policy = formats.find(|it| Policy::parse_as(&files, *it).is_ok());
-        let actions = self.steps.iter().filter_map(|step| step.act.to_string().parse().ok());
-        let reasons = self.steps.iter().flat_map(|step| &step.reasons);
-        let of_reasons = reasons.filter_map(|it| Reason::code_since(it.split([':', '=']).next()?));
-        actions
-            .map(Action::since)
-            .chain(of_reasons)
-            .fold(of_policy.unwrap_or(Format::LATEST), Format::max)
-    }
-
-    /// The latest format at which its log can start: format 1 if a step upgrades it.
-    pub fn first_format(&self) -> Format {
-        let upgrades = self.steps.iter().any(|step| matches!(step.act, Act::FormatUpgrade { .. }));
-        if upgrades { Format::V1 } else { Format::LATEST }
+        formats.find(|it| Policy::parse_as(&files, *it).is_ok()).unwrap_or(Format::LATEST)
     }
 
     /// [`Scenario::run`] with a log that starts at `format`. Returns what the steps have left.
