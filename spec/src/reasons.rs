@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::values::{Format, action};
+use crate::values::{Format, action, check};
 
 const LISTED_PER_CODE_MAX: usize = 20;
 
@@ -20,8 +20,8 @@ const CODES_IN_ORDER: &str = "
     recheck_failed already_initialized session_exists no_such_session not_yours cap_wider
     too_many_sessions empty ttl_out_of_range unknown_base claim_mismatch forbidden_path
     case_collision scope_path scope_symbol too_large lease_missing lease_held lease_reserved
-    not_asked not_held conflict_markers not_waiting wrong_entry already_approved trunk_moved
-    not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
+    not_asked not_held conflict_markers not_waiting not_failed wrong_entry already_approved
+    trunk_moved not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
     sandbox_required trunk_not_red policy_invalid policy_stale policy_lockout format_current
     bad_cosignature signatures_missing human_exists key_in_use no_such_human last_human same_key
     not_frozen not_redactable still_waiting on_trunk
@@ -31,11 +31,12 @@ const CODES_IN_ORDER: &str = "
 
     policy policy_default_deny policy_error
 ";
-const SINCE_FORMAT_2: [&str; 4] =
-    ["format_current", "bad_cosignature", "signatures_missing", "takes_back"];
+const SINCE_FORMAT_2: [&str; 5] =
+    ["format_current", "bad_cosignature", "signatures_missing", "takes_back", "not_failed"];
 
-/// The codes whose detail is an action. Any other detail is no word, whatever it spells.
+/// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
+const NAMING_A_CHECK: [&str; 3] = ["evidence_missing", "check_failed", "sandbox_required"];
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -110,6 +111,8 @@ pub fn since(reason: &str) -> Format {
         Format::Two
     } else if NAMING_AN_ACTION.contains(&code) {
         action::since(detail)
+    } else if NAMING_A_CHECK.contains(&code) {
+        check::since(detail)
     } else {
         Format::One
     }

@@ -29,6 +29,8 @@ pub struct State {
     pub leases: BTreeMap<Symbol, Lease>,
     pub interests: Vec<Interest>,
     pub requests: BTreeMap<u64, Request>,
+    /// Oldest first, each with its seq. Empty in format 1.
+    pub failed: VecDeque<(u64, Request)>,
     pub reverts: Vec<(u64, Vec<Symbol>)>,
     /// Every log has them, but no rule of format 1 reads them.
     pub recent_changes: VecDeque<RecentChange>,
@@ -48,6 +50,10 @@ impl State {
 
     pub fn request_at(&self, seq: u64, stage: Stage) -> Option<&Request> {
         self.requests.get(&seq).filter(|request| request.stage == stage)
+    }
+
+    pub fn failed_request(&self, seq: u64) -> Option<&Request> {
+        self.failed.iter().find(|(failed, _)| *failed == seq).map(|(_, request)| request)
     }
 
     pub fn lineage(&self, id: &str) -> Vec<&Session> {
@@ -224,6 +230,7 @@ pub struct RecentChange {
     pub workspace: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub actor: Actor,
     pub op: Operation,

@@ -3,7 +3,7 @@
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Delta, Proposal};
-use crate::state::{Observation, Session, Write};
+use crate::state::{Observation, Request, Session, Write};
 use crate::values::Symbol;
 
 impl Case<'_> {
@@ -90,10 +90,14 @@ impl Case<'_> {
         let Some(change) = request.filter(|request| request.change().is_some()) else {
             return found.deny(format!("not_waiting:{seq}"));
         };
-        let may_withdraw = self.actor.session().is_none_or(|own| {
+        found.deny_if(!self.may_act_on(change), "not_yours");
+    }
+
+    /// A human may withdraw or retry any change, and an agent those of its workspace.
+    pub(super) fn may_act_on(&self, change: &Request) -> bool {
+        self.actor.session().is_none_or(|own| {
             change.actor.session().is_some_and(|author| self.state.share_workspace(own, author))
-        });
-        found.deny_if(!may_withdraw, "not_yours");
+        })
     }
 }
 

@@ -1,4 +1,5 @@
-//! Format 2's own rules for deciding: "Critical paths", "Taking work back" and "format.upgrade".
+//! Format 2's own rules for deciding: "Critical paths", "Taking work back", "Named checks",
+//! "change.retry" and "format.upgrade".
 
 use super::Case;
 use super::governance::probe;
@@ -36,6 +37,43 @@ impl Case<'_> {
         }
     }
 
+    /// Each check that a change of `paths` must pass, with its command. A policy of format 1 has no
+    /// named checks, so under it these are format 1's commands.
+    pub(super) fn commands_for(&self, paths: &[&Path]) -> Vec<(&str, &str)> {
+        let mut commands: Vec<(&str, &str)> = Vec::new();
+        for (name, command) in self.settings.checks.iter().filter(|(_, command)| is_set(command)) {
+            commands.push((*name, command.as_str()));
+        }
+        let named = &self.settings.named_checks;
+        for (name, check) in named.iter().filter(|(_, check)| is_set(&check.run)) {
+            if check.paths.is_empty() || paths.iter().any(|path| check.paths.guards(path)) {
+                commands.push((name.as_str(), check.run.as_str()));
+            }
+        }
+        let only_prepares = commands.iter().all(|(name, _)| *name == "prepare");
+        if only_prepares && named.values().any(|check| is_set(&check.run)) {
+            commands.clear();
+        }
+        commands
+    }
+
+    pub(super) fn check_retry(&self, seq: u64, found: &mut Findings) {
+        let state = self.state;
+        let Some(change) = state.failed_request(seq).filter(|change| {
+            change.actor.session().is_none_or(|author| state.sessions.contains_key(author))
+        }) else {
+            return found.deny(format!("not_failed:{seq}"));
+        };
+        if !self.may_act_on(change) {
+            return found.deny("not_yours");
+        }
+        let (recheck, findings) = self.recheck(change);
+        if recheck.outcome == Outcome::Deny {
+            *found = findings;
+            found.deny("recheck_failed");
+        }
+    }
+
     pub(super) fn check_upgrade(&self, upgrade: &Upgrade, found: &mut Findings) {
         let rises = upgrade.format > self.state.format && upgrade.format == self.format;
         found.deny_if(!rises, "format_current");
@@ -57,6 +95,10 @@ impl Case<'_> {
             && (!self.settings.requires_presence || cosignature.shows_presence())
             && probe(&state.policy, name, "approve").denials.is_empty()
     }
+}
+
+fn is_set(command: &str) -> bool {
+    !command.trim().is_empty()
 }
 
 /// Replaces a verdict other than `deny`, so that an upgrade never waits.

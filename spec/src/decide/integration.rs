@@ -6,6 +6,7 @@ use super::Case;
 use crate::reasons::{Findings, Outcome};
 use crate::record::{Facts, Landing, Merge, Sandbox};
 use crate::state::{Request, Stage};
+use crate::values::Path;
 
 impl<'a> Case<'a> {
     pub(super) fn check_integration(&self, parent: &str, items: &[Landing], found: &mut Findings) {
@@ -22,7 +23,7 @@ impl<'a> Case<'a> {
         }
         if found.is_empty()
             && let Some(Merge::Clean { tree, .. }) = merges.iter().take(items.len()).next_back()
-            && let Some((code, check)) = self.flaw_in_evidence(tree)
+            && let Some((code, check)) = self.flaw_in_evidence(tree, &merged_paths(merges))
         {
             found.deny(format!("{code}:{check}"));
         }
@@ -85,12 +86,11 @@ impl<'a> Case<'a> {
     }
 
     /// The code and the check of the first thing that keeps `tree` from being green.
-    fn flaw_in_evidence(&self, tree: &str) -> Option<(&'static str, &'static str)> {
-        let checks = self.settings.checks.iter();
-        checks.filter(|(_, command)| !command.trim().is_empty()).find_map(|(check, command)| {
+    fn flaw_in_evidence(&self, tree: &str, paths: &[&Path]) -> Option<(&'static str, &str)> {
+        self.commands_for(paths).into_iter().find_map(|(check, command)| {
             let mut runs = self.evidence.iter();
-            let last = runs
-                .rfind(|run| run.check == *check && run.command == *command && run.tree == tree);
+            let last =
+                runs.rfind(|run| run.check == check && run.command == command && run.tree == tree);
             let code = match last {
                 None => "evidence_missing",
                 Some(run) if self.settings.requires_sandbox && run.sandbox == Sandbox::None => {
@@ -99,14 +99,16 @@ impl<'a> Case<'a> {
                 Some(run) if run.exit != Some(0) => "check_failed",
                 Some(_) => return None,
             };
-            Some((code, *check))
+            Some((code, check))
         })
     }
 
     pub(super) fn check_hold(&self, seq: u64, found: &mut Findings) {
         found.deny_if(self.queued(seq).is_none(), format!("not_queued:{seq}"));
+        let kept = self.queued(seq).and_then(Request::change);
+        let paths: Vec<_> = kept.into_iter().flat_map(|facts| facts.delta.paths()).collect();
         let flaw = match self.facts {
-            Some(Facts::Trunk { tree }) => self.flaw_in_evidence(tree),
+            Some(Facts::Trunk { tree }) => self.flaw_in_evidence(tree, &paths),
             _ => None,
         };
         found.deny_if(!matches!(flaw, Some(("check_failed", _))), "trunk_not_red");
@@ -124,4 +126,12 @@ impl<'a> Case<'a> {
     fn queued(&self, seq: u64) -> Option<&'a Request> {
         self.state.request_at(seq, Stage::Queued)
     }
+}
+
+fn merged_paths(merges: &[Merge]) -> Vec<&Path> {
+    let deltas = merges.iter().filter_map(|merge| match merge {
+        Merge::Clean { delta, .. } => Some(delta),
+        Merge::Conflict { .. } => None,
+    });
+    deltas.flat_map(|delta| delta.paths()).collect()
 }

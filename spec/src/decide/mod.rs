@@ -91,6 +91,7 @@ impl<'a> Case<'a> {
                 self.check_proposal(proposal, found);
             }
             Op::ChangeWithdraw { change } => self.check_withdrawal(*change, found),
+            Op::ChangeRetry { change } => self.check_retry(*change, found),
             Op::Approve { request, entry } | Op::Reject { request, entry } => {
                 self.check_answer(*request, entry, found);
             }

@@ -1,6 +1,6 @@
 //! "Taking effect".
 
-use super::{format_2, leases, requests, sessions};
+use super::{failed, format_2, leases, requests, sessions};
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op};
 use crate::state::{Observation, State, Write};
@@ -72,6 +72,7 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
         Op::ChangeWithdraw { change: request } | Op::Reject { request, .. } => {
             state.requests.remove(request);
         }
+        Op::ChangeRetry { change } => failed::retry(state, seq, *change),
         Op::ChangeHold { change } => {
             if let Some(change) = state.requests.get_mut(change) {
                 change.is_held = true;

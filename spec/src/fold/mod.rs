@@ -2,6 +2,7 @@
 //! `now` and as the entry's hash and format.
 
 mod effects;
+mod failed;
 mod format_2;
 mod leases;
 mod requests;
@@ -43,6 +44,7 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
     state.leases.retain(|_, lease| now < lease.until_ms);
     state.interests.retain(|interest| interest.is_live(now));
 
+    failed::update(state, entry);
     match entry.decision.outcome {
         Outcome::Allow => allow(state, entry),
         Outcome::Escalate => escalate(state, entry),

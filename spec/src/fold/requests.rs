@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{effects, sessions};
+use super::{effects, failed, sessions};
 use crate::reasons::Decision;
 use crate::record::{Actor, Entry, Facts, Op};
 use crate::state::{Request, Stage, State};
@@ -74,6 +74,7 @@ pub fn stop_holding(state: &mut State) {
 
 /// Takes back all that the human has asked for or approved, at the request of the entry `seq`.
 pub fn disown(state: &mut State, name: &str, seq: u64) {
+    failed::disown(state, name);
     state.requests.retain(|_, request| request.actor.human() != Some(name));
     for request in state.requests.values_mut() {
         if request.approvers.remove(name) {

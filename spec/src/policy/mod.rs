@@ -21,7 +21,7 @@ impl Policy {
     pub fn parse(files: &Files, format: Format) -> Option<Self> {
         Some(Self {
             settings: Settings::parse(&normalize(&files.config)?, format)?,
-            rules: Rules::parse(&normalize(&files.policy)?)?,
+            rules: Rules::parse(&normalize(&files.policy)?, format)?,
         })
     }
 }

@@ -9,7 +9,7 @@ use cedar_policy::{
 
 use crate::reasons::Findings;
 use crate::record::Actor;
-use crate::values::{action, is_line};
+use crate::values::{Format, action, is_line};
 
 const DEPTH_MAX: usize = 256;
 
@@ -37,7 +37,7 @@ enum Kind {
 }
 
 impl Rules {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str, format: Format) -> Option<Self> {
         stacker::grow(STACK_BYTES, || {
             let set = PolicySet::from_str_with_depth_limit(text, DEPTH_MAX).ok()?;
             if set.templates().next().is_some() {
@@ -50,7 +50,7 @@ impl Rules {
                 if id.is_empty() || !is_line(id) || rules.contains_key(id) {
                     return None;
                 }
-                rules.insert(id.to_owned(), Rule::new(rule)?);
+                rules.insert(id.to_owned(), Rule::new(rule, format)?);
             }
             Some(Self(rules))
         })
@@ -82,9 +82,10 @@ impl Rules {
 }
 
 impl Rule {
-    fn new(rule: &Policy) -> Option<Self> {
+    fn new(rule: &Policy, format: Format) -> Option<Self> {
         let is_known = |(key, _)| matches!(key, "id" | "escalate" | "approvals");
-        if !rule.annotations().all(is_known) || !rule.entity_literals().iter().all(can_match) {
+        let all_can_match = rule.entity_literals().iter().all(|literal| can_match(literal, format));
+        if !rule.annotations().all(is_known) || !all_can_match {
             return None;
         }
         let approvals = rule.annotation("approvals").map(str::as_bytes);
@@ -101,10 +102,13 @@ impl Rule {
     }
 }
 
-fn can_match(literal: &EntityUid) -> bool {
+fn can_match(literal: &EntityUid, format: Format) -> bool {
     match literal.type_name().to_string().as_str() {
         "Lonca::Human" | "Lonca::Agent" | "Lonca::Repo" => true,
-        "Lonca::Action" => action::is_evaluated(literal.id().unescaped()),
+        "Lonca::Action" => {
+            let name = literal.id().unescaped();
+            action::is_evaluated(name) && action::since(name) <= format
+        }
         _ => false,
     }
 }

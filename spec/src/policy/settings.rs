@@ -1,11 +1,12 @@
 //! `lonca.toml`.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use toml::{Table, Value};
 
 use crate::values::time::{MINUTE, SECOND};
-use crate::values::{Format, Globs, is_line, is_name};
+use crate::values::{Format, Globs, check, is_line, is_name};
 
 const CRITICAL_BY_DEFAULT: [&str; 17] = [
     "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
@@ -32,7 +33,9 @@ const HARNESS_SETTINGS_BY_DEFAULT: [&str; 3] =
 
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
-const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs";
+const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits";
+/// The keys that are later than their section.
+const KEYS_SINCE_FORMAT_2: [(&str, &str); 1] = [("verification", "copy")];
 
 /// The settings that a rule reads.
 pub struct Settings {
@@ -57,7 +60,27 @@ pub struct Settings {
     pub take_back_window_ms: u64,
     /// Each check with its command, in the order in which they run.
     pub checks: [(&'static str, String); 3],
+    /// Empty in a policy of format 1.
+    pub named_checks: BTreeMap<String, NamedCheck>,
     pub requires_sandbox: bool,
+}
+
+/// A value of `[checks]`.
+pub struct NamedCheck {
+    pub run: String,
+    pub paths: Globs,
+}
+
+impl NamedCheck {
+    fn parse(value: &Value) -> Option<Self> {
+        let table = value.as_table()?;
+        let run = table.get("run")?.as_str()?.to_owned();
+        let paths = table.get("paths").map_or_else(|| Some(Globs::default()), globs)?;
+        table
+            .keys()
+            .all(|key| matches!(key.as_str(), "run" | "paths"))
+            .then_some(Self { run, paths })
+    }
 }
 
 impl Settings {
@@ -81,6 +104,7 @@ impl Settings {
                 .map_or_else(|| Globs::try_from(default).ok(), globs)
                 .unwrap_or_default()
         };
+        let named_checks = file.get("checks").and_then(Value::as_table).into_iter().flatten();
         Self {
             session_ttl_ms_max: number("sessions", "ttl_minutes_max", 10080) * MINUTE,
             lease_ttl_ms_max: number("leases", "ttl_minutes_max", 1440) * MINUTE,
@@ -99,8 +123,10 @@ impl Settings {
             freezes_on_unmediated: text("integrity", "on_unmediated") == "freeze",
             revert_window_ms: number("reverts", "window_minutes", 60) * MINUTE,
             take_back_window_ms: number("take_backs", "window_minutes", 1440) * MINUTE,
-            checks: ["prepare", "build", "test"]
-                .map(|check| (check, text("verification", check).to_owned())),
+            checks: check::BUILT_IN.map(|name| (name, text("verification", name).to_owned())),
+            named_checks: named_checks
+                .filter_map(|(name, value)| Some((name.clone(), NamedCheck::parse(value)?)))
+                .collect(),
             requires_sandbox: flag("verification", "require_sandbox", false),
         }
     }
@@ -117,7 +143,7 @@ impl Default for Settings {
     }
 }
 
-/// The first format that has the section, if any does. Each key is as old as its section.
+/// The first format that has the section, if any does.
 fn since(name: &str) -> Option<Format> {
     [(SECTIONS, Format::One), (SECTIONS_SINCE_FORMAT_2, Format::Two)]
         .into_iter()
@@ -126,19 +152,23 @@ fn since(name: &str) -> Option<Format> {
 }
 
 fn is_section(name: &str, keys: &Value, format: Format) -> bool {
+    let has_key = |key: &str| format >= Format::Two || !KEYS_SINCE_FORMAT_2.contains(&(name, key));
     since(name).is_some_and(|since| since <= format)
-        && keys
-            .as_table()
-            .is_some_and(|keys| keys.iter().all(|(key, value)| is_setting(name, key, value)))
+        && keys.as_table().is_some_and(|keys| {
+            keys.iter().all(|(key, value)| has_key(key) && is_setting(name, key, value))
+        })
 }
 
 fn is_setting(section: &str, key: &str, value: &Value) -> bool {
     match (section, key) {
         ("sessions" | "leases", "ttl_minutes_max")
         | ("leases", "pin_minutes" | "contended_minutes_max" | "reservation_seconds")
-        | ("reverts" | "take_backs", "window_minutes") => is_integer_in(value, 0..=u32::MAX.into()),
+        | ("reverts" | "take_backs", "window_minutes")
+        | ("limits", "memory_mb") => is_integer_in(value, 0..=u32::MAX.into()),
         ("approvals", "changes" | "policy_updates") => is_integer_in(value, 1..=9),
-        ("verification", "timeout_seconds") => is_integer_in(value, 1..=u32::MAX.into()),
+        ("verification", "timeout_seconds") | ("limits", "processes" | "disk_mb") => {
+            is_integer_in(value, 1..=u32::MAX.into())
+        }
         ("verification", "retries") => is_integer_in(value, 0..=255),
         ("escalate", "unobserved_sessions" | "tainted_sessions" | "weakened_tests")
         | ("approvals", "cap_to_enrolled_humans" | "require_presence")
@@ -148,7 +178,7 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         ("sandbox", "other_hosts") => matches!(value.as_str(), Some("deny" | "taint")),
         ("paths", "critical")
         | ("harnesses", "settings")
-        | ("verification", "caches")
+        | ("verification", "caches" | "copy")
         | ("taint", "paths")
         | ("workspace", "copy" | "seed") => globs(value).is_some(),
         ("verification", "prepare_hosts") | ("sandbox", "hosts") => {
@@ -160,6 +190,7 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         ("sandbox", "services") => value.as_table().is_some_and(|services| {
             services.iter().all(|(name, port)| is_name(name) && is_integer_in(port, 1..=65535))
         }),
+        ("checks", name) => check::is_named(name) && NamedCheck::parse(value).is_some(),
         _ => false,
     }
 }

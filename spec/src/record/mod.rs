@@ -4,7 +4,8 @@ mod facts;
 mod op;
 mod signature;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
@@ -15,7 +16,7 @@ pub use self::op::{
 pub use self::signature::{Cosignature, HumanKey, HumanSignature};
 use crate::Disagreement;
 use crate::reasons::{self, Decision};
-use crate::values::{Format, Hash, action};
+use crate::values::{Format, Hash, action, check};
 
 const FIELDS: [&str; 11] = [
     "actor", "decision", "evidence", "facts", "format", "human", "op", "prev", "request", "seq",
@@ -83,10 +84,12 @@ impl Entry {
         let actions = granted.into_iter().flatten().map(String::as_str).chain([self.op.name()]);
         let fields = written.into_iter().flat_map(Map::keys).map(String::as_str);
         let given = self.decision.reasons.iter().map(String::as_str);
+        let checks = self.evidence.iter().map(|run| run.check.as_str());
         actions
             .map(|name| (name, action::since(name)))
             .chain(fields.map(|field| (field, facts::since(field))))
             .chain(given.map(|reason| (reason, reasons::since(reason))))
+            .chain(checks.map(|name| (name, check::since(name))))
     }
 }
 
@@ -119,11 +122,21 @@ impl Actor {
 /// One item of evidence.
 #[derive(Deserialize)]
 pub struct Run {
+    #[serde(deserialize_with = "known_check")]
     pub check: String,
     pub tree: String,
     pub command: String,
     pub exit: Option<i32>,
     pub sandbox: Sandbox,
+}
+
+fn known_check<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let name = String::deserialize(from)?;
+    if check::BUILT_IN.contains(&name.as_str()) || check::is_named(&name) {
+        Ok(name)
+    } else {
+        Err(D::Error::custom(format!("{name:?} is not a check")))
+    }
 }
 
 #[derive(PartialEq, Deserialize)]

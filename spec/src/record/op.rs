@@ -78,6 +78,8 @@ pub enum Op {
     BridgePush,
     #[serde(rename = "change.withdraw")]
     ChangeWithdraw { change: u64 },
+    #[serde(rename = "change.retry")]
+    ChangeRetry { change: u64 },
     #[serde(rename = "change.integrate")]
     ChangeIntegrate { parent: String, changes: Vec<Landing> },
     #[serde(rename = "change.hold")]

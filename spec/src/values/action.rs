@@ -9,16 +9,16 @@ const OF_HUMANS: &str = "
     daemon.rotate daemon.recover freeze unfreeze redact format.upgrade";
 const OF_AGENTS: &str = "cap.attenuate lease.acquire lease.interest lease.renew negotiate";
 const OF_HUMANS_AND_AGENTS: &str =
-    "cap.revoke session.end lease.release change.propose change.withdraw";
+    "cap.revoke session.end lease.release change.propose change.withdraw change.retry";
 const OF_THE_DAEMON: &str = "
     session.observe session.taint daemon.resume change.integrate change.hold change.park
     ref.unmediated";
-const SINCE_FORMAT_2: &str = "format.upgrade";
+const SINCE_FORMAT_2: &str = "format.upgrade change.retry";
 
 const STOPPED_BY_FREEZE: &str = "
     session.start session.isolate cap.attenuate lease.acquire lease.interest negotiate
     change.propose change.integrate change.hold change.park import.external bridge.push
-    format.upgrade";
+    format.upgrade change.retry";
 const UNRATED: &str = "lease.renew lease.release change.withdraw cap.revoke session.end";
 const GOVERNED_BY_QUORUM: &str = "policy.update human.enroll human.revoke daemon.recover";
 

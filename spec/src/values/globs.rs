@@ -14,6 +14,10 @@ pub struct Globs {
 }
 
 impl Globs {
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
     pub fn contains(&self, path: &Path) -> bool {
         self.with_case.is_match(path.plain())
     }

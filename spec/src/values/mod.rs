@@ -1,6 +1,7 @@
 //! "Values": the types that the rules compare.
 
 pub mod action;
+pub mod check;
 mod format;
 mod globs;
 mod path;

@@ -259,11 +259,14 @@ fn a_session_may_not_upgrade_and_spends_its_rate_by_asking() {
 fn a_word_of_format_2_makes_an_entry_of_format_1_unreadable() {
     let mut log = Log::initialized();
     let mut entries = vec![log.entry(upgrade(Value::Null, 0), "allow", &[])];
+    entries.push(log.entry(json!({"op": "change.retry", "change": 0}), "allow", &[]));
     for name in ["session.start", "cap.attenuate"] {
-        let mut op = grant(FIRST);
-        op["op"] = json!(name);
-        op["limits"]["ops"] = json!(["format.upgrade"]);
-        entries.push(log.entry(op, "allow", &[]));
+        for action in ["format.upgrade", "change.retry"] {
+            let mut op = grant(FIRST);
+            op["op"] = json!(name);
+            op["limits"]["ops"] = json!([action]);
+            entries.push(log.entry(op, "allow", &[]));
+        }
     }
     for reason in [
         "format_current",
@@ -273,6 +276,11 @@ fn a_word_of_format_2_makes_an_entry_of_format_1_unreadable() {
         "wrong_actor:format.upgrade",
         "op_not_granted:format.upgrade",
         "policy_default_deny:format.upgrade",
+        "not_failed:1",
+        "op_not_granted:change.retry",
+        "evidence_missing:lint",
+        "check_failed:lint",
+        "sandbox_required:lint",
     ] {
         entries.push(log.entry(freeze(), "deny", &[reason]));
     }
@@ -321,12 +329,18 @@ fn facts_have_the_engine_of_their_format() {
 #[test]
 fn a_policy_is_parsed_under_the_format_of_its_entry() {
     let naming = r#"permit(principal, action == Lonca::Action::"format.upgrade", resource);"#;
+    let retrying = r#"permit(principal, action == Lonca::Action::"change.retry", resource);"#;
     for (format, config, policy, parses) in [
         (1, "[harnesses]", OPEN_POLICY, false),
         (1, "harnesses.settings = []", OPEN_POLICY, false),
         (1, "[take_backs]", OPEN_POLICY, false),
         (1, "take_backs.window_minutes = 1440", OPEN_POLICY, false),
+        (1, "[checks]", OPEN_POLICY, false),
+        (1, "[limits]", OPEN_POLICY, false),
+        (1, "verification.copy = []", OPEN_POLICY, false),
+        (1, "workspace.copy = []", OPEN_POLICY, true),
         (1, "", naming, false),
+        (1, "", retrying, false),
         (2, "[harnesses]", OPEN_POLICY, true),
         (2, "harnesses.settings = ['.tool/']", OPEN_POLICY, true),
         (2, "harnesses.settings = ['{']", OPEN_POLICY, false),
@@ -340,7 +354,26 @@ fn a_policy_is_parsed_under_the_format_of_its_entry() {
         (2, "take_backs.window_minutes = '1'", OPEN_POLICY, false),
         (2, "take_backs.unknown = 1", OPEN_POLICY, false),
         (2, "take_backs = []", OPEN_POLICY, false),
+        (2, "[checks]", OPEN_POLICY, true),
+        (2, "checks.lint.run = ''", OPEN_POLICY, true),
+        (2, "checks.-_0 = { run = 'a', paths = ['web/'] }", OPEN_POLICY, true),
+        (2, "checks.lint = { run = 'a', paths = ['{'] }", OPEN_POLICY, false),
+        (2, "checks.lint = { run = 'a', unknown = 1 }", OPEN_POLICY, false),
+        (2, "checks.lint.paths = []", OPEN_POLICY, false),
+        (2, "checks.lint.run = 1", OPEN_POLICY, false),
+        (2, "checks.lint = 'a'", OPEN_POLICY, false),
+        (2, "checks.test.run = 'a'", OPEN_POLICY, false),
+        (2, "checks.'a.b'.run = 'a'", OPEN_POLICY, false),
+        (2, "checks = []", OPEN_POLICY, false),
+        (2, "verification.copy = ['.env']", OPEN_POLICY, true),
+        (2, "verification.copy = ['{']", OPEN_POLICY, false),
+        (2, "limits = { memory_mb = 0, processes = 1, disk_mb = 4294967295 }", OPEN_POLICY, true),
+        (2, "limits.memory_mb = 4294967296", OPEN_POLICY, false),
+        (2, "limits.processes = 0", OPEN_POLICY, false),
+        (2, "limits.disk_mb = 0", OPEN_POLICY, false),
+        (2, "limits.unknown = 1", OPEN_POLICY, false),
         (2, "", naming, false),
+        (2, "", retrying, true),
     ] {
         let mut log = log_with(format, "", OPEN_POLICY);
         let result = log.step(&log.entry(update(files(config, policy), 0), "allow", &[]));

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod changes;
+mod checks;
 mod format_2;
 mod log;
 mod take_backs;
