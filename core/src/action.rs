@@ -100,6 +100,8 @@ pub enum Action {
     RefUnmediated,
     #[strum(serialize = "format.upgrade")]
     FormatUpgrade,
+    #[strum(serialize = "change.retry")]
+    ChangeRetry,
 }
 
 serde_as_text!(Action);

@@ -41,7 +41,9 @@ impl Entry {
     /// The earliest format that has all its words.
     pub fn since(&self) -> Format {
         let reasons = self.decision.reasons.iter().map(Reason::since);
-        reasons.chain(self.facts.as_ref().map(Facts::since)).fold(self.op.since(), Format::max)
+        let checks = self.evidence.iter().map(|run| run.check.since());
+        let facts = self.facts.as_ref().map(Facts::since);
+        reasons.chain(checks).chain(facts).fold(self.op.since(), Format::max)
     }
 
     /// The context in which to decide this entry again, under `policy`.

@@ -1,5 +1,4 @@
-//! What the daemon records beside a request: facts, which the Git objects determine, and
-//! evidence, which they do not.
+//! What the daemon records beside a request, as far as the Git objects determine it.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +6,7 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
-use crate::{
-    Action, Claim, Format, Millis, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId, Touch,
-};
+use crate::{Action, Claim, Format, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId, Touch};
 
 /// The facts of an entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,6 +147,17 @@ pub struct IntegrationFacts {
     pub merges: Vec<Merge>,
 }
 
+impl IntegrationFacts {
+    /// The paths that the merges change.
+    pub fn paths(&self) -> Vec<&RepoPath> {
+        let deltas = self.merges.iter().filter_map(|merge| match merge {
+            Merge::Clean { delta, .. } => Some(delta),
+            Merge::Conflict { .. } => None,
+        });
+        deltas.flat_map(|delta| delta.paths()).collect()
+    }
+}
+
 /// One change merged onto its new parent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "result", rename_all = "lowercase")]
@@ -285,70 +293,4 @@ impl FileChange {
             Self::Delete => Action::FileDelete,
         }
     }
-}
-
-/// One run of one check.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Evidence {
-    /// Which of the policy's checks it was.
-    pub check: Check,
-    /// The tree that it ran on.
-    pub tree: ObjectId,
-    /// The shell command.
-    pub command: String,
-    /// Its exit status; `None` if it was killed at the time limit.
-    pub exit: Option<i32>,
-    /// How long it took.
-    pub duration_ms: Millis,
-    /// The sandbox that it really had.
-    pub sandbox: Sandbox,
-    /// What the policy let into that sandbox.
-    pub openings: Openings,
-    /// A blob with its output.
-    pub output: ObjectId,
-}
-
-impl Evidence {
-    /// Whether the command succeeded.
-    pub fn passed(&self) -> bool {
-        self.exit == Some(0)
-    }
-}
-
-/// The names of what a check was given beyond its tree and the toolchains.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Openings {
-    /// Environment variables. Their values are never recorded.
-    pub env: BTreeSet<String>,
-    /// Local services.
-    pub services: BTreeSet<String>,
-    /// Hosts on the network.
-    pub hosts: BTreeSet<String>,
-}
-
-/// A command of `[verification]`.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, strum::EnumString, Encode, Decode,
-)]
-#[strum(serialize_all = "lowercase")]
-pub enum Check {
-    /// `prepare`.
-    Prepare,
-    /// `build`.
-    Build,
-    /// `test`.
-    Test,
-}
-
-serde_as_text!(Check);
-
-/// What stood between a check and the machine.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Sandbox {
-    /// Nothing.
-    None,
-    /// Bubblewrap.
-    Bubblewrap,
 }

@@ -12,6 +12,7 @@ mod chain;
 mod change;
 mod decision;
 mod entry;
+mod evidence;
 mod facts;
 mod keys;
 mod lease;
@@ -34,10 +35,8 @@ pub use chain::ChainError;
 pub use change::{Claim, Export, Integration, Landing, Proposal, Work};
 pub use decision::{ContextValue, Ctx, Decision, Evaluation, Explanation, Findings, Outcome};
 pub use entry::{Actor, Entry, Format};
-pub use facts::{
-    Check, Delta, Evidence, Facts, FileChange, IntegrationFacts, Merge, Openings, ProposalFacts,
-    Redactable, Sandbox,
-};
+pub use evidence::{Check, CheckName, Evidence, Openings, Sandbox};
+pub use facts::{Delta, Facts, FileChange, IntegrationFacts, Merge, ProposalFacts, Redactable};
 pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
 pub use keys::{Challenge, DaemonKey, DaemonSigner, DaemonVerifier, HumanKey, HumanSignature};
 pub use lease::{Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, Negotiation, Step};

@@ -222,6 +222,12 @@ pub enum Op {
     /// Raises the log's format. Its entry is the first of the new format.
     #[serde(rename = "format.upgrade")]
     FormatUpgrade(Upgrade),
+    /// Queues a change again that has failed its checks.
+    #[serde(rename = "change.retry")]
+    ChangeRetry {
+        /// The proposal's entry.
+        change: Seq,
+    },
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -285,6 +291,7 @@ impl Op {
             Self::ImportExternal { .. } => Action::ImportExternal,
             Self::BridgePush { .. } => Action::BridgePush,
             Self::FormatUpgrade(_) => Action::FormatUpgrade,
+            Self::ChangeRetry { .. } => Action::ChangeRetry,
             Self::Unknown { name } => return Err(name),
         })
     }

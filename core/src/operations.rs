@@ -107,6 +107,7 @@ impl Action {
             Self::DaemonResume     => (V1, Daemon,       GoesOn, Rated, Single,   None),
             Self::RefUnmediated    => (V1, Daemon,       GoesOn, Rated, Single,   None),
             Self::FormatUpgrade    => (V2, Human,        Stops,  Rated, OfPolicy, Some(Self::PolicyUpdate)),
+            Self::ChangeRetry      => (V2, HumanOrAgent, Stops,  Rated, Single,   itself),
         };
         Row { since, who, in_freeze, rate, quorum, in_cedar }
     }

@@ -140,6 +140,8 @@ reasons! {
     ConflictMarkers(':', RepoPath) = "conflict_markers",
     /// The request is not pending, or the change is not waiting.
     NotWaiting(':', Seq) = "not_waiting",
+    /// The change is not among those that failed their checks and can be tried again.
+    NotFailed(':', Seq) = "not_failed" since V2,
     /// The approval or rejection names another entry than the one that escalated the request.
     WrongEntry = "wrong_entry",
     /// This human has been counted.
@@ -252,6 +254,9 @@ impl Reason {
             Self::WrongActor(action)
             | Self::OpNotGranted(action)
             | Self::PolicyDefaultDeny(action) => Some(action.since()),
+            Self::EvidenceMissing(check)
+            | Self::CheckFailed(check)
+            | Self::SandboxRequired(check) => Some(check.since()),
             _ => None,
         };
         Self::code_since(self.code()).max(detail).unwrap_or_default()

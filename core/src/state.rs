@@ -8,8 +8,8 @@ use strum::Display;
 
 use crate::{
     Actor, Ctx, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name,
-    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, RecentChange, Seq, Session,
-    SessionId, SymbolId, Token,
+    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, RecentChange, RepoPath, Seq,
+    Session, SessionId, SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -39,6 +39,8 @@ pub struct State {
     /// First come, first served. A session has one at most.
     pub(crate) interests: Vec<Interest>,
     pub(crate) requests: BTreeMap<Seq, Request>,
+    /// The changes that can be retried, in the order in which they failed. Only format 2 fills it.
+    pub(crate) failed: VecDeque<(Seq, Request)>,
 
     /// The last changes to land, oldest first.
     pub(crate) landings: VecDeque<Trace>,
@@ -262,6 +264,11 @@ impl Request {
     /// The proposal and its facts, if it is a change.
     pub fn change(&self) -> Option<(&Proposal, &ProposalFacts)> {
         self.op.proposal().zip(self.facts.as_ref())
+    }
+
+    /// The paths that it changes.
+    pub fn paths(&self) -> Vec<&RepoPath> {
+        self.facts.iter().flat_map(|facts| facts.delta.paths()).collect()
     }
 
     /// How many humans must approve it in all.

@@ -4,6 +4,7 @@
 //! of its own and reads no workspace.
 
 mod base;
+pub mod checkout;
 mod checks;
 pub mod protocol;
 mod repo;

@@ -139,7 +139,7 @@ impl Cast {
         let request = one_of(input, &self.requests)?;
         let session = one_of(input, &self.agents)?;
         let evidence = Vec::new();
-        Ok(match input.int_in_range(0..=48)? {
+        Ok(match input.int_in_range(0..=50)? {
             0..=6 => (agents, Act::ChangePropose(self.edit(input)?)),
             7 => (humans, Act::ChangePropose(self.edit(input)?)),
             8..=11 => (humans, Act::Approve { request }),
@@ -180,6 +180,8 @@ impl Cast {
                 let config = rarely(input, 3, |it| pick(it, CONFIGS))?;
                 (humans, Act::FormatUpgrade { cosigners, config })
             }
+            49 => (agents, Act::ChangeRetry { change: request }),
+            50 => (humans, Act::ChangeRetry { change: request }),
             37 => (None, Act::ChangePark { change: request }),
             38 => (None, Act::ChangeHold { change: request, evidence }),
             39 => (humans, Act::ImportExternal(self.edit(input)?)),

@@ -179,6 +179,9 @@ pub enum Act {
     #[serde(rename = "change.withdraw")]
     #[strum(to_string = "change.withdraw")]
     ChangeWithdraw { change: String },
+    #[serde(rename = "change.retry")]
+    #[strum(to_string = "change.retry")]
+    ChangeRetry { change: String },
     #[serde(rename = "change.integrate")]
     #[strum(to_string = "change.integrate")]
     ChangeIntegrate {

@@ -122,6 +122,7 @@ impl World {
             Act::ChangeWithdraw { change } => {
                 Op::ChangeWithdraw { change: self.entry_named(&change)? }
             }
+            Act::ChangeRetry { change } => Op::ChangeRetry { change: self.entry_named(&change)? },
             Act::Approve { request } => {
                 let request = self.entry_named(&request)?;
                 Op::Approve { request, entry: escalating_entry(request) }

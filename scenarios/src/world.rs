@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
@@ -19,6 +19,8 @@ use crate::keys::key_of;
 use crate::{Expected, Failure};
 
 const START_MS: Millis = Millis::new(1_800_000_000_000);
+
+static LACKS_SANDBOX: LazyLock<bool> = LazyLock::new(|| lonca_daemon::sandbox::probe().is_err());
 
 /// The stage on which steps are performed.
 pub struct World {
@@ -76,6 +78,13 @@ impl World {
         let trunk = source.write_commit(tree, None, founder.as_str(), START_MS, "Start")?;
 
         let name: Name = "scenario".parse()?;
+        // A scenario's commands are its author's own, so they may run on a machine that has no sandbox.
+        if *LACKS_SANDBOX {
+            let waiver = home.sandbox_waiver(&name);
+            let written = std::fs::create_dir_all(home.checks(&name))
+                .and_then(|()| std::fs::write(waiver, ""));
+            written.map_err(|error| ErrorKind::Failed.error(error))?;
+        }
         let genesis = Genesis {
             name: name.clone(),
             branch: "main".parse()?,
@@ -192,6 +201,7 @@ impl World {
     pub(crate) fn answer(&self, receipt: &Receipt) -> Answer {
         let spelled = |reason: &Reason| {
             if let Reason::NotWaiting(seq)
+            | Reason::NotFailed(seq)
             | Reason::NotQueued(seq)
             | Reason::WrongCommit(seq)
             | Reason::NotRedactable(seq)

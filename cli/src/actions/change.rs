@@ -1,4 +1,4 @@
-//! Following a change through the queue, and withdrawing one.
+//! Following a change through the queue, and withdrawing or retrying one.
 
 use lonca_core::{Op, Seq};
 
@@ -16,6 +16,11 @@ pub fn withdraw(context: &mut Context, change: Option<Seq>) -> Result<(Seq, Deci
             .hint("name one; `lonca status` lists them")
     })?;
     Ok((change, context.ask(&context.agent_or_human()?, Op::ChangeWithdraw { change })?))
+}
+
+pub fn retry(context: &mut Context, change: Seq, wait: bool) -> Result<Submitted> {
+    let decided = context.ask(&context.agent_or_human()?, Op::ChangeRetry { change })?;
+    follow(context, decided, change, wait)
 }
 
 /// With `wait`, follows `change` through the queue, if the decision put it there.

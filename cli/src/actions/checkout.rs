@@ -43,8 +43,8 @@ pub fn notice_move(context: &mut Context) -> Result<()> {
     drop(cache);
     let note = format!("the checkout has moved from {} to {}", old.display(), new.display());
     context.reporter.notice("note", note);
-    let config = context.client.config()?;
-    check::save_toolchains(context, &config).map(drop)
+    let policy = lonca_core::Policy::parse(&context.client.policy_in_force()?.files)?;
+    check::save_toolchains(context, &policy).map(drop)
 }
 
 /// Says so if the checkout has commits that an agent would not find on trunk.

@@ -32,6 +32,9 @@ pub fn run(context: &mut Context, is_dry_run: bool) -> Result<Vec<Cleaned>> {
         let workspace = workspace.root.display().to_string();
         cleaned.push(Cleaned { workspace, session: state.session, bytes, kept });
     }
+    if !is_dry_run {
+        registry.installs().remove_unused(&registry.all())?;
+    }
     Ok(cleaned)
 }
 

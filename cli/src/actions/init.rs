@@ -8,10 +8,13 @@ use lonca_core::{Format, Genesis, Name, Op, Policy};
 use lonca_daemon::HumanSigner;
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{Challenged, GetChallenge, Hello};
+use lonca_daemon::sandbox::Toolchains;
 
 use super::check;
+use super::exchange::large_files;
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
+use crate::base::text::listed;
 use crate::client::cache::Cache;
 use crate::client::human_keys::HumanKeys;
 use crate::client::repo::Decided;
@@ -19,7 +22,7 @@ use crate::git::checkout::{Checkout, imported_as};
 use crate::git::git;
 use crate::view;
 use crate::view::init::Created;
-use crate::workspace::project_kind::Checks;
+use crate::workspace::projects::{self, Checks};
 
 pub struct InitOptions {
     pub name: Option<Name>,
@@ -29,10 +32,11 @@ pub struct InitOptions {
     pub checks: bool,
     pub build: Option<String>,
     pub test: Option<String>,
+    pub without_sandbox: bool,
 }
 
 pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
-    let InitOptions { name, import, profile, checks, build, test } = options;
+    let InitOptions { name, import, profile, checks, build, test, without_sandbox } = options;
     context.refuse_in_workspace()?;
     let named = name.or(context.selection.repo.clone());
     let checkout =
@@ -86,9 +90,9 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
                 .reporter
                 .notice("note", format!("the checkout is not fully set up: {}", failure.cause));
         }
-        for filter in checkout.filters() {
+        for filter in checkout.filters(trunk).iter().filter(|name| *name != "lfs") {
             let note = format!(
-                "workspaces run no filters, so agents see the files with `filter={filter}` as Git \
+                "workspaces run no filter but Git LFS, so agents see the files with `filter={filter}` as Git \
                  stores them, and cannot change them"
             );
             context.reporter.notice("note", note);
@@ -102,7 +106,10 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
     }
     drop(cache);
     context.client.use_repo(name.clone());
-    check::save_toolchains(context, policy.config())?;
+    if let Some(checkout) = &checkout {
+        large_files::keep(&mut context.client, checkout, trunk, None)?;
+    }
+    let toolchains = check::set_up(context, &policy, without_sandbox)?;
     if let copied @ [_, ..] = policy.config().workspace.copy.globs() {
         let copied = copied.join(" ");
         let note = format!(
@@ -111,8 +118,8 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
         );
         context.reporter.notice("note", note);
     }
-    let checks: Vec<String> = checks.commands().into_iter().map(|(_, command)| command).collect();
-    let is_green = (!checks.is_empty()).then(|| try_checks(context));
+    let checks: Vec<String> = policy.checks().iter().map(|(_, it)| it.to_string()).collect();
+    let is_green = (!checks.is_empty()).then(|| try_checks(context, &policy, &toolchains));
     let greeting = context.client.call(&Hello { probe: false })?;
 
     Ok(Created {
@@ -161,15 +168,32 @@ fn choose_checks(
     };
     checks.build = build.map_or(checks.build, |command| vec![command]);
     checks.test = test.map_or(checks.test, |command| vec![command]);
+    let env_files = root.map(projects::env_files).unwrap_or_default();
+    if !env_files.is_empty() && !checks.commands().is_empty() {
+        checks.copy = offer_env_files(context, env_files, is_accepted)?;
+    }
     Ok(checks)
 }
 
+/// They may hold secrets, so no flag takes this offer.
+fn offer_env_files(context: &Context, files: Vec<String>, never_asks: bool) -> Result<Vec<String>> {
+    let (names, risk) = (listed(&files), "A check's output is stored, and `lonca push` sends it");
+    if never_asks || !std::io::stdin().is_terminal() {
+        let note = format!(
+            "checks do not get your ignored {names}; `[verification] copy = {files:?}` gives it to \
+             them. {risk}"
+        );
+        context.reporter.notice("note", note);
+        return Ok(Vec::new());
+    }
+    let question = format!("Do the tests need your ignored {names}? {risk}.\nGive it to checks?");
+    Ok(if context.reporter.confirm(&question, false)? { files } else { Vec::new() })
+}
+
 /// Runs the checks once, so that a wrong command shows now and not on an agent's first change.
-fn try_checks(context: &mut Context) -> bool {
-    let (is_green, trouble) = match check::try_trunk(context) {
-        Ok((is_green, runs)) => {
-            (is_green, view::check::describe(&runs, view::check::EXCERPT_LINES))
-        }
+fn try_checks(context: &mut Context, policy: &Policy, toolchains: &Toolchains) -> bool {
+    let (is_green, trouble) = match check::try_trunk(context, policy, toolchains) {
+        Ok(checked) => (checked.is_green(), checked.describe(view::check::EXCERPT_LINES)),
         Err(failure) => (false, failure.cause + "\n"),
     };
     if !is_green {

@@ -11,6 +11,7 @@ use lonca_core::{
 use lonca_daemon::client::Identity;
 use lonca_daemon::protocol::{GetStatus, Status, Taint};
 use lonca_daemon::random_bytes;
+use lonca_store::Store;
 
 use crate::actions::context::Context;
 use crate::actions::{checkout, sync};
@@ -20,7 +21,7 @@ use crate::client::repo::Decided;
 use crate::view::session::OpenedSession;
 use crate::workspace::observed_writes::ObservedWrites;
 use crate::workspace::{
-    Marker, Registry, Workspace, clear_unfinished, is_unfinished, typed_symbol,
+    Claim, Marker, Registry, Workspace, clear_unfinished, is_unfinished, typed_symbol,
 };
 
 const DEFAULT_TTL: Millis = Millis::minutes(120);
@@ -38,6 +39,8 @@ pub struct SessionTerms {
     pub hold: bool,
     pub ttl: Option<Duration>,
     pub workspace: Option<PathBuf>,
+    /// Whether its agent will run in Lonca's sandbox, where it can share an install.
+    pub is_sandboxed: bool,
 }
 
 /// What a session starts from.
@@ -148,6 +151,7 @@ pub fn open(
         });
     }
     let (home, socket) = (context.home().root().to_owned(), context.home().socket().to_owned());
+    let mut claim = None;
     let mut workspace = if let Origin::Earlier(Workspace { marker, .. }) = origin {
         if grant.resumes.is_none() {
             let source =
@@ -168,22 +172,34 @@ pub fn open(
         workspace
     } else {
         let is_inside = origin.workspace().is_some_and(|parent| parent.marker.is_inside);
-        let needs_setup = !context.client.config()?.workspace.setup.trim().is_empty();
+        let config = context.client.config()?;
+        let needs_setup = !config.workspace.setup.trim().is_empty();
+        if terms.is_sandboxed {
+            let progress = context.reporter.progress();
+            progress.spin("waiting for another workspace's install");
+            claim = registry.installs().claim(&config, &Store::open(&objects)?, status.trunk)?;
+        }
+        let install = claim.as_ref().and_then(Claim::existing);
         let marker = Marker::new(context.home(), repo, session, status.trunk, checkout);
-        let marker = Marker { token, is_inside, needs_setup, ..marker };
+        let marker = Marker { token, is_inside, needs_setup, install, ..marker };
         let who = Identity::Agent { session, token: marker.token.clone() };
         let made = fs::create_dir_all(&root).at(&root).and_then(|()| {
             registry.add(session, &root)?;
             Workspace::create(root, marker, (&status.branch, &grant.agent), &objects, |it| {
                 let progress = context.reporter.progress();
-                progress.spin("copying ignored files into the workspace");
+                progress.spin("filling the workspace");
                 it.populate(&mut context.client)
             })
         });
         made.inspect_err(|_| drop(context.submit(&who, &Op::SessionEnd { session })))?
     };
     drop(sandbox);
-    set_up(context, &mut workspace)?;
+    if set_up(context, &mut workspace)?
+        && let Some(claim) = claim.filter(|it| it.existing().is_none())
+    {
+        claim.publish(&mut workspace, &context.client.config()?.workspace.copy)?;
+        registry.installs().remove_unused(&registry.all())?;
+    }
     Ok(OpenedSession {
         decided: Decided { op, receipt },
         grant,
@@ -192,27 +208,30 @@ pub fn open(
     })
 }
 
-/// A set-up that fails leaves a workspace that can still be used, and repaired.
-fn set_up(context: &mut Context, workspace: &mut Workspace) -> Result<()> {
+/// Returns whether it succeeded. One that fails leaves a workspace that can still be used, and repaired.
+fn set_up(context: &mut Context, workspace: &mut Workspace) -> Result<bool> {
     if !workspace.marker.needs_setup {
-        return Ok(());
+        return Ok(true);
     }
-    let config = context.client.config()?;
+    let (config, mut has_succeeded) = (context.client.config()?, true);
     let setup = config.workspace.setup.trim();
     if !setup.is_empty() {
         context.reporter.notice("setup", setup);
+        let before = workspace.untracked()?;
         let status = Sandbox::of(context.home(), workspace)?.run_script(
             &mut context.client,
             workspace,
             &config,
             setup,
         )?;
-        if !status.success() {
+        workspace.ignore_new_since(&before)?;
+        has_succeeded = status.success();
+        if !has_succeeded {
             context.reporter.notice("warning", format!("`[workspace] setup` ended with {status}"));
         }
     }
     workspace.marker.needs_setup = false;
-    workspace.save()
+    workspace.save().map(|()| has_succeeded)
 }
 
 fn grant(

@@ -66,7 +66,7 @@ pub fn trust(context: &mut Context, source: &str) -> Result<Option<Decided>> {
 pub fn update(context: &mut Context, update: PolicyUpdate) -> Result<Decided> {
     let human = context.human()?;
     let policy = context.client.parse_policy(&update.files)?;
-    check::save_toolchains(context, policy.config())?;
+    check::set_up(context, &policy, false)?;
     context.ask(&human, Op::PolicyUpdate(update))
 }
 

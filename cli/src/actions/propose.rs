@@ -128,6 +128,7 @@ fn propose(
         }
     }
 
+    workspace.send_large_files(&mut context.client, &local.store, work)?;
     let as_it_stands = Some(local.as_it_stands()).filter(|it| *it != work);
     let mut pack = pack(&local.store, [work].into_iter().chain(as_it_stands))?;
     let session = status.sessions.get(&workspace.marker.session);

@@ -5,7 +5,6 @@ use lonca_store::Store;
 
 use crate::actions::context::Context;
 use crate::base::failure::Result;
-use crate::base::text::quoted;
 use crate::view::workspace::Synced;
 use crate::workspace::observed_writes::{Moment, ObservedWrites};
 use crate::workspace::{LocalChange, SyncResult, Workspace, WorkspaceLock, kept_path};
@@ -74,12 +73,9 @@ fn apply(
     let local = LocalChange::read(&mut context.client, workspace, &status, open)?;
     ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Now)?;
     let synced = step(workspace, lock, &local, &status)?;
-    ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Synced)?;
-    for path in synced.iter().flat_map(|it| &it.stale_submodules) {
-        let command = format!("git submodule update {}", quoted(path.unescaped()));
-        context
-            .reporter
-            .notice("note", format!("trunk has moved the submodule {path}; run `{command}`"));
+    if let Some(synced) = &synced {
+        workspace.fill_after(&mut context.client, lock, &local, synced)?;
     }
+    ObservedWrites::note_if_watched(&mut context.client, workspace, Moment::Synced)?;
     Ok(synced)
 }

@@ -8,7 +8,7 @@ use lonca_store::Store;
 
 use super::open_session::free_folder;
 use crate::actions::context::Context;
-use crate::agent::sandbox::Sandbox;
+use crate::agent::sandbox::{Sandbox, fallback};
 use crate::base::failure::{Exit, Result};
 use crate::client::cache::download;
 use crate::view::review::TriedChange;
@@ -54,6 +54,7 @@ pub fn run(
     let mut runs = Vec::new();
     let setup = Some(config.workspace.setup.trim()).filter(|setup| !setup.is_empty());
     for script in setup.into_iter().chain(script.as_deref()) {
+        fallback::cause().map(fallback::require_consent).transpose()?;
         let sandbox = Sandbox::of(context.home(), &scratch.workspace)?;
         let ended =
             sandbox.run_script(&mut context.client, &mut scratch.workspace, &config, script)?;

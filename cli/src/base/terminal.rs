@@ -11,6 +11,7 @@ use std::process::{Child, Command};
 use std::thread;
 
 use lonca_core::printable;
+use lonca_daemon::sandbox::{Overrun, Watch};
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
@@ -26,13 +27,16 @@ static INNER_TERMINAL: Mutex<Option<File>> = Mutex::new(None);
 
 /// Returns the status as a shell would give it.
 pub fn run(mut command: Command) -> io::Result<i32> {
-    wait(|| command.spawn(), None)
+    wait(|| command.spawn(), None, None).map(|(status, _)| status)
 }
 
-/// Like [`run`], on a separate terminal if this process has one.
-pub fn run_on_own_terminal(mut command: Command) -> io::Result<i32> {
+/// Like [`run`], on a separate terminal if this process has one, and under a watch.
+pub fn run_on_own_terminal(
+    mut command: Command,
+    watch: Watch,
+) -> io::Result<(i32, Option<Overrun>)> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return run(command);
+        return wait(|| command.spawn(), None, Some(watch));
     }
     let (settings, (near, far)) = (tcgetattr(io::stdin())?, open_pair()?);
     tcsetattr(&far, OptionalActions::Now, &settings)?;
@@ -49,7 +53,7 @@ pub fn run_on_own_terminal(mut command: Command) -> io::Result<i32> {
     thread::spawn(move || relay(io::stdin(), to_agent));
     let shown = thread::spawn(move || relay(from_agent, io::stdout()));
     // The command holds the far end, which must close for the relay to end.
-    let status = wait(move || command.spawn(), Some(near));
+    let status = wait(move || command.spawn(), Some(near), Some(watch));
     drop(shown.join());
     *INNER_TERMINAL.lock() = None;
     tcsetattr(io::stdin(), OptionalActions::Drain, &settings)?;
@@ -109,7 +113,11 @@ fn relay(mut from: impl Read, mut to: impl Write) {
     }
 }
 
-fn wait(spawn: impl FnOnce() -> io::Result<Child>, terminal: Option<File>) -> io::Result<i32> {
+fn wait(
+    spawn: impl FnOnce() -> io::Result<Child>,
+    terminal: Option<File>,
+    watch: Option<Watch>,
+) -> io::Result<(i32, Option<Overrun>)> {
     // The terminal sends the command its own interrupt.
     let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGWINCH])?;
     let (handle, mut child) = (signals.handle(), spawn()?);
@@ -125,7 +133,10 @@ fn wait(spawn: impl FnOnce() -> io::Result<Child>, terminal: Option<File>) -> io
             };
         }
     });
-    let status = child.wait()?;
+    let (status, overrun) = match watch {
+        Some(watch) => watch.guard(child.id(), || child.wait()),
+        None => (child.wait(), None),
+    };
     handle.close();
-    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+    status.map(|it| (it.code().unwrap_or(128 + it.signal().unwrap_or_default()), overrun))
 }

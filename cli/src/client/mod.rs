@@ -6,4 +6,5 @@ pub mod hardened;
 pub mod human_keys;
 pub mod keepalive;
 pub mod landings;
+pub mod large_files;
 pub mod repo;

@@ -4,7 +4,7 @@ use std::io::{Seek, SeekFrom};
 use std::rc::Rc;
 use std::time::Duration;
 
-use lonca_core::policy::{Config, PolicyFiles};
+use lonca_core::policy::{Config, ConfigV2, PolicyFiles};
 use lonca_core::{
     Entry, Format, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State,
     fold_record,
@@ -169,6 +169,10 @@ impl RepoClient {
     }
 
     /// The repository's status, with its current sessions.
+    pub fn config_v2(&mut self) -> Result<ConfigV2> {
+        Ok(self.policy_in_force()?.files.config_v2()?)
+    }
+
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
         self.connection.call(&GetStatus { repo, all: false })

@@ -73,7 +73,9 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Events { follow, after } => {
             return history::events(context, output, after, follow);
         }
-        Command::RemoteHelper { name, .. } => return remote_helper::run(context, output, name),
+        Command::RemoteHelper { remote, name } => {
+            return remote_helper::run(context, output, &remote, name);
+        }
         Command::Daemon { command: None } => return daemon::serve(context, output),
 
         Command::Init(arguments) => repository::init(context, arguments)?,
@@ -93,6 +95,10 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Diff { patch } => view::workspace::diff(&actions::propose::diff(context, patch)?),
         Command::Propose(arguments) => change::propose(context, arguments)?,
         Command::Withdraw { change } => change::withdraw(context, change)?,
+        Command::Retry { change, wait } => {
+            let retried = actions::change::retry(context, change, wait)?;
+            view::change::submitted(&context.audience(), &retried)
+        }
         Command::Sync { keep } => view::workspace::synced(&actions::sync::run(context, &keep)?),
         Command::Change { id, wait } => change::show(context, id, wait)?,
         Command::Pending => view::review::pending(&context.client.status()?),
@@ -105,7 +111,7 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         }
         Command::Undo { seq, wait } => change::undo(context, seq, wait)?,
         Command::Revert(arguments) => change::revert(context, arguments)?,
-        Command::Check => repository::check(context)?,
+        Command::Check { without_sandbox } => repository::check(context, without_sandbox)?,
         Command::Show { seq } => view::log::entry(seq, &context.client.record(seq)?),
         Command::Blame { file } => view::blame::render(&actions::history::blame(context, &file)?),
         Command::Explain { seq } => history::explain(context, seq)?,

@@ -12,7 +12,7 @@ use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::output::Output;
 use crate::git::checkout::Checkout;
 
-pub fn run(context: &mut Context, output: &Output, repo: Name) -> Result {
+pub fn run(context: &mut Context, output: &Output, remote: &str, repo: Name) -> Result {
     context.client.use_repo(repo);
     let folder = PathBuf::from(std::env::var_os("GIT_DIR").unwrap_or(".".into()));
     let checkout = Checkout { root: std::path::absolute(&folder).at(&folder)? };
@@ -26,6 +26,7 @@ pub fn run(context: &mut Context, output: &Output, repo: Name) -> Result {
             // The gate merges, so a push need not be on top of trunk. Git is shown the last commit
             // that both have, or it would refuse by itself.
             "list for-push" => {
+                checkout.satisfy_lfs_hook(remote)?;
                 let shared = gate::shared_commit(context, &checkout, &name, trunk)?;
                 format!("{shared} {name}\n\n")
             }

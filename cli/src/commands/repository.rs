@@ -12,9 +12,11 @@ use crate::commands::args::Init;
 use crate::{actions, view};
 
 pub fn init(context: &mut Context, arguments: Init) -> Result<Rendered> {
-    let Init { name, import, profile, checks, build, test } = arguments;
-    let created =
-        actions::init::run(context, InitOptions { name, import, profile, checks, build, test })?;
+    let Init { name, import, profile, checks, build, test, without_sandbox } = arguments;
+    let created = actions::init::run(
+        context,
+        InitOptions { name, import, profile, checks, build, test, without_sandbox },
+    )?;
     Ok(view::init::render(&context.audience(), created))
 }
 
@@ -23,9 +25,8 @@ pub fn status(context: &mut Context) -> Result<Rendered> {
     Ok(view::status::render(&context.audience(), overview))
 }
 
-pub fn check(context: &mut Context) -> Result<Rendered> {
-    let (is_green, runs) = actions::check::run(context)?;
-    Ok(view::check::trunk(is_green, &runs))
+pub fn check(context: &mut Context, without_sandbox: bool) -> Result<Rendered> {
+    Ok(view::check::trunk(&actions::check::run(context, without_sandbox)?))
 }
 
 pub fn freeze(context: &mut Context, message: &str) -> Result<Rendered> {

@@ -65,6 +65,18 @@ impl From<Terms> for SessionTerms {
     fn from(terms: Terms) -> Self {
         let Terms { task, paths, symbols, ops, max_files, max_lines, rate, hold, ttl, workspace } =
             terms;
-        Self { task, paths, symbols, ops, max_files, max_lines, rate, hold, ttl, workspace }
+        Self {
+            task,
+            paths,
+            symbols,
+            ops,
+            max_files,
+            max_lines,
+            rate,
+            hold,
+            ttl,
+            workspace,
+            is_sandboxed: false,
+        }
     }
 }

@@ -56,20 +56,19 @@ impl Checkout {
         let Ok(head) = self.ask(&["symbolic-ref", "HEAD"]) else {
             return refuse("is on no branch", "`git switch` to the one that should be trunk");
         };
-        if self.filters().contains("lfs") {
-            return refuse(
-                "uses Git LFS, whose files are outside Git's history and so past the gate",
-                "Lonca takes no such repository; \
-                 `git lfs migrate export` makes an ordinary one of a copy",
-            );
-        }
         let branch = head.strip_prefix("refs/heads/").unwrap_or(&head).parse()?;
         Ok((branch, self.commit("HEAD")))
     }
 
-    /// The filters that its `.gitattributes` files name.
-    pub fn filters(&self) -> BTreeSet<String> {
-        let lines = ["grep", "-h", "-E", "^[^#]*filter=", "HEAD", "--", ":(glob)**/.gitattributes"];
+    pub fn uses_lfs(&self, commit: ObjectId) -> bool {
+        self.filters(commit).contains("lfs")
+    }
+
+    /// The filters that the `.gitattributes` files of a commit name.
+    pub fn filters(&self, commit: ObjectId) -> BTreeSet<String> {
+        let commit = commit.to_string();
+        let lines =
+            ["grep", "-h", "-E", "^[^#]*filter=", &commit, "--", ":(glob)**/.gitattributes"];
         let lines = self.ask(&lines).unwrap_or_default();
         lines
             .split_whitespace()
@@ -95,6 +94,18 @@ impl Checkout {
         self.ask(&["config", "--local", REMOTE_SETTING, &format!("lonca::{name}")])?;
         // Without it, `git push lonca` refuses a branch that has no upstream.
         self.ask(&["config", "--local", "remote.lonca.push", "HEAD"]).map(drop)
+    }
+
+    /// Gives the push hook of `git-lfs` a place to send to for `remote`. That is the checkout itself,
+    /// from which Lonca takes the files.
+    pub fn satisfy_lfs_hook(&self, remote: &str) -> Result<()> {
+        let is_named = self.ask(&["config", &format!("remote.{remote}.url")]).is_ok();
+        let own = self.ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?;
+        if is_named && Path::new(&own).join("lfs").exists() {
+            let key = format!("remote.{remote}.lfspushurl");
+            self.ask(&["config", "--local", &key, &format!("file://{own}")])?;
+        }
+        Ok(())
     }
 
     pub fn detach(&self) {

@@ -95,6 +95,11 @@ impl Remote {
         Line::flatten(self.name.as_ref().unwrap_or(&url))
     }
 
+    /// How the checkout's own Git is told of it.
+    pub fn name_or_url(&self) -> &str {
+        self.name.as_ref().unwrap_or(&self.url)
+    }
+
     pub fn trunk_ref(&self) -> String {
         format!("refs/heads/{}", self.branch)
     }

@@ -129,7 +129,7 @@ impl Adviser<'_> {
             }
             Reason::CheckFailed(_) => format!(
                 "`lonca change {seq}` shows the output; in its workspace, `lonca sync`, \
-                 fix it and propose again"
+                 fix it and propose again. If a service or a cache was at fault, `lonca retry {seq}`"
             ),
             Reason::Policy(_) | Reason::PolicyDefaultDeny(_) | Reason::PolicyError(_) => {
                 format!("`lonca explain {seq}` shows the rules and what they saw")
@@ -203,6 +203,10 @@ fn fixed_advice(reason: &Reason) -> &'static str {
              `lonca diff` lists the files"
         }
         Reason::NotHeld(_) => "`lonca lease list` shows the leases",
+        Reason::NotFailed(_) => {
+            "only a change that failed its checks can be retried, until its workspace proposes \
+             again; `lonca change` with its number shows where it stands"
+        }
         Reason::NotWaiting(_) | Reason::WrongEntry | Reason::AlreadyApproved => {
             "`lonca pending` shows what waits, and who has approved it"
         }

@@ -84,7 +84,8 @@ pub fn fate_and_failure(audience: &Audience, change: &Change, lines: usize) -> S
 /// The run that kept a change from landing, if one did. For a held change, it is the run on trunk
 /// alone.
 pub fn failed_runs(change: &Change) -> &[Run] {
-    let last = change.runs.last().filter(|run| !run.evidence.passed());
+    let has_failed = matches!(change.fate, Fate::Denied { .. } | Fate::Held);
+    let last = change.runs.iter().rfind(|run| has_failed && !run.evidence.passed());
     last.map(std::slice::from_ref).unwrap_or_default()
 }
 

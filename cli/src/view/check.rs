@@ -10,10 +10,30 @@ use crate::base::text::indented;
 /// How much of a failing output is shown beside other things.
 pub const EXCERPT_LINES: usize = 30;
 
-pub fn trunk(is_green: bool, runs: &[Run]) -> Rendered {
+/// How trunk did.
+pub struct TrunkChecked {
+    pub runs: Vec<Run>,
+    /// What the sandbox withheld that may be why it is red, each with the setting that opens it.
+    pub causes: Vec<String>,
+}
+
+impl TrunkChecked {
+    pub fn is_green(&self) -> bool {
+        Run::failures(&self.runs).is_empty()
+    }
+
+    /// The runs, as [`describe`] gives them, and then the causes.
+    pub fn describe(&self, lines: usize) -> String {
+        let causes = self.causes.iter().map(|cause| format!("likely cause: {cause}\n"));
+        describe(&self.runs, lines) + &causes.collect::<String>()
+    }
+}
+
+pub fn trunk(checked: &TrunkChecked) -> Rendered {
+    let (is_green, TrunkChecked { runs, causes }) = (checked.is_green(), checked);
     let verdict = if is_green { "trunk is green" } else { "trunk is red" };
-    Rendered::new(json!({ "green": is_green, "runs": runs }), describe(runs, usize::MAX) + verdict)
-        .denied_if(!is_green)
+    let value = json!({ "green": is_green, "runs": runs, "causes": causes });
+    Rendered::new(value, checked.describe(usize::MAX) + verdict).denied_if(!is_green)
 }
 
 /// A line for each run, with the last `lines` of the output below each that failed.

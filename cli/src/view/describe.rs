@@ -33,6 +33,7 @@ pub fn op(op: &Op) -> String {
             Step::Decline => format!("keep {}", listed(&it.symbols)),
         },
         Op::ChangeWithdraw { change } => format!("withdraw change {change}"),
+        Op::ChangeRetry { change } => format!("retry change {change}"),
         Op::ChangeHold { change } => format!("hold change {change} until trunk is green"),
         Op::ChangePark { change, cause } => format!("park change {change}: {cause}"),
         Op::RefUnmediated { name, .. } => format!("somebody else moved {name}"),

@@ -11,7 +11,7 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 2] = [
+const CHANGES: [(Format, &str); 3] = [
     (
         Format::V2,
         "An agent's change to a file under `[harnesses] settings` waits for a human. By default \
@@ -22,6 +22,11 @@ const CHANGES: [(Format, &str); 2] = [
         Format::V2,
         "An agent's change waits for a human if it takes back what somebody else has landed within \
          `[take_backs] window_minutes`, by default a day.",
+    ),
+    (
+        Format::V2,
+        "`lonca retry` queues a failed change again. The policy can name more checks in `[checks]`, \
+         give them ignored files with `[verification] copy`, and change a sandbox's `[limits]`.",
     ),
 ];
 

@@ -9,6 +9,7 @@ use lonca_core::ObjectId;
 use lonca_daemon::files::{Folder, remove};
 use lonca_store::{Store, object_id, oid};
 
+use super::large_files::add_file;
 use super::lock::GitLock;
 use super::native_path;
 use crate::base::failure::{AtPath, Exit, Result};
@@ -48,7 +49,8 @@ impl GitLock {
         for (path, file) in edits.iter().filter_map(|(path, edit)| Some((path, edit.new?))) {
             let (native, mode, id) = (native_path(path), file.mode as u32, oid(file.id));
             // An entry that is made from the file has its times, so that it is not read again.
-            let read = index.add_path(&native).ok().and_then(|()| index.get_path(&native, 0));
+            let read =
+                add_file(&git, &mut index, &native).ok().and_then(|()| index.get_path(&native, 0));
             if read.is_none_or(|it| (it.mode, it.id) != (mode, id)) {
                 let never = IndexTime::new(0, 0);
                 index.add(&IndexEntry {
@@ -67,6 +69,15 @@ impl GitLock {
                 })?;
             }
         }
+        index.write()?;
+        put_in_place(self.git_folder(), &next)
+    }
+
+    /// Lets `change` at the index.
+    pub(super) fn change_index(&self, change: impl FnOnce(&mut Index) -> Result<()>) -> Result<()> {
+        let next = copy_of_index(self.git_folder(), NEXT)?;
+        let mut index = readable(Index::open(&next))?;
+        change(&mut index)?;
         index.write()?;
         put_in_place(self.git_folder(), &next)
     }

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use git2::{Repository, RepositoryInitOptions};
 use lonca_core::Name;
+use lonca_daemon::checkout::{GitFolder, UsersCopies};
 use lonca_daemon::files::remove;
-use lonca_store::oid;
+use lonca_store::{Store, oid};
 
 use super::{MARKER, Marker, Workspace};
 use crate::base::failure::{AtPath, Exit, Result};
@@ -100,7 +101,17 @@ impl Workspace {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command.args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"]);
-        git::printed(&mut command).map(drop)
+        git::printed(&mut command)?;
+
+        // A sub-agent's workspace gets the tags of its parent's, which is the cache there.
+        let tagged = self.marker.checkout.as_deref().or(self.marker.is_inside.then_some(cache));
+        let tags = UsersCopies::of(tagged).copy_tags(&Store::open(cache)?)?;
+        let settings = File::options().append(true).open(git_folder.join("config"));
+        // Only now, or the checkout would have run `git-lfs`.
+        settings
+            .and_then(|mut it| it.write_all(GitFolder::settings().as_bytes()))
+            .and_then(|()| fs::write(git_folder.join("packed-refs"), tags))
+            .at(&git_folder)
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Marker {
     /// Whether `[workspace] setup` has yet to run to its end.
     #[serde(default)]
     pub needs_setup: bool,
+    /// The folder of the install that it shares with other workspaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub install: Option<PathBuf>,
     /// Whether this is the marker that a sandbox sees.
     #[serde(default)]
     pub is_inside: bool,
@@ -67,6 +70,7 @@ impl Marker {
             withheld: [].into(),
             withheld_blobs: [].into(),
             needs_setup: false,
+            install: None,
             is_inside: false,
         }
     }

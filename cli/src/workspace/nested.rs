@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository, StatusOptions};
-use lonca_core::{ObjectId, RepoPath};
+use lonca_core::ObjectId;
 use lonca_store::oid;
 
 use super::SandboxFolders;
+use super::submodules::FILLED_REF;
 use crate::base::failure::Result;
 
 /// What a sandbox leaves in such a repository has this added to its name, if Git would obey it.
@@ -23,9 +24,28 @@ pub(super) fn is_repository(folder: &Path) -> bool {
     GIT_NAMES.iter().any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
-/// `git add` stages any repository as a pointer, but only `.gitmodules` makes it a submodule.
-pub(super) fn is_submodule(git: &Repository, path: &RepoPath) -> bool {
-    git.find_submodule(&path.unescaped()).is_ok_and(|it| it.opt_url_bytes().is_some())
+/// What `.gitmodules` says of a submodule.
+pub(super) struct Submodule {
+    pub(super) name: String,
+    pub(super) url: String,
+}
+
+/// `git add` stages any repository as a pointer, but only the `.gitmodules` in `root` makes it a
+/// submodule. libgit2 would not find one whose name is not its path.
+pub(super) fn submodule(root: &Path, path: &Path) -> Option<Submodule> {
+    let modules = git2::Config::open(&root.join(".gitmodules")).ok()?;
+    let mut entries = modules.entries(Some(r"^submodule\..*\.path$")).ok()?;
+    while let Some(Ok(entry)) = entries.next() {
+        if entry.has_value() && Path::new(OsStr::from_bytes(entry.value_bytes())) == path {
+            let key = String::from_utf8_lossy(entry.name_bytes());
+            let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?.to_owned();
+            return Some(Submodule {
+                url: modules.get_string(&format!("submodule.{name}.url")).ok()?,
+                name,
+            });
+        }
+    }
+    None
 }
 
 /// Whether the repository in `folder` has seen `commit` on a branch of one of its remotes.
@@ -95,6 +115,7 @@ fn has_only_published(
     let mut walk = git.revwalk()?;
     tips.into_iter().try_for_each(|tip| walk.push(tip))?;
     walk.hide_glob("refs/remotes/*")?;
+    git.refname_to_id(FILLED_REF).ok().map(|filled| walk.hide(filled)).transpose()?;
     known.filter(|it| git.find_commit(*it).is_ok()).map(|it| walk.hide(it)).transpose()?;
     Ok(walk.next().is_none())
 }

@@ -49,7 +49,7 @@ pub fn kept_path(workspace: &Workspace, text: &str) -> Result<RepoPath> {
 /// A submodule is one file to Git, and on the disk a folder that is empty or has a `.git`.
 fn is_folder(path: &Path) -> bool {
     let has_files = path.read_dir().is_ok_and(|mut files| files.next().is_some());
-    has_files && !path.is_symlink() && !path.join(".git").is_file()
+    has_files && !path.is_symlink() && !path.join(".git").exists()
 }
 
 /// The path from `root` to an existing `file`. A link is not followed to its target.

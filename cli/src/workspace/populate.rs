@@ -7,12 +7,14 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use git2::{IndexEntry, Repository, Status, StatusOptions};
 use lonca_core::Format;
+use lonca_daemon::checkout::lfs;
 use lonca_daemon::files::Folder;
-use walkdir::WalkDir;
+use lonca_store::{Store, object_id};
 
 use super::working_tree::blob_of;
-use super::{Workspace, ignore_line, plain_path};
+use super::{Workspace, ignore_line, large_files, plain_path};
 use crate::base::failure::{AtPath, Result};
 use crate::client::repo::RepoClient;
 use crate::git::git;
@@ -65,50 +67,72 @@ fn wanted_paths(client: &mut RepoClient, checkout: &Path) -> Result<BTreeSet<Pat
 }
 
 impl Workspace {
-    /// Copies ignored files and folders from the checkout, and notes them in the marker. Where the
-    /// file system can, the copies share their blocks; they never share a write.
+    /// Gives it what its tree only points at, and the ignored files that it needs.
     pub fn populate(&mut self, client: &mut RepoClient) -> Result<()> {
+        let store = Store::open(&self.root)?;
+        let mut index = store.git().index()?;
+        let names_filters = |it: IndexEntry| it.path.ends_with(b".gitattributes");
+        if index.iter().any(names_filters) {
+            let pointers = lfs::pointers(&store, object_id(index.write_tree()?))?;
+            large_files::fill(client, &self.root, &mut index, &pointers)?;
+            (!pointers.is_empty()).then(|| index.write()).transpose()?;
+        }
+        self.fill_submodules(client)?;
+        self.copy_ignored_files(client)
+    }
+
+    /// Notes them in the marker. Where the file system can, the copies share their blocks; they never
+    /// share a write.
+    fn copy_ignored_files(&mut self, client: &mut RepoClient) -> Result<()> {
         let Some(checkout) = self.marker.checkout.clone().filter(|it| it.join(".git").exists())
         else {
             return Ok(());
         };
-        let (root, mut excludes) = (Folder::new(&self.root), b"\n".to_vec());
-        let seed = client.config()?.workspace.seed;
+        let (root, mut excludes) = (Folder::new(&self.root), Vec::new());
+        let (seed, shared) = (client.config()?.workspace.seed, self.shared_install().folders);
         for ignored in wanted_paths(client, &checkout)? {
             if root.join(&ignored).symlink_metadata().is_ok() {
                 continue;
             }
-            // A link to a file elsewhere would dangle in a sandbox.
-            let source = checkout.join(&ignored);
-            let source = source.canonicalize().unwrap_or(source);
-            // Times are kept, so that the files just checked out are newer than what was built.
-            for entry in WalkDir::new(&source)
-                .into_iter()
-                .flatten()
-                .filter(|it| it.file_type().is_file() || it.path_is_symlink())
-            {
-                let target: PathBuf = ignored
-                    .join(entry.path().strip_prefix(&source).unwrap_or(entry.path()))
-                    .components()
-                    .collect();
-                match root.copy(entry.path(), &target) {
-                    // A build may be running there.
-                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                    copied => copied.at(entry.path())?,
-                }
-                if !seed.contains(&plain_path(&ignored)) {
-                    self.marker.withheld_blobs.extend(blob_of(&root.join(&target)));
-                }
+            if !shared.contains(&ignored) {
+                // Times are kept, so that the files just checked out are newer than what was built.
+                let source = checkout.join(&ignored);
+                let copies = root.copy_all(&source, &ignored).at(&source)?;
+                let copies = copies.iter().filter(|_| !seed.contains(&plain_path(&ignored)));
+                self.marker.withheld_blobs.extend(copies.filter_map(|it| blob_of(&root.join(it))));
             }
             excludes.extend(ignore_line(&ignored));
             self.marker.withheld.insert(plain_path(&ignored));
         }
+        self.exclude(&excludes)
+    }
+
+    /// The files and folders that Git would offer to add.
+    pub fn untracked(&self) -> Result<BTreeSet<PathBuf>> {
+        self.paths_with(Status::WT_NEW)
+    }
+
+    /// Has Git ignore what is untracked now and was not `before`, such as a lockfile that an install
+    /// has written. It is none of the agent's work, and `git add -f` still adds it.
+    pub fn ignore_new_since(&self, before: &BTreeSet<PathBuf>) -> Result<()> {
+        let now = self.untracked()?;
+        self.exclude(&now.difference(before).flat_map(|it| ignore_line(it)).collect::<Vec<_>>())
+    }
+
+    /// The paths that have `status`. A folder is not looked into if all that is in it has.
+    pub(super) fn paths_with(&self, status: Status) -> Result<BTreeSet<PathBuf>> {
+        let (git, mut options) = (Repository::open(&self.root)?, StatusOptions::new());
+        options.include_ignored(true).include_untracked(true).exclude_submodules(true);
+        let statuses = git.statuses(Some(&mut options))?;
+        let found = statuses.iter().filter(|it| it.status() == status);
+        Ok(found
+            .map(|it| Path::new(OsStr::from_bytes(it.path_bytes())).components().collect())
+            .collect())
+    }
+
+    fn exclude(&self, lines: &[u8]) -> Result<()> {
         let exclude = self.root.join(".git/info/exclude");
-        File::options()
-            .create(true)
-            .append(true)
-            .open(&exclude)
-            .and_then(|mut it| it.write_all(&excludes))
-            .at(&exclude)
+        let file = File::options().create(true).append(true).open(&exclude);
+        file.and_then(|mut it| it.write_all(&[b"\n", lines].concat())).at(&exclude)
     }
 }

@@ -46,11 +46,13 @@ impl Workspace {
                         )));
                 }
                 Mode::Plain | Mode::Executable => {
-                    if let Some(filter) = filter_of(local, path)?.filter(|_| is_new()) {
+                    if let Some(filter) =
+                        filter_of(local, path)?.filter(|name| name != "lfs" && is_new())
+                    {
                         return Err(Exit::Denied
                             .because(format!(
                                 "{path} has the attribute `filter={filter}`, and a workspace runs \
-                                 no filters, so it would land unfiltered"
+                                 no filter but Git LFS, so it would land unfiltered"
                             ))
                             .hint(
                                 "take it out of the change; a human can commit it in their \

@@ -8,7 +8,7 @@ use lonca_core::{Name, SessionId};
 use lonca_daemon::Home;
 use lonca_daemon::files::remove;
 
-use super::{Workspace, clear_unfinished};
+use super::{Installs, Workspace, clear_unfinished};
 use crate::base::failure::{AtPath, Exit, Result};
 
 pub struct Registry(PathBuf);
@@ -32,6 +32,11 @@ impl Registry {
     /// settings.
     pub fn scratch(&self, workspace: &Workspace) -> PathBuf {
         self.scratch_of(workspace.marker.first_session.to_string())
+    }
+
+    /// The installs that its workspaces share.
+    pub fn installs(&self) -> Installs {
+        Installs(self.0.join(".installs"))
     }
 
     /// Notes where `session` works. The folder must exist, and need not be a workspace yet.

@@ -29,6 +29,11 @@ impl SandboxFolders {
         self.scratch.join("root")
     }
 
+    /// What the overlays in its home need for themselves.
+    pub fn overlay_work(&self) -> PathBuf {
+        self.scratch.join("overlay-work")
+    }
+
     /// Its `.git`, from its start until the workspace's own has been brought up to it.
     pub fn git_in_use(&self) -> PathBuf {
         self.scratch.join("git")

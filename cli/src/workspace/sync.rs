@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use lonca_core::{ObjectId, RepoPath, SymbolId};
+use lonca_core::{ObjectId, SymbolId};
+use lonca_daemon::checkout::lfs;
 use lonca_daemon::files::remove;
 use lonca_daemon::protocol::Status;
 use lonca_store::{Mode, Store, oid};
@@ -14,10 +15,12 @@ use serde::{Deserialize, Serialize};
 use super::commit::{HeadUpdate, head_name};
 use super::conflicts::without_conflicts;
 use super::index::staged_tree;
+use super::local_change::head;
 use super::update_files::{FileUpdate, remove_staging};
-use super::{LocalChange, Workspace, WorkspaceLock, nested};
+use super::{LocalChange, Workspace, WorkspaceLock, large_files, nested};
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::json_file;
+use crate::client::repo::RepoClient;
 
 pub const SYNC_FILE: &str = "lonca-sync.json";
 /// The working tree as it was before each sync is a commit in this ref's reflog.
@@ -29,8 +32,6 @@ pub struct SyncResult {
     /// How many files have changed.
     pub updated: usize,
     pub conflicts: BTreeSet<SymbolId>,
-    /// The submodules that are checked out, and whose pointers have moved.
-    pub stale_submodules: Vec<RepoPath>,
 }
 
 /// The record of a sync that has begun to replace files.
@@ -92,6 +93,31 @@ impl Workspace {
             self.save()?;
         }
         self.clear_sync().map(|()| result)
+    }
+
+    /// Puts large files in place of the pointers that a sync has brought, and moves the submodules.
+    pub fn fill_after(
+        &self,
+        client: &mut RepoClient,
+        lock: &WorkspaceLock,
+        local: &LocalChange,
+        synced: &SyncResult,
+    ) -> Result<()> {
+        let store = &local.store;
+        // Git needs trunk's side of a conflict too, which is only in HEAD.
+        let [old, new] = [local.head, head(store)?].map(|commit| store.tree_of(commit));
+        for pointer in lfs::new_pointers(store, old?, new?)?.into_values() {
+            let folder = lfs::folder_of(&client.cache()?.path);
+            client.large_file(pointer, &folder)?;
+        }
+        let pointers = lfs::new_pointers(store, local.own_tree, synced.tree)?;
+        if !pointers.is_empty() {
+            let fill = |index: &mut _| large_files::fill(client, &self.root, index, &pointers);
+            lock.lock_git()?.change_index(fill)?;
+        }
+        let mut edits = store.file_edits(local.own_tree, synced.tree)?.into_values();
+        let moves_any = edits.any(|edit| edit.new.is_some_and(|it| it.mode == Mode::Submodule));
+        if moves_any { self.fill_submodules(client) } else { Ok(()) }
     }
 
     /// Whether HEAD is on the branch of trunk's name.
@@ -208,15 +234,10 @@ impl Workspace {
         finish()
             .map_err(|it| it.hint("no edit is lost; `lonca sync` finishes what it has begun"))?;
 
-        let is_stale = |(path, edit): &(&RepoPath, &lonca_store::FileEdit)| {
-            edit.new.is_some_and(|it| it.mode == Mode::Submodule)
-                && nested::is_repository(&self.file(path))
-        };
         Ok(SyncResult {
             tree: merged.tree,
             updated: store.file_edits(local.own_tree, merged.tree)?.len(),
             conflicts: merged.conflicts,
-            stale_submodules: update.edits.iter().filter(is_stale).map(|it| it.0.clone()).collect(),
         })
     }
 }

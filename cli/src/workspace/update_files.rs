@@ -51,11 +51,7 @@ impl FileUpdate {
         let new = new.filter(|(_, file)| file.is_some_and(|it| it.mode != Mode::Submodule));
         let (new, _) = store.write_tree(None, new)?;
 
-        let staging = it.root.join(STAGING);
-        remove(&staging)
-            .and_then(|()| fs::create_dir(&staging))
-            .and_then(|()| fs::write(staging.join(".gitignore"), "*\n"))
-            .at(&staging)?;
+        let staging = make_staging(&it.root)?;
         let mut options = CheckoutBuilder::new();
         options.force().update_index(false).refresh(false).target_dir(&staging.join("files"));
         // With an index that is not on the disk, libgit2 takes the folder for new, and HEAD plays no part.
@@ -131,6 +127,16 @@ impl Drop for FileUpdate {
         // If this fails, the folder ignores itself until the next sync removes it.
         let _ = remove_staging(&self.root);
     }
+}
+
+/// An empty folder in the working tree that ignores itself.
+pub(super) fn make_staging(root: &Path) -> Result<PathBuf> {
+    let staging = root.join(STAGING);
+    remove(&staging)
+        .and_then(|()| fs::create_dir(&staging))
+        .and_then(|()| fs::write(staging.join(".gitignore"), "*\n"))
+        .at(&staging)?;
+    Ok(staging)
 }
 
 pub(super) fn remove_staging(root: &Path) -> Result<()> {

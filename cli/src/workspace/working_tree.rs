@@ -5,13 +5,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag};
+use git2::{Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
 use lonca_core::{ObjectId, RepoPath};
 use lonca_store::{Mode, Store, object_id};
 
 use super::index::readable;
+use super::large_files::add_file;
 use super::untracked::Tracked;
-use super::{Workspace, native_path, nested, plain_path};
+use super::{Workspace, native_path, nested, plain_path, submodules};
 use crate::base::failure::{Exit, Result};
 use crate::base::reporter::Reporter;
 
@@ -90,12 +91,13 @@ impl Workspace {
         let is_skipped =
             |it: &RepoPath| found.unwatched.contains(it) || found.unmerged.contains(it);
         for path in changed?.iter().filter(|it| !is_skipped(&plain_path(it))) {
-            self.update_entry(&mut index, path, tracked.is_submodule(path) == Some(true))?;
+            self.update_entry(git, &mut index, path, tracked.is_submodule(path) == Some(true))?;
         }
         for path in files {
             // A build or a test may be running, and remove its own files.
             let is_gone = || self.root.join(&path).symlink_metadata().is_err();
-            index.add_path(&path).or_else(|error| if is_gone() { Ok(()) } else { Err(error) })?;
+            add_file(git, &mut index, &path)
+                .or_else(|error| if is_gone() { Ok(()) } else { Err(error) })?;
         }
         found.tree = object_id(index.write_tree()?);
 
@@ -105,7 +107,7 @@ impl Workspace {
             let (None, Some(file), native) = (edit.old, edit.new, native_path(&path)) else {
                 continue;
             };
-            if file.mode == Mode::Submodule && !nested::is_submodule(git, &path) {
+            if file.mode == Mode::Submodule && nested::submodule(&self.root, &native).is_none() {
                 found.nested.insert(path.clone());
             } else if self.is_withheld(&native)
                 || self.is_moved_copy(store, base, &native, file.id)?
@@ -122,14 +124,21 @@ impl Workspace {
         Ok(found)
     }
 
-    fn update_entry(&self, index: &mut Index, path: &Path, is_submodule: bool) -> Result<()> {
+    fn update_entry(
+        &self,
+        git: &Repository,
+        index: &mut Index,
+        path: &Path,
+        is_submodule: bool,
+    ) -> Result<()> {
         let file = self.root.join(path);
         let mut folders = path.ancestors().skip(1).filter(|it| it.parent().is_some());
         let is_behind_link = folders.any(|it| self.root.join(it).is_symlink());
         match file.symlink_metadata().ok().filter(|_| !is_behind_link) {
-            Some(it) if it.is_file() || it.is_symlink() => index.add_path(path)?,
+            Some(it) if it.is_file() || it.is_symlink() => add_file(git, index, path)?,
             Some(it) if it.is_dir() && is_submodule => {
-                file.join(".git").exists().then(|| index.add_path(path)).transpose()?;
+                let is_moved = file.join(".git").exists() && !submodules::is_as_filled(&file);
+                is_moved.then(|| index.add_path(path)).transpose()?;
             }
             _ => index.remove_path(path)?,
         }

@@ -69,7 +69,6 @@ fn what_lonca_cannot_take_is_refused_with_the_cause() {
         "
         git commit -q --allow-empty -m Second; git clone -q --depth 1 file://$PWD ~/shallow; lonca -C ~/shallow init
         git init -q --object-format=sha256 ~/sha256; lonca -C ~/sha256 init
-        git clone -q . ~/lfs; cd ~/lfs; echo '*.psd filter=lfs' >.gitattributes; git add .; git commit -qm LFS; lonca init
         lonca init --profile solo | head -2; lonca session start --agent a --workspace ~/a >/dev/null
         git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:README),readme; git commit -qm Twin; git push -q lonca
         for name in .git .. .GIT; do git push lonca $(git commit-tree -p HEAD~ -m x $(printf '100644 blob %s\\t%s\\n' $(git rev-parse HEAD:README) $name | git mktree)):main 2>&1 | grep -v '^To\\|failed to'; done

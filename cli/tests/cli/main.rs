@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod attention;
+mod blame;
+mod check_trees;
 mod checkouts;
 mod daemon;
 mod docs;
@@ -13,17 +15,21 @@ mod incidents;
 mod init;
 mod keys;
 mod kills;
+mod large_files;
 mod layout;
 mod leases;
 mod limits;
 mod makers;
 mod mcp;
 mod model;
+mod packages;
 mod policy;
 mod projects;
+mod public_projects;
 mod queue;
 mod random_work;
 mod remotes;
+mod resources;
 mod review;
 mod run;
 mod sandbox;

@@ -75,13 +75,20 @@ impl Drop for Postgres {
 
 /// Gives every command these variables of the test's own, by which tools find themselves and
 /// their registries.
-fn with_own_tools(mut shell: Shell) -> Shell {
+pub fn with_own_tools(mut shell: Shell) -> Shell {
     let home = std::env::home_dir().unwrap();
     shell.env.extend(
-        [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")]
+        [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")]
             .map(|(name, usual)| (name.into(), home.join(usual).into())),
     );
-    let names = ["CARGO_HOME", "RUSTUP_HOME", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
+    let names = [
+        "CARGO_HOME",
+        "RUSTUP_HOME",
+        "NODE_EXTRA_CA_CERTS",
+        "SSL_CERT_FILE",
+        "REQUESTS_CA_BUNDLE",
+        "PIP_CERT",
+    ];
     shell
         .env
         .extend(names.iter().filter_map(|name| Some((name.to_string(), std::env::var_os(name)?))));
@@ -213,6 +220,10 @@ fn no_workspace_of_a_rust_project_compiles_a_dependency() {
             .collect();
         assert!(compiled == ["till"] && printed.contains(", green"), "{printed}");
     }
-    assert_eq!(shell.quietly("find target ~/.lonca/workspaces -name 'libtill-*.rlib' -exec stat -c %i {} + | sort -u | wc -l"), "9\n");
+    let copies = |name: &str| {
+        shell.quietly(&format!("find ~/.lonca/workspaces -name '{name}-*.rlib' | wc -l"))
+    };
+    // Each has built its own crate beside the one that it started from.
+    assert_eq!([copies("libtill"), copies("libserde_json")], ["9\n", "1\n"]);
     shell.audit();
 }

@@ -4,16 +4,6 @@ use serde_json::{Value, json};
 
 use crate::shell::{Shell, has_sandbox};
 
-fn fate(shell: &Shell, change: &Value) -> Value {
-    let (_, printed) = shell.try_run(&format!("lonca change {change} --wait --json 2>/dev/null"));
-    serde_json::from_str::<Value>(&printed).unwrap()["fate"].clone()
-}
-
-fn propose(shell: &Shell, agent: &str, edit: &str) -> Value {
-    shell.json(&format!("cd ~/{agent} && {edit} && lonca propose -i {agent} --auto"))["change"]
-        .clone()
-}
-
 #[test]
 fn two_changes_that_pass_alone_and_fail_together() {
     let test = "verification.test = 'if [ -e a ] && [ -e b ]; then echo both; exit 3; fi'";
@@ -45,7 +35,7 @@ fn twenty_changes(bad: Option<usize>) -> (Shell, Vec<Value>) {
     for it in 0..20 {
         let new = if bad == Some(it) { "broken" } else { "new" };
         shell.quietly(&format!("lonca session start --agent a{it} --workspace ../a{it}"));
-        propose(&shell, &format!("a{it}"), &format!("edit src/all.rs old{it}_ {new}"));
+        shell.propose(&format!("a{it}"), &format!("edit src/all.rs old{it}_ {new}"));
     }
     // A check that waits for a file makes the batch the same on a slow machine and a fast one.
     shell.write("../gate/closed", "");
@@ -61,7 +51,7 @@ fn twenty_changes(bad: Option<usize>) -> (Shell, Vec<Value>) {
         shell.entries("change.propose").iter().map(|it| it["seq"].clone()).collect();
     let all: String = changes.iter().map(|it| format!(" {it}")).collect();
     shell.quietly(&format!("lonca approve {all} && rm ~/gate/closed"));
-    let fates = changes.iter().map(|change| fate(&shell, change)).collect();
+    let fates = changes.iter().map(|change| shell.fate(change)).collect();
     shell.audit();
     (shell, fates)
 }
@@ -108,23 +98,11 @@ fn a_red_trunk_holds_the_queue_and_admits_a_fix() {
 #[test]
 fn two_changes_that_fix_trunk_only_together_land_together() {
     let shell = Shell::with_config("verification.test = 'test -e a && test -e b'", &["a", "b"]);
-    let first = propose(&shell, "a", "touch a");
-    assert_eq!(fate(&shell, &first)["state"], "held");
-    assert_eq!(fate(&shell, &propose(&shell, "b", "touch b"))["state"], "landed");
-    assert_eq!(fate(&shell, &first)["state"], "landed");
+    let first = shell.propose("a", "touch a");
+    assert_eq!(shell.fate(&first)["state"], "held");
+    assert_eq!(shell.fate(&shell.propose("b", "touch b"))["state"], "landed");
+    assert_eq!(shell.fate(&first)["state"], "landed");
     shell.audit();
-}
-
-#[test]
-fn a_flaky_check_is_retried_on_the_record() {
-    let config = "[verification]\nretries = 2\ntest = 'test -e tried || { touch tried; false; }'";
-    let shell = Shell::with_config(config, &["a"]);
-    assert_eq!(fate(&shell, &propose(&shell, "a", "touch a"))["state"], "landed");
-    let evidence = &shell.entries("change.integrate")[0]["evidence"];
-    assert_eq!(
-        [&evidence[0]["exit"], &evidence[1]["exit"], &evidence[2]],
-        [&json!(1), &json!(0), &Value::Null]
-    );
 }
 
 /// Like `make`, it builds only if the source is newer than the result.
@@ -135,44 +113,35 @@ build = 'mkdir -p out; if [ ! -e out/built ] || [ source -nt out/built ]; then c
 test = 'ls -A . out; [ ! -e script ] || sh script; grep good out/built'
 "#;
 
-fn outputs(shell: &Shell, change: &Value) -> String {
-    let runs = shell.json(&format!("lonca change {change}"))["runs"].clone();
-    runs.as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["text"].as_str().unwrap().split_once('\n').unwrap().1)
-        .collect()
-}
-
 #[test]
 fn a_broken_tree_with_equal_times_and_sizes_fails() {
     let shell = Shell::with_config(BUILD_BY_TIME, &["a"]);
     let write = |text: &str| {
-        propose(&shell, "a", &format!("echo {text} >source && touch -t 202001010000 source"))
+        shell.propose("a", &format!("echo {text} >source && touch -t 202001010000 source"))
     };
-    assert_eq!(fate(&shell, &write("good"))["state"], "landed");
-    let unrelated = propose(&shell, "a", "touch other");
-    assert_eq!(fate(&shell, &unrelated)["state"], "landed");
-    assert!(!outputs(&shell, &unrelated).contains("compiled"));
-    assert_eq!(fate(&shell, &write("evil"))["state"], "denied");
+    assert_eq!(shell.fate(&write("good"))["state"], "landed");
+    let unrelated = shell.propose("a", "touch other");
+    assert_eq!(shell.fate(&unrelated)["state"], "landed");
+    assert!(!shell.outputs(&unrelated).contains("compiled"));
+    assert_eq!(shell.fate(&write("evil"))["state"], "denied");
 }
 
 #[test]
 fn a_run_that_does_not_land_leaves_nothing_behind() {
     let shell = Shell::with_config(BUILD_BY_TIME, &["a", "b"]);
-    assert_eq!(fate(&shell, &propose(&shell, "a", "echo good >source"))["state"], "landed");
+    assert_eq!(shell.fate(&shell.propose("a", "echo good >source"))["state"], "landed");
     // The same size and time, so that only the file's change time gives it away.
     let poison = "cp -p out/built was; echo evil >out/built; touch -r was out/built; \
                   touch out/planted litter ~/.profile; echo evil >source; mkdir out/x; chmod 0 out/x";
     shell.write("../a/script", poison);
-    assert_eq!(fate(&shell, &propose(&shell, "a", "true"))["state"], "denied");
+    assert_eq!(shell.fate(&shell.propose("a", "true"))["state"], "denied");
     shell.quietly("(cd ../a && lonca session end) && lonca daemon stop");
     shell.write("../b/script", "ls -A ~; cat source");
-    let next = propose(&shell, "b", "true");
-    assert_eq!(fate(&shell, &next)["state"], "landed");
+    let next = shell.propose("b", "true");
+    assert_eq!(shell.fate(&next)["state"], "landed");
     assert_eq!(
-        outputs(&shell, &next),
-        ".:\nREADME\nout\nscript\nsource\nsrc\n\nout:\nbuilt\ngood\ngood\n"
+        shell.outputs(&next),
+        "compiled\n.:\n.git\nREADME\nout\nscript\nsource\nsrc\n\nout:\nbuilt\ngood\ngood\n"
     );
 }
 
@@ -184,9 +153,10 @@ fn the_time_limit_ends_every_process_and_long_output_is_capped() {
     let config = "[verification]\ntimeout_seconds = 2\ntest = '[ ! -e script ] || sh script'";
     let shell = Shell::with_config(config, &["a"]);
     shell.write("../a/script", "yes | head -c 2000000; setsid sleep 987.125 & sleep 987.125");
-    let change = propose(&shell, "a", "true");
-    assert_eq!(fate(&shell, &change)["reasons"], json!(["check_failed:test"]));
-    let output = outputs(&shell, &change);
+    let change = shell.propose("a", "true");
+    assert_eq!(shell.fate(&change)["reasons"], json!(["check_failed:test"]));
+    let output = shell.json(&format!("lonca change {change}"))["runs"][0]["text"].clone();
+    let output = output.as_str().unwrap();
     assert!(output.len() < 300_000 && output.contains("bytes left out"));
     assert!(output.ends_with("[killed after 2 seconds]\n"));
     assert_eq!(shell.try_run("grep -l '987[.]125' /proc/[0-9]*/cmdline 2>/dev/null").1, "");
@@ -201,42 +171,31 @@ fn a_running_check_holds_up_no_request_and_a_restart_resumes_it() {
         "sandbox.read_only = ['~/gate']\nverification.test = 'while [ -e {} ]; do sleep 0.05; done'",
         gate.display()
     ));
-    let change = propose(&shell, "a", "touch a");
+    let change = shell.propose("a", "touch a");
     shell.quietly("until lonca status | grep -q 'running test'; do sleep 0.05; done");
     shell.quietly("cd ../b && lonca lease acquire b -i x && cd ../shop && lonca daemon stop && rm ~/gate/closed");
-    assert_eq!(fate(&shell, &change)["state"], "landed");
+    assert_eq!(shell.fate(&change)["state"], "landed");
 }
 
 #[test]
-fn without_a_sandbox_the_evidence_says_so_and_a_policy_can_refuse_it() {
-    let mut shell = Shell::with_agents("solo", &["a"]);
+fn checks_run_without_a_sandbox_only_once_a_human_has_agreed() {
+    if !has_sandbox() {
+        return;
+    }
+    let mut shell =
+        Shell::with_config("verification.test = 'touch ~/../../../../../ran || true'", &["a"]);
     shell.break_bubblewrap();
     shell.run(
         r"
-        printf 'escalate.unobserved_sessions = false\nverification.test = \42true\42\n' >~/lonca.toml; lonca policy set --config ~/lonca.toml
         (cd ../a; touch a; lonca propose -i a --auto --wait)
+        lonca check; test ! -e ~/ran
+        lonca check --without-sandbox; test -e ~/ran
+        lonca approve 4 --wait
         lonca change 4 --json | grep -o -m1 'sandbox.:.none' | uniq
-        echo verification.require_sandbox = true >>~/lonca.toml; lonca policy set --config ~/lonca.toml 2>&1 | cut -c-40
+        printf '\nverification.require_sandbox = true' >>~/lonca.toml; lonca policy set --config ~/lonca.toml 2>&1 | cut -c-40
         (cd ../a; touch b; lonca propose -i b --auto --wait)
-        echo verification.test = \'true\' >~/lonca.toml; lonca policy set --config ~/lonca.toml 2>/dev/null
-        lonca approve 8 | head -1; lonca approve 8 --wait
+        rm ~/bin/bwrap; lonca check; ls ~/.lonca/checks/shop | grep -c without-sandbox
         ",
     );
     shell.matches("no_sandbox");
-}
-
-#[test]
-fn init_knows_the_usual_projects() {
-    let mut shell = Shell::in_checkout();
-    shell.run(
-        r#"
-        touch Cargo.toml go.mod; lonca init a 2>&1 | sed -n '/looks like/,/--checks/p'; rm Cargo.toml go.mod
-        printf '\357\273\277{"scripts": {"build": "tsc", "test": "jest"}}' >package.json; lonca init b 2>&1 | grep -A3 'looks like'
-        touch yarn.lock; lonca init c 2>&1 | grep -A3 'looks like'
-        touch pnpm-lock.yaml; lonca init d 2>&1 | grep -A3 'looks like'; rm package.json
-        mkdir tests; touch tests/test_a.py; lonca init e 2>&1 | grep -A1 'looks like'
-        lonca init f --test 'echo broken; false' 2>&1 | grep -v -e '^note' -e '^  [tsipm]'
-        "#,
-    );
-    shell.matches("detected_checks");
 }

@@ -48,11 +48,12 @@ fn the_checkouts_virtualenv_runs_the_workspaces_code() {
            chmod +x .venv/bin/tool"#,
     );
     let script = format!(
-        "echo edited >README; .venv/bin/tool; touch .venv/x 2>&- || echo read-only
+        "echo edited >README; .venv/bin/tool; touch .venv/x 2>&-
          test -e {} || echo hidden; git status --short; lonca status | grep -c 'no sandbox'",
         shell.path("untracked").display()
     );
-    assert_eq!(inside(&shell, &script), "edited\nread-only\nhidden\n M README\n0\n");
+    assert_eq!(inside(&shell, &script), "edited\nhidden\n M README\n0\n");
+    assert!(!shell.path(".venv/x").exists());
     let again = shell.quietly("lonca run --resume ~/work sh -c .venv/bin/tool 2>/dev/null");
     assert_eq!(again, "edited\n");
 }

@@ -78,6 +78,9 @@ impl Shell {
         shell.write("src/billing.rs", BILLING);
         shell.write("README", "A shop.\n");
         shell.quietly("git init -q && git add . && git commit -qm Start");
+        if lonca_daemon::sandbox::probe().is_err() {
+            shell.write("../.lonca/checks/shop/without-sandbox", "");
+        }
         shell
     }
 
@@ -113,6 +116,28 @@ impl Shell {
         let log = self.quietly("cd ~/shop && lonca log --json");
         let records = log.lines().map(|it| serde_json::from_str::<serde_json::Value>(it).unwrap());
         records.map(|it| it["entry"].clone()).filter(|entry| entry["op"]["op"] == op).collect()
+    }
+
+    /// Proposes what `edit` does in an agent's workspace, and returns the change's number.
+    #[track_caller]
+    pub fn propose(&self, agent: &str, edit: &str) -> serde_json::Value {
+        let script =
+            format!("cd ~/{agent} && {{ {edit}; }} >/dev/null && lonca propose -i {agent} --auto");
+        self.json(&script)["change"].clone()
+    }
+
+    /// Where a change stands once the queue is done with it.
+    pub fn fate(&self, change: &serde_json::Value) -> serde_json::Value {
+        let (_, printed) =
+            self.try_run(&format!("lonca change {change} --wait --json 2>/dev/null"));
+        serde_json::from_str::<serde_json::Value>(&printed).unwrap()["fate"].clone()
+    }
+
+    /// What the runs of a change printed, without their commands.
+    pub fn outputs(&self, change: &serde_json::Value) -> String {
+        let runs = self.json(&format!("lonca change {change}"))["runs"].clone();
+        let texts = runs.as_array().unwrap().iter().map(|it| it["text"].as_str().unwrap());
+        texts.map(|text| text.split_once('\n').unwrap().1).collect()
     }
 
     /// Puts a shell script first on the `PATH`.

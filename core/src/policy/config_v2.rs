@@ -1,6 +1,8 @@
 //! The keys of `lonca.toml` that exist since format 2. A key is of format 2 by being in [`ConfigV2`],
 //! which may also add keys to a section of format 1.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::config::{self, Config};
 use super::problem::{PolicyFile, Problem, needs_upgrade};
-use crate::{Format, PathSet};
+use crate::{CheckName, Format, PathSet};
 
 /// The settings that format 2 adds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,59 @@ pub struct ConfigV2 {
     pub harnesses: Harnesses,
     /// `[take_backs]`.
     pub take_backs: TakeBacks,
+    /// `[checks]`.
+    pub checks: BTreeMap<CheckName, NamedCheck>,
+    /// What it adds to `[verification]`.
+    pub verification: VerificationV2,
+    /// `[limits]`.
+    pub limits: ResourceLimits,
+}
+
+/// A check beside `build` and `test`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as `{ run = \"make lint\" }`")]
+#[non_exhaustive]
+pub struct NamedCheck {
+    /// A shell command; empty for none.
+    pub run: String,
+    /// It applies only to a change that touches one of these; if there are none, to every change.
+    #[serde(default = "PathSet::empty")]
+    pub paths: PathSet,
+}
+
+/// What checks get beside their tree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct VerificationV2 {
+    /// Ignored files of the user's checkout to copy into the tree.
+    pub copy: PathSet,
+}
+
+impl Default for VerificationV2 {
+    fn default() -> Self {
+        Self { copy: PathSet::empty() }
+    }
+}
+
+/// How much of the machine one sandbox may take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct ResourceLimits {
+    /// The memory of all its processes; 0 for three quarters of the machine's.
+    pub memory_mb: u32,
+    /// Its processes and threads.
+    pub processes: NonZeroU32,
+    /// The files that it has written.
+    pub disk_mb: NonZeroU32,
+}
+
+impl Default for ResourceLimits {
+    fn default() -> Self {
+        let at = |limit| NonZeroU32::new(limit).unwrap_or(NonZeroU32::MAX);
+        Self { memory_mb: 0, processes: at(8192), disk_mb: at(100_000) }
+    }
 }
 
 /// Changes that take back what others have landed.
@@ -76,8 +131,13 @@ pub(super) fn parse(text: &str, format: Format) -> Result<(Config, ConfigV2), Pr
         };
         let mut taken = DeTable::new();
         if let DeValue::Table(table) = table.get_mut() {
-            let keys = keys.as_table().into_iter().flat_map(|keys| keys.keys());
-            taken.extend(keys.filter_map(|key| table.remove_entry(key.as_str())));
+            match keys.as_table().filter(|keys| !keys.is_empty()) {
+                Some(keys) => {
+                    taken.extend(keys.keys().filter_map(|key| table.remove_entry(key.as_str())));
+                }
+                // The user names this section's keys.
+                None => taken = std::mem::take(table),
+            }
         }
         if let Some(key) = taken.keys().next().filter(|_| format < Format::V2) {
             let message =

@@ -15,13 +15,13 @@ use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::Format;
+use crate::{Check, Format, RepoPath};
 
 pub use config::{
     ApprovalCount, Approvals, Config, Escalate, Integrity, Leases, OnUnmediated, OtherHosts, Paths,
     Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
-pub use config_v2::{ConfigV2, Harnesses, TakeBacks};
+pub use config_v2::{ConfigV2, Harnesses, NamedCheck, ResourceLimits, TakeBacks, VerificationV2};
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};
 pub use profile::Profile;
@@ -68,6 +68,11 @@ impl PolicyFiles {
     /// Its limits and switches alone, which are much quicker to read than its rules.
     pub fn config(&self) -> Result<Config, Problem> {
         Ok(self.configs(Format::LATEST)?.0)
+    }
+
+    /// The same for the settings that format 2 adds.
+    pub fn config_v2(&self) -> Result<ConfigV2, Problem> {
+        Ok(self.configs(Format::LATEST)?.1)
     }
 
     fn configs(&self, format: Format) -> Result<(Config, ConfigV2), Problem> {
@@ -122,6 +127,28 @@ impl Policy {
     /// Its limits and switches.
     pub fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    /// All its commands, in the order in which they run.
+    pub fn checks(&self) -> Vec<(Check, &str)> {
+        self.checks_where(|_| true)
+    }
+
+    /// Those that a change to `paths` must pass.
+    pub fn checks_for(&self, paths: &[&RepoPath]) -> Vec<(Check, &str)> {
+        let checks = self.checks_where(|named| {
+            named.paths.globs().is_empty() || paths.iter().any(|path| named.paths.guards(path))
+        });
+        // Nothing needs preparing if every check is about other paths.
+        let is_idle = matches!(checks[..], [(Check::Prepare, _)]) && self.checks().len() > 1;
+        if is_idle { Vec::new() } else { checks }
+    }
+
+    fn checks_where(&self, applies: impl Fn(&NamedCheck) -> bool) -> Vec<(Check, &str)> {
+        let named = self.config_v2().checks.iter();
+        let named = named.filter(|(_, it)| !it.run.trim().is_empty() && applies(it));
+        let named = named.map(|(name, it)| (Check::Named(*name), it.run.as_str()));
+        self.config().verification.checks().chain(named).collect()
     }
 
     /// The rule with this id.

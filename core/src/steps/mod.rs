@@ -13,8 +13,8 @@ use crate::policy::Config;
 use crate::v1::V1;
 use crate::v2::V2;
 use crate::{
-    Actor, Ctx, Decision, Explanation, Facts, Findings, Format, HumanSignature, Op, Outcome,
-    Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, State,
+    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature, Op,
+    Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, State,
 };
 
 /// What a format decides for itself. Each format handles what it adds or changes, and leaves the rest
@@ -25,6 +25,14 @@ pub(crate) trait FormatRules {
 
     /// Has the last word on the verdict.
     fn conclude(&self, case: &Case, explanation: &mut Explanation);
+
+    /// Sees each entry before its effects, whatever its outcome.
+    fn observe(&self, _state: &mut State, _entry: &Entry) {}
+
+    /// The commands that a change to `paths` must pass, in order.
+    fn checks<'a>(&self, policy: &'a Policy, _paths: &[&RepoPath]) -> Vec<(Check, &'a str)> {
+        policy.config().verification.checks().collect()
+    }
 
     /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);
@@ -91,6 +99,10 @@ impl<'a> Case<'a> {
 
     pub(crate) fn is_critical(&self, path: &RepoPath) -> bool {
         rules_of(self.ctx.format).is_critical(self.ctx.policy, path)
+    }
+
+    pub(crate) fn checks(&self, paths: &[&RepoPath]) -> Vec<(Check, &'a str)> {
+        rules_of(self.ctx.format).checks(self.ctx.policy, paths)
     }
 
     /// Judges a waiting request against the state, policy and format of this moment.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::steps::{Case, approvals};
 use crate::{
-    Delta, Explanation, Facts, Findings, Integration, Merge, ObjectId, Outcome, Reason, Request,
-    Sandbox, Seq, Stage, SymbolId,
+    Delta, Explanation, Facts, Findings, Integration, IntegrationFacts, Merge, ObjectId, Outcome,
+    Reason, RepoPath, Request, Sandbox, Seq, Stage, SymbolId,
 };
 
 /// Each part runs only if those before it found nothing. Returns the recheck that objected, if
@@ -21,7 +21,8 @@ pub(super) fn check(
         return Some(Box::new(objection));
     }
     let tree = check_merges(case, integration, &requests, found)?;
-    check_evidence(case, tree, found);
+    let paths = case.ctx.facts.and_then(Facts::integration).map(IntegrationFacts::paths);
+    check_evidence(case, tree, &paths.unwrap_or_default(), found);
     None
 }
 
@@ -30,7 +31,8 @@ pub(super) fn check_hold(case: &Case, change: Seq, found: &mut Findings) {
     found.deny_if(queued(case, change).is_none(), Reason::NotQueued(change));
     let mut on_trunk = Findings::default();
     if let Some(Facts::Trunk { tree, .. }) = case.ctx.facts {
-        check_evidence(case, *tree, &mut on_trunk);
+        let paths = queued(case, change).map(Request::paths);
+        check_evidence(case, *tree, &paths.unwrap_or_default(), &mut on_trunk);
     }
     found.deny_if(!matches!(on_trunk.denials[..], [Reason::CheckFailed(_)]), Reason::TrunkNotRed);
 }
@@ -84,7 +86,7 @@ fn objection(case: &Case, request: &Request) -> Option<Explanation> {
 }
 
 /// Takes over what a recheck found, so that the same verdict comes of it.
-fn adopt(recheck: &Explanation, found: &mut Findings) {
+pub(crate) fn adopt(recheck: &Explanation, found: &mut Findings) {
     found.denials.extend(recheck.refused.clone());
     found.absorb(recheck.checks.clone());
     found.absorb(recheck.rules.clone());
@@ -142,9 +144,9 @@ fn is_within(merged: &Delta, judged: &Delta) -> bool {
 }
 
 /// The last run of each of the policy's commands on exactly this tree must have passed.
-fn check_evidence(case: &Case, tree: ObjectId, found: &mut Findings) {
+fn check_evidence(case: &Case, tree: ObjectId, paths: &[&RepoPath], found: &mut Findings) {
     let verification = &case.config().verification;
-    for (check, command) in verification.checks() {
+    for (check, command) in case.checks(paths) {
         let run = (case.ctx.evidence.iter())
             .rfind(|run| run.check == check && run.tree == tree && run.command == command);
         return found.deny(match run {

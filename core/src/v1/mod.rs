@@ -4,7 +4,7 @@ mod changes;
 mod effects;
 pub(crate) mod governance;
 mod incidents;
-mod integration;
+pub(crate) mod integration;
 mod leases;
 mod scope;
 mod sessions;

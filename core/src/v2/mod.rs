@@ -1,5 +1,6 @@
 //! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
 
+mod retry;
 mod take_back;
 mod upgrade;
 
@@ -8,7 +9,7 @@ pub use upgrade::Upgrade;
 
 use crate::steps::{Case, FormatRules};
 use crate::v1::V1;
-use crate::{Actor, Explanation, Findings, Op, Policy, RepoPath, Seq, State};
+use crate::{Actor, Check, Entry, Explanation, Findings, Op, Policy, RepoPath, Seq, State};
 
 pub(crate) struct V2;
 
@@ -16,6 +17,7 @@ impl FormatRules for V2 {
     fn check(&self, case: &Case, found: &mut Findings) -> Option<Box<Explanation>> {
         match case.op {
             Op::FormatUpgrade(upgrade) => upgrade::check(case, upgrade, found),
+            Op::ChangeRetry { change } => return retry::check(case, *change, found),
             Op::ChangePropose(_) => {
                 V1.check(case, found);
                 take_back::check(case, found);
@@ -34,11 +36,24 @@ impl FormatRules for V2 {
         }
     }
 
+    fn observe(&self, state: &mut State, entry: &Entry) {
+        retry::observe(state, entry);
+    }
+
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
-        match op {
-            Op::FormatUpgrade(upgrade) => upgrade::take_effect(state, seq, upgrade),
+        match (op, actor) {
+            (Op::FormatUpgrade(upgrade), _) => upgrade::take_effect(state, seq, upgrade),
+            (Op::ChangeRetry { change }, _) => retry::take_effect(state, seq, *change),
+            (Op::HumanRevoke { name }, _) | (Op::HumanRecover { .. }, Actor::Human { name }) => {
+                retry::disown(state, name);
+                V1.take_effect(state, seq, actor, op);
+            }
             _ => V1.take_effect(state, seq, actor, op),
         }
+    }
+
+    fn checks<'a>(&self, policy: &'a Policy, paths: &[&RepoPath]) -> Vec<(Check, &'a str)> {
+        policy.checks_for(paths)
     }
 
     fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool {

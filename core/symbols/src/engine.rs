@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{FileDelta, Merged};
 
+const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
+
 /// A version of the facts and the merge. A log's format determines it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -34,6 +36,15 @@ impl Engine {
     /// Its [`merge`](crate::merge).
     pub fn merge(self, path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
         match self {
+            // Markers inside a pointer would leave neither side's file.
+            Self::V2 if [ours, theirs].iter().any(|it| it.starts_with(LFS_POINTER_START)) => {
+                match crate::merge(path, base, ours, theirs) {
+                    Merged::Conflict { symbols, .. } => {
+                        Merged::Conflict { marked: ours.to_vec(), symbols }
+                    }
+                    clean => clean,
+                }
+            }
             Self::V1 | Self::V2 => crate::merge(path, base, ours, theirs),
         }
     }

@@ -10,6 +10,9 @@ use std::time::SystemTime;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions};
 
+/// Each level of a removal holds files open, and a process may open only so many.
+const REMOVAL_DEPTH_MAX: usize = 32;
+
 /// A folder whose content is not trusted. No write leaves it, whatever changes in it meanwhile.
 pub struct Folder(PathBuf);
 
@@ -31,10 +34,12 @@ impl Folder {
 
     /// Writes a new file.
     pub fn write(&self, path: &Path, bytes: &[u8], is_executable: bool) -> io::Result<()> {
-        let (folder, name) = self.clear(path)?;
-        let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(if is_executable { 0o755 } else { 0o644 });
-        folder.open_with(name, &options)?.write_all(bytes)
+        self.create(path, is_executable)?.write_all(bytes)
+    }
+
+    /// Writes a new file with the content of `source`, and a time and a mode of its own.
+    pub fn write_from(&self, source: &Path, path: &Path, is_executable: bool) -> io::Result<()> {
+        io::copy(&mut fs::File::open(source)?, &mut self.create(path, is_executable)?).map(drop)
     }
 
     /// Makes a symbolic link.
@@ -56,9 +61,33 @@ impl Folder {
         folder.open(name)?.into_std().set_modified(found.modified()?)
     }
 
+    /// Copies a file, or a folder with all that is in it, and returns the paths of the copies.
+    pub fn copy_all(&self, source: &Path, path: &Path) -> io::Result<Vec<PathBuf>> {
+        // A link to a file elsewhere would dangle in a sandbox.
+        let (source, mut copies) = (source.canonicalize().unwrap_or(source.into()), Vec::new());
+        let entries = walkdir::WalkDir::new(&source).into_iter().flatten();
+        for entry in entries.filter(|it| it.file_type().is_file() || it.path_is_symlink()) {
+            let within = entry.path().strip_prefix(&source).unwrap_or(entry.path());
+            let target: PathBuf = path.join(within).components().collect();
+            match self.copy(entry.path(), &target) {
+                // A build may be running there.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                copied => copied.map(|()| copies.push(target))?,
+            }
+        }
+        Ok(copies)
+    }
+
     /// Removes whatever is at `path`, and leaves real folders above it.
     pub fn make_room(&self, path: &Path) -> io::Result<()> {
         self.clear(path).map(drop)
+    }
+
+    fn create(&self, path: &Path, is_executable: bool) -> io::Result<fs::File> {
+        let (folder, name) = self.clear(path)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(if is_executable { 0o755 } else { 0o644 });
+        Ok(folder.open_with(name, &options)?.into_std())
     }
 
     fn open_folder(&self, path: &Path) -> io::Result<Dir> {
@@ -117,16 +146,43 @@ pub fn remove(path: &Path) -> io::Result<()> {
 fn remove_from(folder: &Dir, name: &OsStr) -> io::Result<()> {
     match folder.symlink_metadata(name) {
         Err(_) => Ok(()),
-        Ok(found) if found.is_dir() => folder.remove_dir_all(name).or_else(|_| {
-            folder
-                .set_permissions(name, Permissions::from_std(PermissionsExt::from_mode(0o700)))?;
-            empty(&folder.open_dir(name)?)?;
+        Ok(found) if found.is_dir() => {
+            empty(&open_unlocked(folder, name)?)?;
             folder.remove_dir(name)
-        }),
+        }
         Ok(_) => folder.remove_file(name),
     }
 }
 
-fn empty(folder: &Dir) -> io::Result<()> {
-    folder.entries()?.try_for_each(|entry| remove_from(folder, &entry?.file_name()))
+fn open_unlocked(folder: &Dir, name: &OsStr) -> io::Result<Dir> {
+    let unlocked = Permissions::from_std(PermissionsExt::from_mode(0o700));
+    // Somebody else's folder may be open already.
+    let _ = folder.set_permissions(name, unlocked);
+    folder.open_dir(name)
+}
+
+fn empty(top: &Dir) -> io::Result<()> {
+    while empty_or_lift(top, top, 0)? {}
+    Ok(())
+}
+
+/// Empties `folder`. What lies too deep is moved up into `top`, and then it returns true.
+fn empty_or_lift(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
+    let mut has_lifted = false;
+    for entry in folder.entries()? {
+        let name = entry?.file_name();
+        if !folder.symlink_metadata(&name)?.is_dir() {
+            folder.remove_file(&name)?;
+            continue;
+        }
+        let inner = open_unlocked(folder, &name)?;
+        if depth < REMOVAL_DEPTH_MAX {
+            has_lifted |= empty_or_lift(top, &inner, depth + 1)?;
+            folder.remove_dir(&name)?;
+        } else {
+            folder.rename(&name, top, getrandom::u64().map_err(io::Error::other)?.to_string())?;
+            has_lifted = true;
+        }
+    }
+    Ok(has_lifted)
 }

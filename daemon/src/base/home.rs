@@ -80,6 +80,11 @@ impl Home {
         self.root.join("checks").join(name.as_str())
     }
 
+    /// The file that records a human's consent that a repository's checks run without a sandbox.
+    pub fn sandbox_waiver(&self, name: &Name) -> PathBuf {
+        self.checks(name).join("without-sandbox")
+    }
+
     pub(crate) fn stores(&self) -> PathBuf {
         self.root.join("repos")
     }

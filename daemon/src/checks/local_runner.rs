@@ -1,36 +1,45 @@
-//! The policy's commands, run on one tree.
+//! The policy's commands, run on one commit.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Arc;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::Duration;
 
-use lonca_core::policy::Config;
-use lonca_core::{Check, Evidence, ObjectId, Openings, Sandbox};
+use lonca_core::{Check, Evidence, ObjectId, RepoPath, Sandbox, State};
 use lonca_store::Store;
-use parking_lot::Mutex;
 
+use super::confinement::{Confined, Confinement};
+use super::sources::Sources;
 use super::{CheckResults, Workdir};
 use crate::base::files::Folder;
 use crate::base::{AtPath, Error, ErrorKind};
+use crate::checkout::UsersCopies;
 use crate::sandbox::process::{self, Ended};
-use crate::sandbox::{self, Admission, PortForwards, SandboxSpec, Toolchains};
+use crate::sandbox::{self, Overrun, Toolchains, Watch};
 
-/// What a checkout has installed for itself. A tree that has no such folder reads the checkout's.
-const BORROWED: [&str; 3] = [".venv", "venv", "node_modules"];
 /// With less room than this, a failure says nothing about the tree.
 const FREE_BYTES_MIN: u64 = 64 << 20;
 /// A tool that runs out of room often removes what it had half written.
 const FREE_BYTES_AFTER_CLEAN_UP: u64 = 2 << 30;
+const MISSING_SHOWN_MAX: usize = 10;
 
-/// All that a run of the checks depends on beside its tree.
+/// What to run.
+pub(crate) struct Job<'a> {
+    /// Trunk, or a commit on top of it.
+    pub(crate) commit: ObjectId,
+    pub(crate) checks: Vec<(Check, &'a str)>,
+    /// How often to try at most. Each attempt starts from a fresh tree.
+    pub(crate) attempts: u32,
+}
+
+/// All that a run of the checks depends on beside its job.
 pub(crate) struct LocalRunner<'a> {
-    pub(crate) config: &'a Config,
+    pub(crate) state: &'a State,
     pub(crate) toolchains: Toolchains,
     /// The `lonca` program, which a sandbox with port forwards needs.
     pub(crate) program: Option<&'a Path>,
+    /// Whether a human has agreed to runs without a sandbox.
+    pub(crate) is_sandbox_waived: bool,
     /// Is told of each command as it starts, and which attempt it is.
     pub(crate) on_start: &'a dyn Fn(Check, u32),
     pub(crate) is_wanted: &'a dyn Fn() -> bool,
@@ -42,174 +51,129 @@ impl LocalRunner<'_> {
         &self,
         workdir: &mut Workdir,
         store: &Store,
-        tree: ObjectId,
+        job: &Job,
     ) -> Result<CheckResults, Error> {
-        let verification = &self.config.verification;
-        let sandbox = match sandbox::probe() {
-            Ok(()) => Sandbox::Bubblewrap,
-            Err(cause) if verification.require_sandbox => {
-                return Err(
-                    ErrorKind::Failed.error(format!("the policy requires a sandbox, and {cause}"))
-                );
-            }
-            Err(_) => Sandbox::None,
+        let (sandbox, users) =
+            (self.sandbox()?, UsersCopies::of(self.toolchains.checkout.as_deref()));
+        let sources = Sources::gather(store, self.state, job.commit, workdir.history(), &users)?;
+        let confinement = Confinement {
+            sandbox,
+            config: self.state.policy().config(),
+            toolchains: &self.toolchains,
+            program: self.program,
+            uses_cargo: sources.files.contains_key(Path::new("Cargo.toml"))
+                || job.checks.iter().any(|(_, command)| command.contains("cargo")),
         };
-        workdir.set_up(store, tree, &verification.caches)?;
-        let uses_cargo = workdir.tree().join("Cargo.toml").exists()
-            || verification.checks().any(|(_, command)| command.contains("cargo"));
-        if uses_cargo {
-            self.toolchains
-                .lend_crates(&workdir.home(), sandbox == Sandbox::Bubblewrap)
-                .at(&workdir.home())?;
-        }
-        let borrowed = self.borrowed(workdir, sandbox)?;
         let mut results = CheckResults::default();
-        for (check, command) in verification.checks() {
-            for attempt in 1..=1 + u32::from(verification.retries) {
-                (self.on_start)(check, attempt);
-                let Ended { exit, duration, output } =
-                    self.run_one(workdir, sandbox, &borrowed, check, command)?;
-                if exit != Some(0) {
-                    require_room(&workdir.tree(), &output)?;
-                }
-                let run = Evidence {
-                    check,
-                    tree,
-                    command: command.to_owned(),
-                    exit,
-                    duration_ms: duration.into(),
-                    sandbox,
-                    openings: self.openings(check),
-                    output: ObjectId::default(),
-                };
-                results.0.push((run, output));
-                if results.passed() {
-                    break;
-                }
+        for attempt in 1..=job.attempts {
+            let last = self.attempt(workdir, &sources, &confinement, job, attempt);
+            let has_passed = last.as_ref().is_ok_and(CheckResults::passed);
+            // It may have filled the disk that the verdict is to be written to.
+            if !has_passed {
+                workdir.sweep();
             }
-            if !results.passed() {
+            results = results.followed_by(last?);
+            if has_passed {
                 break;
             }
         }
         Ok(results)
     }
 
-    /// Makes a place in the tree for each folder to borrow from the checkout, and returns their names.
-    fn borrowed(&self, workdir: &Workdir, sandbox: Sandbox) -> Result<Vec<&'static str>, Error> {
-        let (tree, mut names) = (Folder::new(workdir.tree()), Vec::new());
-        for name in BORROWED {
-            let is_cache =
-                name.parse().is_ok_and(|it| self.config.verification.caches.contains(&it));
-            let own = self.toolchains.checkout.as_ref().map(|checkout| checkout.join(name));
-            if let Some(own) = own.filter(|own| own.is_dir() && !is_cache)
-                && tree.join(name).symlink_metadata().is_err()
-            {
-                match sandbox {
-                    Sandbox::Bubblewrap => tree.make_folder(name.as_ref()).map(drop),
-                    Sandbox::None => tree.link(name.as_ref(), &own),
-                }
-                .at(&workdir.tree())?;
-                names.push(name);
-            }
-        }
-        Ok(names)
+    fn sandbox(&self) -> Result<Sandbox, Error> {
+        let Err(cause) = sandbox::probe() else { return Ok(Sandbox::Bubblewrap) };
+        let message = if self.state.policy().config().verification.require_sandbox {
+            format!("the policy requires a sandbox, and {cause}")
+        } else if self.is_sandbox_waived {
+            return Ok(Sandbox::None);
+        } else {
+            format!(
+                "checks need a sandbox until a human runs `lonca check --without-sandbox`, and {cause}"
+            )
+        };
+        Err(ErrorKind::Failed.error(message))
     }
 
-    fn run_one(
+    fn attempt(
         &self,
-        workdir: &Workdir,
-        sandbox: Sandbox,
-        borrowed: &[&str],
-        check: Check,
-        command: &str,
-    ) -> Result<Ended, Error> {
-        // The first line of output tells a command that failed from a sandbox that never started.
-        let words = ["/bin/sh", "-c", r#"printf '$ %s\n' "$0"; exec /bin/sh -c "$0""#, command]
-            .map(OsString::from);
-        let refused = Arc::new(Mutex::new(BTreeSet::new()));
-        let mut forwards = PortForwards::new().at("/tmp".as_ref())?;
-        let mut process = if sandbox == Sandbox::Bubblewrap {
-            self.open_forwards(&mut forwards, check, &refused).at("/tmp".as_ref())?;
-            self.in_sandbox(workdir, borrowed, &forwards, &words)?
-        } else {
-            let [shell, arguments @ ..] = &words;
-            let mut process = Command::new(shell);
-            process.args(arguments).current_dir(workdir.tree());
-            process.env_clear().envs(self.toolchains.environment(&workdir.home()));
-            process
-        };
-        process.env("CI", "true");
-        let limit = Duration::from_secs(self.config.verification.timeout_seconds.get().into());
-        let ended = process::run(process, limit, self.is_wanted).at("the check".as_ref())?;
+        workdir: &mut Workdir,
+        sources: &Sources,
+        confinement: &Confinement,
+        job: &Job,
+        attempt: u32,
+    ) -> Result<CheckResults, Error> {
+        workdir.set_up(sources, &confinement.config.verification.caches)?;
+        self.copy_ignored_files(&workdir.tree())?;
+        let (borrowed, tree) = (confinement.borrow(workdir)?, sources.objects.tree_of(job.commit)?);
+        let mut results = CheckResults::default();
+        for &(check, command) in &job.checks {
+            (self.on_start)(check, attempt);
+            // The first line of output tells a command that failed from a sandbox that never started.
+            let words = ["/bin/sh", "-c", r#"printf '$ %s\n' "$0"; exec /bin/sh -c "$0""#, command];
+            let confined =
+                confinement.confine(workdir, &borrowed, check, &words.map(OsString::from))?;
+            let Ended { exit, duration, mut output, .. } = self.run_one(workdir, confined)?;
+            if exit != Some(0) {
+                require_room(&workdir.tree(), &output)?;
+                for missing in sources.missing.iter().take(MISSING_SHOWN_MAX) {
+                    output.extend(format!("[{missing}]\n").bytes());
+                }
+            }
+            let run = Evidence {
+                check,
+                tree,
+                command: command.to_owned(),
+                exit,
+                duration_ms: duration.into(),
+                sandbox: confinement.sandbox,
+                openings: confinement.openings(check),
+                output: ObjectId::default(),
+            };
+            results.0.push((run, output));
+            // Trunk's result is needed for every named check, since each is for other changes.
+            let goes_on = job.commit == self.state.trunk() && matches!(check, Check::Named(_));
+            if exit != Some(0) && !goes_on {
+                break;
+            }
+        }
+        Ok(results)
+    }
+
+    /// A file that the tree has itself is not replaced.
+    fn copy_ignored_files(&self, tree: &Path) -> Result<(), Error> {
+        let Some(checkout) = &self.toolchains.checkout else { return Ok(()) };
+        let named = &self.state.policy().config_v2().verification.copy;
+        for path in &self.toolchains.copied {
+            if named.contains(&RepoPath::from_bytes(path.as_os_str().as_bytes()))
+                && tree.join(path).symlink_metadata().is_err()
+            {
+                Folder::new(tree).copy_all(&checkout.join(path), path).at(&checkout.join(path))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_one(&self, workdir: &Workdir, confined: Confined) -> Result<Ended, Error> {
+        let Confined { command, forwards: _open_until_the_end, refusals } = confined;
+        let policy = self.state.policy();
+        let limit = Duration::from_secs(policy.config().verification.timeout_seconds.get().into());
+        let watch = Watch::new(policy.config_v2().limits, vec![workdir.scratch("")]).expendable();
+        let ended = process::run(command, limit, watch, self.is_wanted).at("the check".as_ref())?;
         let mut ended = ended.ok_or(ErrorKind::Outdated.error("the check was cut short"))?;
+        // Something else may have filled it.
+        if let Some(full @ Overrun::DiskFull(_)) = &ended.overrun {
+            return Err(ErrorKind::Failed.error(format!("a check was ended, since {full}")));
+        }
         if !ended.output.starts_with(b"$ ") {
             let said = String::from_utf8_lossy(&ended.output);
             return Err(
                 ErrorKind::Failed.error(format!("the sandbox did not start: {}", said.trim()))
             );
         }
-        for refusal in refused.lock().iter() {
+        for refusal in refusals.lock().iter() {
             ended.output.extend(format!("[{refusal}]\n").bytes());
         }
         Ok(ended)
-    }
-
-    fn open_forwards(
-        &self,
-        forwards: &mut PortForwards,
-        check: Check,
-        refused: &Arc<Mutex<BTreeSet<String>>>,
-    ) -> std::io::Result<()> {
-        const REFUSALS_SHOWN_MAX: usize = 20;
-        self.config.sandbox.services.values().try_for_each(|port| forwards.service(port.get()))?;
-        if check != Check::Prepare {
-            return Ok(());
-        }
-        let (hosts, refused) =
-            (self.config.verification.prepare_hosts.clone(), Arc::clone(refused));
-        forwards.proxy(move |host, port| {
-            Admission::by(&hosts, host, port).unwrap_or_else(|| {
-                let why = format!("{host}:{port} is not in `[verification] prepare_hosts`");
-                let mut refused = refused.lock();
-                if refused.len() < REFUSALS_SHOWN_MAX {
-                    refused.insert(why.clone());
-                }
-                Admission::Refused(why)
-            })
-        })
-    }
-
-    /// The tree takes the checkout's place, so that what was installed for that path finds it.
-    fn in_sandbox(
-        &self,
-        workdir: &Workdir,
-        borrowed: &[&str],
-        forwards: &PortForwards,
-        words: &[OsString],
-    ) -> Result<Command, Error> {
-        let mut spec = SandboxSpec::new(&self.toolchains, &workdir.home());
-        let checkout = self.toolchains.checkout.as_ref();
-        let place = checkout.filter(|checkout| !self.toolchains.user_home().starts_with(checkout));
-        let place = place.cloned().unwrap_or_else(|| PathBuf::from("/lonca/tree"));
-        spec.writable(&workdir.tree(), &place);
-        for (checkout, name) in checkout.into_iter().cycle().zip(borrowed) {
-            spec.readable(&checkout.join(name), &place.join(name));
-        }
-        if !forwards.is_empty() {
-            let missing = || ErrorKind::Failed.error("this daemon cannot give a sandbox a network");
-            forwards.fit(&mut spec, self.program.ok_or_else(missing)?);
-        }
-        Ok(spec.command(&place, words))
-    }
-
-    fn openings(&self, check: Check) -> Openings {
-        let hosts =
-            self.config.verification.prepare_hosts.iter().filter(|_| check == Check::Prepare);
-        Openings {
-            env: self.toolchains.passed(),
-            services: self.config.sandbox.services.keys().map(ToString::to_string).collect(),
-            hosts: hosts.map(ToString::to_string).collect(),
-        }
     }
 }
 

@@ -1,22 +1,40 @@
 //! Runs the policy's commands on a tree, and says how they did.
 
+mod confinement;
 mod local_runner;
+mod sources;
 mod workdir;
 
-use lonca_core::Evidence;
+use lonca_core::{Check, Evidence};
 use lonca_store::Store;
 
 use crate::base::Error;
-pub(crate) use local_runner::LocalRunner;
+pub(crate) use local_runner::{Job, LocalRunner};
 pub(crate) use workdir::Workdir;
 
-/// The commands that were run on a tree. It ends at the first that failed for good.
+/// The commands that were run, in every attempt.
 #[derive(Clone, Default)]
 pub(crate) struct CheckResults(Vec<(Evidence, Vec<u8>)>);
 
 impl CheckResults {
     pub(crate) fn passed(&self) -> bool {
-        self.0.last().is_none_or(|(run, _)| run.passed())
+        self.failures() == 0
+    }
+
+    /// Whether the last run of `check` failed.
+    pub(crate) fn fails(&self, check: Check) -> bool {
+        self.0.iter().rfind(|(run, _)| run.check == check).is_some_and(|(run, _)| !run.passed())
+    }
+
+    /// How many checks fail.
+    pub(crate) fn failures(&self) -> usize {
+        let checks: std::collections::BTreeSet<_> = self.0.iter().map(|(it, _)| it.check).collect();
+        checks.into_iter().filter(|check| self.fails(*check)).count()
+    }
+
+    pub(crate) fn followed_by(mut self, later: Self) -> Self {
+        self.0.extend(later.0);
+        self
     }
 
     /// Writes the outputs to the store. Only results that go in the log are written.

@@ -14,23 +14,28 @@ use std::{fs, io, thread};
 
 use bincode::config::standard;
 use bincode::{Decode, Encode};
-use lonca_core::{ObjectId, PathSet, RepoPath};
+use lonca_core::{PathSet, RepoPath};
 use lonca_store::{File, Mode, Store};
 
+use super::sources::{Content, Source, Sources};
 use crate::base::files::{Folder, remove, unlock};
 use crate::base::home::create_private_folder;
 use crate::base::{AtPath, Error};
 
 const TREE: &str = "tree";
 const HOME: &str = "home";
+/// The system takes no path of more than 4,096 bytes, so a folder that lies deeper is not looked into.
+const PATH_BYTES_MAX: usize = 3000;
 
 pub(crate) struct Workdir {
     root: PathBuf,
-    /// What checks see: `tree` and `home`.
+    /// All that checks can write.
     run: Folder,
     /// A copy of the caches that no check sees.
     kept: Folder,
     inventory: Inventory,
+    /// It changes whenever the caches that a run starts from do.
+    caches_version: u64,
 }
 
 /// What is known about the files of `run`.
@@ -42,7 +47,7 @@ struct Inventory {
     cached: BTreeMap<PathBuf, Stamp>,
 }
 
-pub(crate) struct Caches(BTreeMap<PathBuf, Stamp>);
+pub(crate) struct Caches(BTreeMap<PathBuf, Stamp>, u64);
 
 #[derive(Clone, Copy, PartialEq, Eq, Encode, Decode)]
 enum Stamp {
@@ -73,7 +78,8 @@ impl Workdir {
         let saved = fs::read(root.join("inventory")).unwrap_or_default();
         let decoded = bincode::decode_from_slice(&saved, standard().with_limit::<{ 1 << 30 }>());
         let (run, kept) = (Folder::new(root.join("run")), Folder::new(root.join("kept")));
-        Self { root, run, kept, inventory: decoded.map(|(it, _)| it).unwrap_or_default() }
+        let inventory = decoded.map(|(it, _)| it).unwrap_or_default();
+        Self { root, run, kept, inventory, caches_version: 0 }
     }
 
     pub(crate) fn tree(&self) -> PathBuf {
@@ -84,6 +90,21 @@ impl Workdir {
         self.run.join(HOME)
     }
 
+    /// A place beside the tree and the home, which lasts for one attempt.
+    pub(super) fn scratch(&self, name: &str) -> PathBuf {
+        self.run.join(name)
+    }
+
+    /// The repository from which the tree's `.git` borrows.
+    pub(super) fn history(&self) -> PathBuf {
+        self.root.join("history.git")
+    }
+
+    /// Two runs under one version start from the same caches.
+    pub(crate) fn caches_version(&self) -> u64 {
+        self.caches_version
+    }
+
     /// Whether the next run starts from anything that an earlier one left.
     pub(crate) fn is_warm(&self) -> bool {
         self.inventory.cached.values().any(|stamp| *stamp != Stamp::Folder)
@@ -91,28 +112,38 @@ impl Workdir {
 
     /// Has the next runs start cold, unless the result is given to [`Self::put_back`].
     pub(crate) fn set_caches_aside(&mut self) -> Caches {
-        Caches(std::mem::take(&mut self.inventory.cached))
+        self.caches_version += 1;
+        Caches(std::mem::take(&mut self.inventory.cached), self.caches_version - 1)
     }
 
-    pub(crate) fn put_back(&mut self, caches: Caches) {
-        self.inventory.cached = caches.0;
+    pub(crate) fn put_back(&mut self, Caches(cached, version): Caches) {
+        (self.inventory.cached, self.caches_version) = (cached, version);
     }
 
-    /// Makes it ready for a run on `tree`.
-    pub(crate) fn set_up(
-        &mut self,
-        store: &Store,
-        tree: ObjectId,
-        caches: &PathSet,
-    ) -> Result<(), Error> {
+    /// Forgets the caches for good.
+    pub(crate) fn clear_caches(&mut self) -> io::Result<()> {
+        self.caches_version += u64::from(self.is_warm());
+        self.inventory.cached.clear();
+        remove(&self.root.join("inventory")).and_then(|()| remove(&self.kept.join("")))
+    }
+
+    /// Removes what the last run has written and is not kept.
+    pub(crate) fn sweep(&self) {
+        // The next run reports what is wrong.
+        drop(self.remove_the_rest());
+    }
+
+    /// Makes it ready for a run on `sources`.
+    pub(super) fn set_up(&mut self, sources: &Sources, caches: &PathSet) -> Result<(), Error> {
         create_private_folder(&self.run.join(""))?;
-        let inside = |path: RepoPath| Path::new(TREE).join(OsStr::from_bytes(&path.to_bytes()));
-        let wanted: BTreeMap<PathBuf, File> =
-            store.files(tree)?.into_iter().map(|(path, file)| (inside(path), file)).collect();
+        let wanted: BTreeMap<PathBuf, &Source> =
+            sources.files.iter().map(|(path, it)| (Path::new(TREE).join(path), it)).collect();
         self.inventory
             .cached
             .retain(|path, _| is_cached(path, caches) && !wanted.contains_key(path));
-        self.inventory.sources.retain(|path, (file, _)| wanted.get(path) == Some(file));
+        self.inventory
+            .sources
+            .retain(|path, (file, _)| wanted.get(path).is_some_and(|it| it.file == *file));
         let intact = self.remove_the_rest().at(&self.root)?;
         self.inventory.sources.retain(|path, _| intact.contains_key(path));
         if let Err(error) = self.restore(&intact) {
@@ -122,22 +153,26 @@ impl Workdir {
         // Some tools compare times by the second.
         let is_by_second = self.is_warm() && !caches.globs().is_empty();
         self.let_time_pass(is_by_second).at(&self.root)?;
-        for (path, file) in wanted.into_iter().filter(|(path, _)| !intact.contains_key(path)) {
-            self.write(store, &path, file)?;
+        for (path, source) in wanted.into_iter().filter(|(path, _)| !intact.contains_key(path)) {
+            self.write(&sources.objects, &path, source)?;
             let stamp = Stamp::of(&self.run.join(&path).symlink_metadata().at(&path)?);
-            self.inventory.sources.insert(path, (file, stamp));
+            if !matches!(source.content, Content::Pointer) {
+                self.inventory.sources.insert(path, (source.file, stamp));
+            }
         }
         [TREE, HOME]
             .iter()
             .try_for_each(|it| self.run.make_folder(it.as_ref()).map(drop))
             .at(&self.root)?;
-        self.let_time_pass(false).at(&self.root)
+        self.let_time_pass(false).at(&self.root)?;
+        sources.write_git_folders(&self.tree())
     }
 
     /// Keeps what the last run left in the caches. Call it only if that run's tree is trunk's.
     pub(crate) fn keep(&mut self, caches: &PathSet) -> io::Result<()> {
         let saved = self.root.join("inventory");
         remove(&saved)?;
+        self.caches_version += 1;
         let before = std::mem::take(&mut self.inventory.cached);
         if before.is_empty() {
             remove(&self.kept.join(""))?;
@@ -189,11 +224,16 @@ impl Workdir {
         Ok(())
     }
 
-    fn write(&self, store: &Store, path: &Path, File { mode, id }: File) -> Result<(), Error> {
-        match mode {
-            Mode::Submodule => self.run.make_folder(path).map(drop),
-            Mode::Symlink => self.run.link(path, OsStr::from_bytes(&store.read_blob(id)?).as_ref()),
-            _ => self.run.write(path, &store.read_blob(id)?, mode == Mode::Executable),
+    fn write(&self, store: &Store, path: &Path, source: &Source) -> Result<(), Error> {
+        let File { mode, id } = source.file;
+        let is_executable = mode == Mode::Executable;
+        match (mode, &source.content) {
+            (Mode::Submodule, _) => self.run.make_folder(path).map(drop),
+            (Mode::Symlink, _) => {
+                self.run.link(path, OsStr::from_bytes(&store.read_blob(id)?).as_ref())
+            }
+            (_, Content::Large(file)) => self.run.write_from(file, path, is_executable),
+            _ => self.run.write(path, &store.read_blob(id)?, is_executable),
         }
         .at(&self.run.join(path))
     }
@@ -213,8 +253,13 @@ impl Workdir {
     }
 }
 
+/// A glob names a folder of the tree, or with `~/` one of the home.
 fn is_cached(path: &Path, caches: &PathSet) -> bool {
-    let Ok(path) = path.strip_prefix(TREE) else { return true };
+    let path = match (path.strip_prefix(TREE), path.strip_prefix(HOME)) {
+        (Ok(path), _) => path.to_owned(),
+        (_, Ok(path)) => Path::new("~").join(path),
+        _ => return false,
+    };
     let mut folders = path.ancestors().map(|folder| folder.as_os_str().as_bytes());
     folders.any(|folder| !folder.is_empty() && caches.contains(&RepoPath::from_bytes(folder)))
 }
@@ -234,6 +279,10 @@ fn scan(root: &Folder) -> io::Result<BTreeMap<PathBuf, Stamp>> {
         for entry in root.join(&folder).read_dir()? {
             let entry = entry?;
             let (path, found) = (folder.join(entry.file_name()), entry.metadata()?);
+            if found.is_dir() && entry.path().as_os_str().len() > PATH_BYTES_MAX {
+                remove(&entry.path())?;
+                continue;
+            }
             if found.is_dir() {
                 unlock(&entry.path(), &found)?;
                 folders.push(path.clone());

@@ -8,8 +8,8 @@ mod replies;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    DaemonKey, Decision, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath, Seq,
-    SessionId, SymbolId, Token, Upgrade,
+    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath,
+    Seq, SessionId, SymbolId, Token, Upgrade,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;
@@ -88,6 +88,30 @@ methods! {
         want: Vec<ObjectId>,
         /// Commits that the client has.
         have: Vec<ObjectId>,
+    } -> Bytes, ();
+
+    /// Asks which of some large files of Git LFS the store does not keep.
+    "lfs.missing" GetMissingLfs {
+        /// The repository.
+        repo: Name,
+        /// The size of each, by its SHA-256.
+        objects: BTreeMap<Hash, u64>,
+    } -> (), BTreeSet<Hash>;
+
+    /// Keeps what `objects.put` has sent as a large file. The reply is its SHA-256.
+    "lfs.put" PutLfs {
+        /// The repository.
+        repo: Name,
+    } -> (), Hash;
+
+    /// Asks for a large file, which comes as items.
+    "lfs.get" GetLfs {
+        /// The repository.
+        repo: Name,
+        /// Its SHA-256.
+        id: Hash,
+        /// Its size.
+        size: u64,
     } -> Bytes, ();
 
     /// Asks for an operation.

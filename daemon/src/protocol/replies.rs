@@ -126,6 +126,12 @@ pub struct Run {
 }
 
 impl Run {
+    /// The last run of each check, if that one failed.
+    pub fn failures(runs: &[Self]) -> Vec<&Self> {
+        let last: BTreeMap<Check, &Self> = runs.iter().map(|it| (it.evidence.check, it)).collect();
+        last.into_values().filter(|run| !run.evidence.passed()).collect()
+    }
+
     pub(crate) fn new(evidence: Evidence, output: &[u8]) -> Self {
         Self { evidence, text: String::from_utf8_lossy(output).into_owned() }
     }

@@ -65,7 +65,17 @@ pub(crate) fn restore(registry: &Registry, name: &Name, mut bundle: File) -> Res
             let aside = (1..)
                 .map(|it| target.with_extension(format!("git.replaced-{it}")))
                 .find(|it| !it.exists());
-            fs::rename(&target, aside.unwrap_or_default()).at(&target)?;
+            let aside = aside.unwrap_or_default();
+            fs::rename(&target, &aside).at(&target)?;
+            registry.install(name, &path)?;
+            // A bundle has no large files.
+            let lfs = aside.join("lfs");
+            return lfs
+                .exists()
+                .then(|| fs::rename(&lfs, target.join("lfs")))
+                .transpose()
+                .map(drop)
+                .at(&lfs);
         }
         registry.install(name, &path)
     })?;

@@ -1,9 +1,10 @@
 //! What became of a proposal. The state forgets a change once it is closed; the log does not.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lonca_core::{
-    Action, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold_record,
+    Action, Actor, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold_record,
 };
 use lonca_store::FileDiff;
 
@@ -13,12 +14,13 @@ use crate::repo::Repo;
 use crate::storage::index;
 
 /// The operations that can bear on an earlier proposal.
-const CHANGE_ACTIONS: [Action; 9] = [
+const CHANGE_ACTIONS: [Action; 10] = [
     Action::ChangePropose,
     Action::ChangeWithdraw,
     Action::ChangeIntegrate,
     Action::ChangeHold,
     Action::ChangePark,
+    Action::ChangeRetry,
     Action::Approve,
     Action::Reject,
     Action::CapRevoke,
@@ -59,15 +61,27 @@ pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     as_proposal(proposal.entry())?;
     let (store, mut history) = (repo.store()?, Vec::new());
     let rows = repo.index.rows(seq.next()..view.state.next_seq());
-    let mut later = index::records(&store, rows, |row| {
-        row.action.is_some_and(|it| CHANGE_ACTIONS.contains(&it))
+    // After its failure only a retry can concern it, so the rest of a long log is not read.
+    let awaits_retry = Cell::new(false);
+    let mut later = index::records(&store, rows, |row| match row.action {
+        Some(action) if awaits_retry.get() => action == Action::ChangeRetry,
+        action => action.is_some_and(|it| CHANGE_ACTIONS.contains(&it)),
     });
     let mut end = ending(&view.state, proposal.entry(), proposal.entry());
-    while end.is_none()
+    while end.as_ref().is_none_or(has_failed_checks)
         && let Some(record) = later.next().transpose()?
     {
-        end = ending(&view.state, proposal.entry(), record.entry());
-        if end.is_some() || names(record.entry(), seq) {
+        let (entry, was_open) = (record.entry(), end.is_none());
+        // The queue's own entries show a retry too, also one that had to wait for approval.
+        let is_back = names(entry, seq)
+            && (entry.decision.outcome == Outcome::Allow || entry.actor == Actor::Daemon);
+        if was_open || is_back {
+            end = ending(&view.state, proposal.entry(), entry);
+        }
+        if was_open || names(entry, seq) {
+            awaits_retry.set(end.is_some() && (was_open || is_back));
+        }
+        if (was_open && end.is_some()) || names(entry, seq) {
             history.push(record);
         }
     }
@@ -124,12 +138,18 @@ fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
     }
 }
 
+/// Such a change may have been retried since.
+fn has_failed_checks(fate: &Fate) -> bool {
+    matches!(fate, Fate::Denied { reasons } if matches!(reasons[..], [Reason::CheckFailed(_)]))
+}
+
 fn names(entry: &Entry, change: Seq) -> bool {
     match &entry.op {
         Op::Approve { request, .. }
         | Op::Reject { request, .. }
         | Op::ChangeHold { change: request }
         | Op::ChangePark { change: request, .. }
+        | Op::ChangeRetry { change: request }
         | Op::ChangeWithdraw { change: request } => *request == change,
         Op::ChangeIntegrate(it) => it.changes.iter().any(|landing| landing.change == change),
         _ => false,

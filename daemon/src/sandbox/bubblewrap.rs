@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use super::SandboxSpec;
 use super::spec::{Mount, TEMPORARY_FOLDERS};
+use crate::base::files::remove;
 
 /// Without `--cap-drop`, root could undo the mounts.
 const ISOLATION: [&str; 4] = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"];
@@ -41,6 +43,23 @@ pub fn probe() -> Result<(), NoSandbox> {
     output.status.success().then_some(()).ok_or_else(said)
 }
 
+/// Whether a sandbox can have overlays whose writes go in `folder`. That takes bubblewrap 0.10,
+/// Linux 5.11, and a file system that is no overlay itself. It is found out once.
+pub fn has_overlays(folder: &Path) -> bool {
+    static WORKS: OnceLock<bool> = OnceLock::new();
+    let try_one = || {
+        let trial = tempfile::tempdir_in(folder)?;
+        let [lower, upper, work] = ["lower", "upper", "work"].map(|it| trial.path().join(it));
+        [&lower, &upper, &work].into_iter().try_for_each(std::fs::create_dir)?;
+        let mut command = Command::new("bwrap");
+        command.args(ISOLATION).args(["--ro-bind", "/", "/", "--overlay-src"]).arg(&lower);
+        command.arg("--overlay").args([&upper, &work, &lower]).arg("mkdir").arg(lower.join("new"));
+        let output = command.stdin(Stdio::null()).output()?;
+        remove(&work).map(|()| output.status.success())
+    };
+    *WORKS.get_or_init(|| try_one().unwrap_or(false))
+}
+
 impl SandboxSpec {
     /// The command that runs `words` in `folder` of the sandbox.
     pub fn command(&self, folder: &Path, words: &[OsString]) -> Command {
@@ -61,6 +80,9 @@ impl SandboxSpec {
                 Mount::ReadableIfPresent(outside) => command.arg("--ro-bind-try").arg(outside),
                 Mount::Writable(outside) => command.arg("--bind").arg(outside),
                 Mount::Link(target) => command.arg("--symlink").arg(target),
+                Mount::Overlay { lower, upper, work } => {
+                    command.arg("--overlay-src").arg(lower).arg("--overlay").args([upper, work])
+                }
                 Mount::EmptyFolder => command.arg("--tmpfs"),
             }
             .arg(place);

@@ -1,7 +1,6 @@
-//! Cargo's downloads, lent to a sandbox. Cargo has one folder for them and must be able to write
+//! Cargo's downloads, lent to a sandbox that has no overlays. Cargo has one folder for them and must be able to write
 //! it, so the sandbox gets a folder of its own that links to the user's crates.
 
-use std::fs;
 use std::io;
 use std::path::Path;
 
@@ -13,8 +12,6 @@ use crate::base::files::{Folder, modified};
 
 /// Where a sandbox sees the user's crates.
 const LENT_CRATES: &str = "/lonca/lent";
-/// Where crates come from. The rest of the user's settings may hold tokens.
-const SHARED_SETTINGS: [&str; 2] = ["source", "registries"];
 
 impl SandboxSpec {
     /// Puts the sandbox's Cargo home at the path of the user's. Cargo compiles a crate again if its
@@ -27,7 +24,7 @@ impl SandboxSpec {
             self.mount(&programs, Mount::ReadableIfPresent(programs.clone()));
             let lent = Path::new(LENT_CRATES).join(crates);
             self.mount(&lent, Mount::ReadableIfPresent(home.join(crates)));
-            for name in ["registry", "git", "config.toml"] {
+            for name in ["registry", "git", "config.toml", "credentials.toml"] {
                 self.link(&own.join(name), &home.join(name));
             }
             self.env.insert("CARGO_HOME".to_owned(), home.into());
@@ -57,20 +54,6 @@ impl Toolchains {
                 }
             }
         }
-        match self.cargo_settings() {
-            Some(settings) => home.write(&own.join("config.toml"), settings.as_bytes(), false),
-            None => Ok(()),
-        }
-    }
-
-    fn cargo_settings(&self) -> Option<String> {
-        let text = fs::read_to_string(self.cargo_home.join("config.toml")).ok()?;
-        let mut settings: toml::Table = text.parse().ok()?;
-        settings.retain(|key, _| SHARED_SETTINGS.contains(&key));
-        let registries = settings.get_mut("registries").and_then(toml::Value::as_table_mut);
-        for (_, registry) in registries.into_iter().flatten() {
-            registry.as_table_mut()?.retain(|key, _| key == "index");
-        }
-        Some(settings.to_string())
+        self.registries.write_files(&home)
     }
 }

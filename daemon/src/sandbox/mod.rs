@@ -5,17 +5,25 @@
 
 mod bubblewrap;
 mod cargo;
+mod downloads;
 mod port_forward;
 pub(crate) mod process;
+mod programs;
 mod proxy;
+mod registries;
 mod spec;
 mod toolchains;
+mod upstream;
+mod watch;
 
-pub use bubblewrap::{NoSandbox, probe};
+pub use bubblewrap::{NoSandbox, has_overlays, probe};
 pub use port_forward::{Forward, PortForwards, open_inside, splice};
 pub use proxy::{Admission, is_public};
+pub use registries::Registries;
 pub use spec::SandboxSpec;
 pub use toolchains::Toolchains;
+pub use upstream::Upstream;
+pub use watch::{Overrun, Watch};
 
 /// Another name for [`PortForwards`], which the first release used.
 pub type Doors = PortForwards;

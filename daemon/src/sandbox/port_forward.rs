@@ -14,7 +14,7 @@ use rustix::net::Shutdown;
 use tempfile::TempDir;
 
 use super::proxy::{self, Admission};
-use super::{PROGRAM, SandboxSpec};
+use super::{HOME, PROGRAM, SandboxSpec, Toolchains, Upstream};
 
 const INSIDE: &str = "/lonca/doors";
 /// The sandbox has a loopback of its own, so any port that no service uses will do.
@@ -109,8 +109,27 @@ impl PortForwards {
         &mut self,
         admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
     ) -> io::Result<()> {
+        self.proxy_through(Upstream::default(), admit)
+    }
+
+    /// The same, with the user's own proxy behind it and their mirrors on loopback beside it.
+    pub fn users_network(
+        &mut self,
+        toolchains: &Toolchains,
+        admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        self.proxy_through(toolchains.upstream.clone(), admit)?;
+        toolchains.registries().local_ports().try_for_each(|port| self.service(port))
+    }
+
+    /// The same as [`Self::proxy`], with another proxy behind it.
+    pub fn proxy_through(
+        &mut self,
+        upstream: Upstream,
+        admit: impl Fn(&str, u16) -> Admission + Send + Sync + 'static,
+    ) -> io::Result<()> {
         self.has_proxy = true;
-        self.port(PROXY_PORT, move |client| proxy::serve(client, &admit))
+        self.port(PROXY_PORT, move |client| proxy::serve(client, &upstream, &admit))
     }
 
     /// Whether it forwards nothing.
@@ -137,9 +156,15 @@ impl PortForwards {
                 spec.env
                     .extend([name.to_owned(), name.to_uppercase()].map(|it| (it, value.into())));
             }
-            // These two heed no usual variable by themselves.
+            // These heed no usual variable by themselves.
             spec.env.insert("YARN_HTTPS_PROXY".to_owned(), proxy.into());
             spec.env.insert("NODE_USE_ENV_PROXY".to_owned(), "1".into());
+            // A JVM takes its home from the system's list of users, and Maven needs a word of its own.
+            spec.env.entry("JAVA_TOOL_OPTIONS".to_owned()).or_default().push(format!(
+                " -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={PROXY_PORT} \
+                 -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={PROXY_PORT} -Duser.home={HOME} \
+                 -Daether.connector.http.useSystemProperties=true"
+            ));
         }
     }
 }

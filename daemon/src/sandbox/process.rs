@@ -12,9 +12,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::{Overrun, Watch};
+
 /// The start says what ran, and the end says what failed.
 const HEAD_BYTES: usize = 32 << 10;
 const TAIL_BYTES: usize = 224 << 10;
+/// What a shell reports of a process that was killed.
+const KILLED: i32 = 137;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Outside a sandbox, a process that left its group may hold the pipe open for ever.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -22,6 +26,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Ended {
     /// `None` if it was killed for its time.
     pub(crate) exit: Option<i32>,
+    pub(crate) overrun: Option<Overrun>,
     pub(crate) duration: Duration,
     pub(crate) output: Vec<u8>,
 }
@@ -30,6 +35,7 @@ pub(crate) struct Ended {
 pub(crate) fn run(
     mut command: Command,
     limit: Duration,
+    mut watch: Watch,
     is_wanted: &dyn Fn() -> bool,
 ) -> io::Result<Option<Ended>> {
     let (mut pipe, output) = io::pipe()?;
@@ -50,25 +56,30 @@ pub(crate) fn run(
     // It holds the pipe's writing end.
     drop(command);
 
-    let mut status = child.try_wait()?;
-    while status.is_none() && started.elapsed() < limit && is_wanted() {
+    let (mut status, mut overrun) = (child.try_wait()?, None);
+    while status.is_none() && overrun.is_none() && started.elapsed() < limit && is_wanted() {
         thread::sleep(POLL_INTERVAL);
         status = child.try_wait()?;
+        overrun = if status.is_none() { watch.look(child.id()) } else { watch.look_at_disk() };
     }
     let duration = started.elapsed();
     // It fails if the group is empty. A sandbox's processes die with the one that made it.
     let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     child.wait()?;
-    if status.is_none() && duration < limit {
+    if status.is_none() && overrun.is_none() && duration < limit {
         return Ok(None);
     }
     let _ = drained.recv_timeout(DRAIN_TIMEOUT);
     let mut output = capped.lock().bytes();
-    if status.is_none() {
-        output.extend(format!("\n[killed after {} seconds]\n", limit.as_secs()).bytes());
-    }
-    let exit = status.map(|it| it.code().unwrap_or(128 + it.signal().unwrap_or_default()));
-    Ok(Some(Ended { exit, duration, output }))
+    let (exit, why) = match (&overrun, status) {
+        (Some(overrun), _) => (Some(KILLED), format!("\n[killed, since {overrun}]\n")),
+        (None, None) => (None, format!("\n[killed after {} seconds]\n", limit.as_secs())),
+        (None, Some(it)) => {
+            (Some(it.code().unwrap_or(128 + it.signal().unwrap_or_default())), String::new())
+        }
+    };
+    output.extend(why.bytes());
+    Ok(Some(Ended { exit, overrun, duration, output }))
 }
 
 #[derive(Default)]

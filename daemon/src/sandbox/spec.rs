@@ -31,6 +31,7 @@ pub(super) enum Mount {
     Readable(PathBuf),
     ReadableIfPresent(PathBuf),
     Writable(PathBuf),
+    Overlay { lower: PathBuf, upper: PathBuf, work: PathBuf },
     Link(PathBuf),
     EmptyFolder,
 }
@@ -64,6 +65,12 @@ impl SandboxSpec {
     /// Lets it write `outside`, at the path `inside`.
     pub fn writable(&mut self, outside: &Path, inside: &Path) {
         self.mount(inside, Mount::Writable(outside.into()));
+    }
+
+    /// Lets it read `lower` at the path `inside`, and has what it writes there go to `upper`. `work`
+    /// is an empty folder on the file system of `upper`. It needs [`has_overlays`](super::has_overlays).
+    pub fn overlay(&mut self, lower: &Path, [upper, work]: [PathBuf; 2], inside: &Path) {
+        self.mount(inside, Mount::Overlay { lower: lower.into(), upper, work });
     }
 
     /// Gives it a link at `inside` that leads to `target`.

@@ -11,11 +11,14 @@ use lonca_core::policy::Sandboxes;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::programs::{installation_of, linked_programs, with_prefix};
+use super::registries::Sources;
+use super::{Registries, Upstream, downloads};
 use crate::base::home::create_private_folder;
 use crate::base::{AtPath, Error, Home};
 
 /// Tools that install under the user's home: the variable that says where, and the usual place.
-const INSTALLATIONS: [(&str, &str); 13] = [
+const INSTALLATIONS: [(&str, &str); 16] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
@@ -29,6 +32,9 @@ const INSTALLATIONS: [(&str, &str); 13] = [
     ("MISE_DATA_DIR", ".local/share/mise"),
     ("RBENV_ROOT", ".rbenv"),
     ("SDKMAN_DIR", ".sdkman"),
+    ("POETRY_HOME", ".local/share/pypoetry"),
+    ("DOTNET_ROOT", ".dotnet"),
+    ("GEM_HOME", ".gem/ruby"),
 ];
 /// Variables that choose a toolchain or a language, and hold no secret.
 const SETTINGS: [&str; 11] = [
@@ -45,11 +51,18 @@ const SETTINGS: [&str; 11] = [
     "JAVA_HOME",
 ];
 /// Variables that say where the certificates to trust are.
-const CERTIFICATES: [&str; 5] =
-    ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT"];
-/// A `bin` that stands beside one of these is of no use without the rest of its folder.
-const PREFIX_MARKS: [&str; 6] =
-    ["pyvenv.cfg", "conda-meta", "go.env", "release", "lib/node_modules", "Cellar"];
+const CERTIFICATES: [&str; 8] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+];
+/// How the options start that tell a JVM the same.
+const JVM_TRUST_STORE: &str = "-Djavax.net.ssl.trustStore";
 const SECRETS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".config/gh", ".config/lonca"];
 
 /// The user's toolchains, as their own shell finds them.
@@ -69,6 +82,13 @@ pub struct Toolchains {
     settings: BTreeMap<String, String>,
     /// The values of `[sandbox] env`.
     passed: BTreeMap<String, String>,
+    /// The checkout's ignored files that `[verification] copy` named.
+    pub(crate) copied: BTreeSet<PathBuf>,
+    pub(super) downloads: BTreeMap<PathBuf, PathBuf>,
+    pub(crate) upstream: Upstream,
+    package_settings: Sources,
+    #[serde(skip)]
+    pub(crate) registries: Registries,
 }
 
 impl Toolchains {
@@ -88,6 +108,8 @@ impl Toolchains {
             .filter_map(|it| Some((it.to_string(), env::var(it).ok()?)))
             .collect();
         let mut folders: BTreeSet<PathBuf> = path.iter().flat_map(|it| with_prefix(it)).collect();
+        let own_folders = path.iter().filter(|folder| !super::spec::is_in_system(folder));
+        folders.extend(own_folders.flat_map(|folder| linked_programs(folder)));
         let certificates =
             CERTIFICATES.iter().filter_map(|it| settings.get(*it)).map(PathBuf::from);
         folders.extend(certificates.filter(|path| path.is_absolute()));
@@ -108,8 +130,20 @@ impl Toolchains {
             (place("CARGO_HOME", ".cargo"), place("PYTHONUSERBASE", ".local"));
         // Go reads a folder of downloads as it reads a proxy.
         let modules = place("GOMODCACHE", "go/pkg/mod").join("cache/download");
-        let go_proxy = format!("file://{},https://proxy.golang.org", modules.display());
-        settings.insert("GOPROXY".to_owned(), go_proxy);
+        let package_settings = Sources::detect(place);
+        settings.extend(package_settings.variables.clone());
+        // The variable would override a proxy that the user has set with `go env -w`.
+        let go_settings = fs::read_to_string(place("XDG_CONFIG_HOME", ".config").join("go/env"));
+        if !go_settings.is_ok_and(|it| it.contains("GOPROXY=")) {
+            let next = settings.remove("GOPROXY").unwrap_or("https://proxy.golang.org".to_owned());
+            settings.insert("GOPROXY".to_owned(), format!("file://{},{next}", modules.display()));
+        }
+        let jvm_options = ["JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "GRADLE_OPTS"].map(env::var);
+        let jvm_options = jvm_options.iter().flatten().flat_map(|it| it.split_whitespace());
+        for option in jvm_options.filter(|it| it.starts_with(JVM_TRUST_STORE)) {
+            *settings.entry("JAVA_TOOL_OPTIONS".to_owned()).or_default() += &format!(" {option}");
+            folders.extend(option.strip_prefix(&format!("{JVM_TRUST_STORE}=")).map(PathBuf::from));
+        }
         settings.insert("PYTHONUSERBASE".to_owned(), python.display().to_string());
         folders.extend([python.join("lib"), modules]);
 
@@ -121,6 +155,9 @@ impl Toolchains {
         ]);
         secrets.extend(env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
         Self {
+            downloads: downloads::detect(place),
+            upstream: Upstream::new(|name| env::var(name).ok()),
+            package_settings,
             checkout,
             user_home,
             cargo_home,
@@ -128,8 +165,14 @@ impl Toolchains {
             folders,
             secrets,
             settings,
-            passed: [].into(),
+            ..Self::default()
         }
+    }
+
+    /// The same, with the ignored files of the checkout that checks are to get.
+    #[must_use]
+    pub fn with_copied(self, copied: BTreeSet<PathBuf>) -> Self {
+        Self { copied, ..self }
     }
 
     /// Those that were saved for a repository, or else this process's.
@@ -182,15 +225,22 @@ impl Toolchains {
             self.folders.insert(self.user_home.join(path.strip_prefix("~/").unwrap_or(path)));
         }
         self.passed.retain(|name, _| settings.env.iter().any(|it| it.as_str() == name));
+        self.registries = self.package_settings.read(&self.folders, &self.passed);
+        self.registries.left_out.extend(self.upstream.problem());
+        self.folders.extend(self.registries.paths.clone());
         self
+    }
+
+    /// The user's package settings, once [`Self::under`] has read them.
+    pub fn registries(&self) -> &Registries {
+        &self.registries
     }
 
     /// The same, with whatever else a program needs that is installed at `path`.
     #[must_use]
     pub fn with_program(mut self, path: &Path) -> Self {
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-        self.folders.insert(packages.unwrap_or(&real).to_owned());
+        self.folders
+            .insert(installation_of(&path.canonicalize().unwrap_or_else(|_| path.to_owned())));
         self
     }
 
@@ -230,6 +280,16 @@ impl Toolchains {
             let names = ["npm_config_store_dir", "pnpm_config_store_dir"];
             variables.extend(names.map(|name| (name.to_owned(), store.clone())));
         }
+        // A JVM ignores `HOME`.
+        let mut maven_options = variables.remove("MAVEN_OPTS").unwrap_or_default();
+        maven_options.extend([" -Duser.home=".as_ref(), home.as_os_str()]);
+        variables.insert("MAVEN_OPTS".to_owned(), maven_options);
+        variables.insert("GRADLE_USER_HOME".to_owned(), home.join(".gradle").into());
+        // Gems are installed in the home, and those that the user has are still found.
+        if let Some(mut gems) = variables.insert("GEM_HOME".to_owned(), home.join(".gem").into()) {
+            gems.push(":");
+            variables.insert("GEM_PATH".to_owned(), gems);
+        }
         variables.insert("HOME".to_owned(), home.into());
         variables
     }
@@ -265,12 +325,4 @@ impl Toolchains {
 
 fn file(home: &Home, repo: &Name) -> PathBuf {
     home.checks(repo).join("toolchains.json")
-}
-
-/// A folder of the `PATH`, and the installation around it if it needs that.
-fn with_prefix(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_prefix = |parent: &&Path| {
-        !parent.ends_with(".local") && PREFIX_MARKS.iter().any(|mark| parent.join(mark).exists())
-    };
-    [folder].into_iter().chain(folder.parent().filter(is_prefix)).map(Path::to_owned)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod challenge;
+mod large_files;
 mod names;
 mod reads;
 mod sessions;
@@ -19,9 +20,9 @@ use self::access::{Access, forbidden};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
-    GetDiff, GetEvents, GetFormat, GetLog, GetNextKey, GetObjects, GetPolicy, GetRefs, GetStatus,
-    Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce, PutObjects, RehearseUpgrade,
-    Restore, Stop, Submit, Taint, Watch,
+    GetDiff, GetEvents, GetFormat, GetLfs, GetLog, GetMissingLfs, GetNextKey, GetObjects,
+    GetPolicy, GetRefs, GetStatus, Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce,
+    PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Watch,
 };
 use crate::repo::Repo;
 use crate::repo::registry::Registry;
@@ -62,6 +63,12 @@ impl<'a> Service<'a> {
                 let bundle = self.upload.take();
                 run(params, |call| self.restore(call, bundle))
             }
+            PutLfs::NAME => {
+                let file = self.upload.take();
+                run(params, |call| self.put_lfs(call, file))
+            }
+            GetMissingLfs::NAME => run(params, |call| self.missing_lfs(call)),
+            GetLfs::NAME => run(params, |call| self.get_lfs(call, caller)),
             GetBackup::NAME => run(params, |call| self.backup(call, caller)),
             GetRefs::NAME => run(params, |call| self.refs(call)),
             GetCopies::NAME => run(params, |call| self.copies(call)),

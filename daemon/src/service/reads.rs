@@ -30,7 +30,7 @@ impl Service<'_> {
             all || time_ms < session.until_ms + ENDED_SESSION_SHOWN
                 || self.access.session() == Some(session.grant.session)
         };
-        let checks = state.policy().config().verification.checks();
+        let checks = state.policy().checks().into_iter();
         let mut status = Status {
             id: state.id(),
             entries: state.next_seq().get(),

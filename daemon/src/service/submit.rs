@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use lonca_core::{Actor, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
 
-use super::Service;
 use super::names::check_names;
+use super::{Service, large_files};
 use crate::base::{AtPath, Error, limits};
 use crate::protocol::{Challenged, Credential, GetChallenge, PutObjects, Receipt, Submit};
 use crate::repo::writer::answer_again;
@@ -115,13 +115,19 @@ impl Service<'_> {
             if let Ok(base) = store.tree_of(proposal.base) {
                 let files = store.file_edits(base, proposal.tree)?.len();
                 limits::require(files, limits::CHANGE_FILES_MAX, "files in a change")?;
+                let is_import = matches!(op, Op::ImportExternal { .. });
+                self.require_large_files(&name, &store, proposal, is_import)?;
             }
             submission.prepared = store.prepare(&view.state, &submission.actor, &op, time_ms)?;
         }
         let receipt = repo.submit(submission)?;
         // Also on a retry, in case the daemon died before it was done.
         if let Some(entry) = redacted_by(&repo, &op, &receipt)? {
-            self.registry.while_closed(&name, || redact::purge(home, &name, entry))?;
+            let large_files = large_files::brought_by(&repo, entry);
+            self.registry.while_closed(&name, || {
+                redact::purge(home, &name, entry)?;
+                large_files::remove_unnamed(&home.store(&name), large_files)
+            })?;
         }
         Ok(receipt)
     }

@@ -1,6 +1,7 @@
 //! Whether a repository can be worked in and signed for, and whether its log passes an audit.
 
 use lonca_core::Name;
+use lonca_daemon::sandbox::Toolchains;
 
 use super::Findings;
 use crate::actions::backup;
@@ -26,6 +27,19 @@ pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) 
     if status.queue.red_trunk.is_some() {
         let remedy = format!("`lonca check --repo {repo}` shows what fails");
         found.add(topic, Level::Warning, "trunk is red, so only a fix lands", &remedy);
+    }
+
+    let settings = context.client.config()?.sandbox;
+    let toolchains =
+        Toolchains::detect(context.home(), None).with_values(context.home(), repo, &settings);
+    let toolchains = toolchains.under(&settings);
+    for (file, keys) in toolchains.registries().other_keys() {
+        let text = format!("sandboxes get {} without {}", file.display(), listed(keys));
+        found.add(topic, Level::Ok, text, "");
+    }
+    for sentence in toolchains.registries().left_out() {
+        let (what, remedy) = sentence.split_once("; ").unwrap_or((sentence, "correct it"));
+        found.add(topic, Level::Warning, what, remedy);
     }
 
     let mut can_sign = false;

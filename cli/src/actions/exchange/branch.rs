@@ -81,6 +81,7 @@ pub fn run(
     if receipt.decision.outcome != Outcome::Allow {
         return Ok(Pushed::Refused(Decided { op, receipt }));
     }
+    super::large_files::push(&mut context.client, &remote, &store, tip, Some(upstream))?;
     remote.push(&path, &[format!("{tip}:{name}")]).map_err(|it| Exit::Denied.because(it.cause))?;
     super::note_push(context, &remote, &path, branch, tip);
     let decided = Decided { op, receipt };

@@ -5,7 +5,7 @@ use lonca_daemon::protocol::Fate;
 use lonca_store::{Store, oid};
 
 use super::exports::commits_between;
-use super::{claim_by_files, merge_base};
+use super::{claim_by_files, large_files, merge_base};
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
 use crate::base::text::{counted, listed};
@@ -17,7 +17,8 @@ pub fn fetch(context: &mut Context, checkout: &Checkout, trunk: ObjectId) -> Res
     cache.fetch(&mut context.client.connection, trunk, &[])?;
     let path = cache.path.clone();
     drop(cache);
-    checkout.fetch(&path, &trunk.to_string())
+    checkout.fetch(&path, &trunk.to_string())?;
+    large_files::give(&mut context.client, checkout, trunk)
 }
 
 /// Returns why the commits were refused, if they were.
@@ -52,6 +53,7 @@ pub fn propose(
         commit: Some(commit),
         ..Proposal::new(work, claim, Line::flatten(&intent))
     });
+    large_files::keep(&mut context.client, checkout, commit, Some(base))?;
     let seq = context
         .submit_with_pack(&context.human()?, &op, &mut checkout.pack(commit, Some(base))?)?
         .seq;

@@ -4,6 +4,7 @@ use lonca_daemon::protocol::GetObjects;
 use lonca_store::{Store, oid};
 
 use super::update::update;
+use super::{gate, large_files};
 use crate::actions::context::Context;
 use crate::actions::{backup, unlanded};
 use crate::base::failure::{Exit, Result};
@@ -25,12 +26,10 @@ pub fn run(context: &mut Context) -> Result<Left> {
             .because(format!("{session} still runs"))
             .hint("`lonca session list` shows all that do, and `lonca session end` ends one"));
     }
-    let (store, cache) = (Store::open(&checkout.root)?, context.client.cache()?);
-    cache.fetch(&mut context.client.connection, status.trunk, &[])?;
-    let (mut branches, path) = (Vec::new(), cache.path.clone());
-    drop(cache);
+    gate::fetch(context, &checkout, status.trunk)?;
+    let (store, mut branches) = (Store::open(&checkout.root)?, Vec::new());
     let not_updated =
-        update(&checkout, &path, &status.branch, status.trunk, context.client.engine()?).err();
+        update(&checkout, &status.branch, status.trunk, context.client.engine()?).err();
     if not_updated.is_some() {
         branches.push(("lonca/trunk".to_owned(), status.trunk));
     }
@@ -50,6 +49,10 @@ pub fn run(context: &mut Context) -> Result<Left> {
     }
     for (name, commit) in &branches {
         store.git().reference(&format!("refs/heads/{name}"), oid(*commit), false, "lonca leave")?;
+    }
+    let tips: Vec<_> = branches.iter().map(|(_, tip)| (*tip, Some(status.trunk))).collect();
+    for (tip, known) in [(status.trunk, None)].into_iter().chain(tips) {
+        large_files::give_history(&mut context.client, &checkout, &store, tip, known)?;
     }
     let bundle = store.git().commondir().join(format!("lonca-{repo}.bundle"));
     backup::write(context, &bundle)?;

@@ -2,6 +2,7 @@
 
 pub mod branch;
 pub mod gate;
+pub mod large_files;
 pub mod leave;
 pub mod pull;
 pub mod push;

@@ -8,7 +8,7 @@ use lonca_store::Store;
 
 use super::exports::{Exports, commits_between};
 use super::open_merge::{self, Import};
-use super::{claim_by_files, fetch_upstream, shared_tree, update};
+use super::{claim_by_files, fetch_upstream, gate, large_files, shared_tree, update};
 use crate::actions::checkout;
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Result};
@@ -58,6 +58,9 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
         .map(|remote| fetch_upstream(&mut context.client, remote))
         .transpose()?
         .flatten();
+    if let Some((remote, upstream)) = remote.as_ref().zip(upstream) {
+        large_files::fetch(&mut context.client, remote, upstream)?;
+    }
     let fetched = remote.as_ref().map(Remote::label).zip(upstream);
     let was_moot = open_merge::close_if_moot(context, &folder, fetched)?;
     let ImportOutcome { steps, receipt, fate, has_failed } = match remote.as_ref().zip(upstream) {
@@ -71,17 +74,14 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
         None => ImportOutcome::default(),
     };
 
-    let (trunk, cache) = (context.client.status()?.trunk, context.client.cache()?);
-    cache.fetch(&mut context.client.connection, trunk, &[])?;
-    // The user's hooks and filters may wait for the network.
-    let path = cache.path.clone();
-    drop(cache);
+    let (trunk, path) = (context.client.status()?.trunk, context.client.cache()?.path);
     let mut update = CheckoutUpdate::NoCheckout;
     if let Some(checkout) = &checkout {
         if let (Some(remote), Some(upstream)) = (&remote, upstream) {
             remote.note_in(checkout, &path, &remote.branch, upstream)?;
         }
-        update = match update::update(checkout, &path, &branch, trunk, context.client.engine()?) {
+        gate::fetch(context, checkout, trunk)?;
+        update = match update::update(checkout, &branch, trunk, context.client.engine()?) {
             Ok(has_moved) => {
                 let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
                 CheckoutUpdate::Done { has_moved, current }
@@ -201,6 +201,7 @@ fn continue_merge(context: &mut Context, folder: &Path) -> Result<ImportOutcome>
     let files = workspace.working_tree(&store, import.work.tree)?;
     files.report_left_out(&*context.reporter);
     import.work.tree = files.tree;
+    workspace.send_large_files(&mut context.client, &store, import.work)?;
     let mut outcome = propose(context, &store, &import)?;
     if matches!(outcome.fate, Some(Fate::Landed { .. })) && files.nested.is_empty() {
         return open_merge::close(folder).map(|()| outcome);

@@ -12,6 +12,7 @@ use lonca_daemon::protocol::{GetObjects, GetRefs};
 use lonca_store::{LOG_REF, NAMESPACE, OTHER_LOGS, Store, oid};
 
 use super::exports::short_id;
+use super::large_files;
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::client::cache::download;
@@ -62,6 +63,8 @@ pub fn run(
     }
     // Update the mirror again, so that the push includes its own log entry.
     let trunk = mirror(context, &path)?.1.get(TRUNK_REF).copied().unwrap_or(trunk);
+    let known = theirs.get(&remote.trunk_ref()).copied();
+    large_files::push(&mut context.client, &remote, &Store::open(&path)?, trunk, known)?;
     let mut refspecs = vec![format!("{NAMESPACE}*:{namespace}*")];
     refspecs.extend((!no_trunk).then(|| format!("{trunk}:{}", remote.trunk_ref())));
     remote.push(&path, &refspecs).map_err(|failure| {

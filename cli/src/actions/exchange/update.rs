@@ -1,8 +1,6 @@
 //! Brings trunk into the user's checkout. Its branch only ever moves forward, and Git itself
 //! refuses to touch a file with uncommitted work.
 
-use std::path::Path;
-
 use lonca_core::ObjectId;
 use lonca_store::Store;
 use lonca_symbols::Engine;
@@ -13,14 +11,7 @@ use crate::base::text::listed;
 use crate::git::checkout::Checkout;
 
 /// Returns whether the branch moved. A failure leaves the checkout as it was.
-pub fn update(
-    checkout: &Checkout,
-    cache: &Path,
-    branch: &str,
-    trunk: ObjectId,
-    engine: Engine,
-) -> Result<bool> {
-    checkout.fetch(cache, &trunk.to_string())?;
+pub fn update(checkout: &Checkout, branch: &str, trunk: ObjectId, engine: Engine) -> Result<bool> {
     let (name, store) = (format!("refs/heads/{branch}"), Store::open(&checkout.root)?);
     let target = match checkout.commit(&name) {
         Some(own) if store.is_in_history(trunk, own)? => return Ok(false),

@@ -11,7 +11,7 @@ use crate::base::preferences::config_folder;
 /// Whether there is a sandbox. Running without one needs the user's consent, which is remembered.
 pub(super) fn has_sandbox(context: &Context, is_agreed: bool) -> Result<bool> {
     let Some(cause) = fallback::cause() else { return Ok(true) };
-    let (folder, file) = (config_folder()?, config_folder()?.join("without-sandbox"));
+    let (folder, file) = (config_folder()?, fallback::consent_file()?);
     if !file.exists() {
         let question = format!(
             "Lonca has no sandbox here: {cause}.\nWithout one, an agent can reach \

@@ -55,7 +55,7 @@ impl AgentRun<'_> {
         let toolchains = agent::sandbox::toolchains(&context.client, &self.workspace, &self.config);
         let mut spec =
             self.sandbox.spec(&mut context.client, &self.workspace, &toolchains, socket)?;
-        self.sandbox.lend_virtualenv(&mut spec, &self.workspace, &self.config, &self.program)?;
+        self.sandbox.lend_virtualenv(&mut spec, &self.workspace, &self.program)?;
         for (what, remedy) in
             self.sandbox.provide_files(&mut spec, &toolchains, &self.program, &needs)?
         {
@@ -64,7 +64,7 @@ impl AgentRun<'_> {
         let network = self.sandbox.provide_network(
             (&mut spec, &mut forwards),
             (&context.client.connection, marker),
-            &self.config,
+            (&self.config, &toolchains),
             &needs,
         )?;
         let launch = self.launch(Some(&needs))?;
@@ -75,7 +75,12 @@ impl AgentRun<'_> {
         let words: Vec<OsString> =
             [self.program.clone().into()].into_iter().chain(launch.arguments).collect();
         let command = self.sandbox.command(spec, &self.folder, &words)?;
-        let status = terminal::run_on_own_terminal(command).at("bwrap".as_ref());
+        let watch = self.sandbox.watch(&mut context.client, &self.workspace)?;
+        let (status, overrun) =
+            terminal::run_on_own_terminal(command, watch).at("bwrap".as_ref())?;
+        if let Some(overrun) = overrun {
+            context.reporter.notice("lonca", format!("the agent was killed, since {overrun}"));
+        }
         let refused = network.refused.lock();
         if !refused.is_empty() {
             context.reporter.notice(
@@ -83,7 +88,7 @@ impl AgentRun<'_> {
                 format!("refused {}; `[sandbox] hosts` lets a host through", listed(&*refused)),
             );
         }
-        status.map(Ending::Exited)
+        Ok(Ending::Exited(status))
     }
 
     fn invocation(&self) -> Invocation<'_> {

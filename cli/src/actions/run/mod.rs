@@ -106,6 +106,7 @@ pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
     let is_isolated = consent::has_sandbox(context, without_sandbox)?;
     let has_sandbox = adapter.is_some_and(|it| it.has_sandbox);
     let (config, has_ttl) = (context.client.config()?, terms.ttl.is_some());
+    let terms = SessionTerms { is_sandboxed: is_isolated, ..terms };
     let (task, last_failure) = (terms.task.clone(), last_failure(context, &origin)?);
     let OpenedSession { decided, grant, workspace, .. } =
         open_session::open(context, origin, terms, |grant| {

@@ -38,6 +38,7 @@ const DATA: [&str; 14] = [
     PROPOSING_FILE,
     SYNC_FILE,
 ];
+const OBJECTS: [&str; 2] = ["objects", "lfs/objects"];
 /// The state of a command that has stopped half-way. One that was begun outside moves in for good.
 const IN_PROGRESS: [&str; 3] = ["rebase-merge", "rebase-apply", "sequencer"];
 /// In the scratch folder: where the workspace's refs were when the sandbox started.
@@ -63,6 +64,15 @@ pub(super) fn copy_in(
                 mirror(&outer, &to, name.as_ref(), Extra::Remove)?;
             }
         }
+        // A sync outside may have brought a submodule.
+        for entry in walkdir::WalkDir::new(outer.join("modules")).into_iter().flatten() {
+            let folder = entry.path().parent().and_then(|it| it.strip_prefix(&outer).ok());
+            if let Some(folder) =
+                folder.filter(|it| entry.file_name() == "HEAD" && !to.join(it).exists())
+            {
+                mirror(&outer, &to, folder, Extra::Remove)?;
+            }
+        }
         // An index that libgit2 cannot read, such as a sparse one, has not come out.
         let index = inner.join("index");
         let has_stayed = is_plain_file(&index) && git2::Index::open(&index).is_err();
@@ -71,7 +81,7 @@ pub(super) fn copy_in(
         DATA.into_iter()
             .chain(others)
             .try_for_each(|path| mirror(&outer, &to, path.as_ref(), Extra::Remove))?;
-        mirror(&outer, &to, "objects".as_ref(), Extra::Keep)?;
+        OBJECTS.iter().try_for_each(|it| mirror(&outer, &to, it.as_ref(), Extra::Keep))?;
         to.make_room(MARKER_FILE.as_ref())?;
         remove_locks(&inner)
     };
@@ -98,7 +108,7 @@ pub(super) fn copy_back(folders: &SandboxFolders, workspace: &mut Workspace) -> 
     }
     keep_outside_commits(folders, &outer)?;
     let to = Folder::new(&outer);
-    mirror(&inner, &to, "objects".as_ref(), Extra::Keep).at(&outer)?;
+    OBJECTS.iter().try_for_each(|it| mirror(&inner, &to, it.as_ref(), Extra::Keep)).at(&outer)?;
     DATA.iter().try_for_each(|it| mirror(&inner, &to, it.as_ref(), Extra::Remove)).at(&outer)?;
     IN_PROGRESS.iter().try_for_each(|it| remove(&outer.join(it))).at(&outer)?;
     to.make_folder("refs".as_ref()).at(&outer)?;

@@ -18,8 +18,9 @@ use std::time::Duration;
 
 use lonca_core::policy::Config;
 use lonca_daemon::Home;
+use lonca_daemon::checkout::lfs;
 use lonca_daemon::files::Folder;
-use lonca_daemon::sandbox::{HOME, PortForwards, SandboxSpec, Toolchains};
+use lonca_daemon::sandbox::{HOME, PortForwards, SandboxSpec, Toolchains, Watch, has_overlays};
 
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::program::own_program;
@@ -79,20 +80,32 @@ impl Sandbox {
         socket: PathBuf,
     ) -> Result<SandboxSpec> {
         let home = Path::new(HOME).join(".lonca");
-        let marker =
-            Marker { home, socket, checkout: None, is_inside: true, ..workspace.marker.clone() };
+        let marker = Marker {
+            home,
+            socket,
+            checkout: None,
+            install: None,
+            is_inside: true,
+            ..workspace.marker.clone()
+        };
         git_copy::copy_in(&self.folders, workspace, &marker)?;
         // The sandbox sees neither the user's home nor their checkout, so it gets their ignore rules.
         let (rules, place) = (users_ignore_rules(&workspace.marker), ".config/git/ignore".as_ref());
         Folder::new(self.home()).write(place, &rules, false).at(place)?;
 
-        if workspace.root.join("Cargo.toml").exists() {
+        let (mut spec, work) =
+            (SandboxSpec::new(toolchains, &self.home()), self.folders.overlay_work());
+        let is_lent = toolchains.lend_packages(&mut spec, &self.home(), &work).at(&self.home())?;
+        if !is_lent && workspace.root.join("Cargo.toml").exists() {
             toolchains.lend_crates(&self.home(), true).at(&self.home())?;
         }
-        let (mut spec, objects) =
-            (SandboxSpec::new(toolchains, &self.home()), client.cache()?.path.join("objects"));
-        spec.readable(&objects, &objects);
+        let cache = client.cache()?.path;
+        for lent in [cache.join("objects"), lfs::folder_of(&cache)].iter().filter(|it| it.exists())
+        {
+            spec.readable(lent, lent);
+        }
         spec.writable(&workspace.root, &workspace.root);
+        workspace.mount_install(&mut spec, &self.folders.scratch)?;
         spec.writable(&self.folders.git_in_use(), &workspace.git_folder());
         let mut path = OsString::from("/lonca/bin:");
         path.extend(spec.env.remove("PATH"));
@@ -106,7 +119,6 @@ impl Sandbox {
         &self,
         spec: &mut SandboxSpec,
         workspace: &Workspace,
-        config: &Config,
         program: &Path,
     ) -> Result<()> {
         let root = &workspace.root;
@@ -115,15 +127,27 @@ impl Sandbox {
             return Ok(());
         };
         let is_lent = |name: &&str| {
-            let is_cache = name.parse().is_ok_and(|it| config.verification.caches.contains(&it));
+            if spec.has_mount_inside(&root.join(name)) {
+                return false;
+            }
             // An earlier sandbox leaves the empty folder that it was mounted on.
             let _ = fs::remove_dir(root.join(name));
-            !is_cache && checkout.join(name).is_dir() && root.join(name).symlink_metadata().is_err()
+            checkout.join(name).is_dir() && root.join(name).symlink_metadata().is_err()
         };
         let Some(name) = VIRTUALENVS.into_iter().find(is_lent) else { return Ok(()) };
         let lent = checkout.join(name);
-        spec.readable(&lent, &lent);
-        spec.readable(&lent, &root.join(name));
+        if has_overlays(&self.folders.scratch) {
+            let own = ["upper", "work"].map(|it| self.folders.scratch.join("virtualenv").join(it));
+            own.iter().chain([&root.join(name)]).try_for_each(fs::create_dir_all).at(root)?;
+            spec.overlay(&lent, own, &root.join(name));
+            // The loop below leaves the program's own path alone.
+            if program.starts_with(&lent) {
+                spec.readable(&lent, &lent);
+            }
+        } else {
+            spec.readable(&lent, &lent);
+            spec.readable(&lent, &root.join(name));
+        }
         for entry in root.read_dir().at(root)?.flatten() {
             let alias = checkout.join(entry.file_name());
             // The program is mounted at its own path.
@@ -152,6 +176,12 @@ impl Sandbox {
         Ok(spec.command(folder, words))
     }
 
+    /// Starts to hold it to `[limits]`.
+    pub fn watch(&self, client: &mut RepoClient, workspace: &Workspace) -> Result<Watch> {
+        let folders = vec![workspace.root.clone(), self.folders.scratch.clone()];
+        Ok(Watch::new(client.config_v2()?.limits, folders))
+    }
+
     /// Runs a shell command such as `[workspace] setup`, which may reach the policy's hosts and
     /// services.
     pub fn run_script(
@@ -162,13 +192,9 @@ impl Sandbox {
         script: &str,
     ) -> Result<ExitStatus> {
         let words = ["/bin/sh", "-c", script].map(OsString::from);
-        let run = |mut command: Command| {
-            command
-                .env("CI", "true")
-                .stdin(Stdio::null())
-                .stdout(io::stderr())
-                .status()
-                .at("sh".as_ref())
+        let start = |mut command: Command| {
+            command.env("CI", "true").stdin(Stdio::null()).stdout(io::stderr());
+            command.spawn().at("sh".as_ref())
         };
         // Inside a sandbox, the script is confined already.
         let is_inside = workspace.marker.is_inside;
@@ -177,16 +203,24 @@ impl Sandbox {
         }
         if is_inside || fallback::cause().is_some() {
             let [shell, arguments @ ..] = &words;
-            return run(fallback::command(shell, arguments, &workspace.root));
+            let mut child = start(fallback::command(shell, arguments, &workspace.root))?;
+            return child.wait().at("sh".as_ref());
         }
         let toolchains = toolchains(client, workspace, config);
         let mut spec = self.spec(client, workspace, &toolchains, PathBuf::new())?;
-        let (mut forwards, hosts) = (forwards(config)?, config.sandbox.hosts.clone());
-        forwards
-            .proxy(move |host, port| network::admit(&hosts, host, port, || false))
-            .at("/tmp".as_ref())?;
+        let hosts = toolchains.registries().with_mirrors(&config.sandbox.hosts);
+        let mut forwards = forwards(config)?;
+        let admit = move |host: &str, port| network::admit(&hosts, host, port, || false);
+        forwards.users_network(&toolchains, admit).at("/tmp".as_ref())?;
         forwards.fit(&mut spec, &own_program()?);
-        let status = self.command(spec, &workspace.root, &words).and_then(run);
+        let watch = self.watch(client, workspace)?;
+        let status =
+            self.command(spec, &workspace.root, &words).and_then(start).and_then(|mut child| {
+                let (status, overrun) = watch.guard(child.id(), || child.wait());
+                overrun
+                    .inspect(|it| client.reporter.notice("lonca", format!("killed, since {it}")));
+                status.at("sh".as_ref())
+            });
         self.copy_back(workspace).and(status)
     }
 

@@ -82,7 +82,7 @@ impl Sandbox {
         &self,
         (spec, forwards): (&mut SandboxSpec, &mut PortForwards),
         (connection, marker): (&Connection, &Marker),
-        config: &Config,
+        (config, toolchains): (&Config, &Toolchains),
         needs: &Needs,
     ) -> Result<Arc<Network>> {
         let (home, folder) = (Folder::new(self.home()), self.folders.scratch.join("sign-in"));
@@ -95,8 +95,10 @@ impl Sandbox {
         }
         let (local, model_endpoints): (BTreeSet<_>, _) =
             needs.endpoints.iter().cloned().partition(|it| it.is_loopback());
+        let mut config = config.clone();
+        config.sandbox.hosts = toolchains.registries().with_mirrors(&config.sandbox.hosts);
         let network = Arc::new(Network {
-            config: config.clone(),
+            config,
             model_endpoints,
             background_hosts: needs.background_hosts.clone(),
             sign_in,
@@ -113,7 +115,7 @@ impl Sandbox {
                 spec.env.insert(relay.variable.to_owned(), address.into());
             }
             let network = Arc::clone(&network);
-            forwards.proxy(move |host, port| network.admit(host, port))
+            forwards.users_network(toolchains, move |host, port| network.admit(host, port))
         };
         open().at("the sandbox's sockets".as_ref())?;
         Ok(network)

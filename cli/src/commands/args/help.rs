@@ -6,7 +6,7 @@ use super::Arguments;
 
 const GROUPS: [(&str, &str); 8] = [
     ("Everyday commands", "init run status review pull push"),
-    ("Reviewing changes", "pending change try advise approve reject undo revert ui notify"),
+    ("Reviewing changes", "pending change try advise approve reject retry undo revert ui notify"),
     ("Sessions and workspaces", "session cap clean discard"),
     ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),
     ("History", "log show blame explain"),

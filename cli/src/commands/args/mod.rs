@@ -132,6 +132,14 @@ pub enum Command {
         /// The change [default: this workspace's waiting change]
         change: Option<Seq>,
     },
+    /// Queue a change again that has failed its checks, with the approvals that it had
+    Retry {
+        /// The number of its proposal
+        change: Seq,
+        /// Wait until it lands, waits for a human or fails
+        #[arg(long)]
+        wait: bool,
+    },
     /// Bring trunk into this workspace, and keep the local edits
     Sync {
         /// Settle a conflict that has no markers in favour of this workspace's file
@@ -188,7 +196,11 @@ pub enum Command {
     /// Undo everything that a session or an agent landed, after showing a preview
     Revert(Revert),
     /// Run the checks on trunk now, with this shell's toolchains
-    Check,
+    Check {
+        /// If this machine has no sandbox, let checks run agents' code without one from now on
+        #[arg(long)]
+        without_sandbox: bool,
+    },
     /// Print the log
     Log(Log),
     /// Show one entry of the log in full
@@ -287,6 +299,9 @@ pub struct Init {
     /// The test command, which must pass on each merged tree
     #[arg(long, value_name = "COMMAND")]
     pub test: Option<String>,
+    /// If this machine has no sandbox, let checks run agents' code without one from now on
+    #[arg(long)]
+    pub without_sandbox: bool,
 }
 
 #[derive(Args)]

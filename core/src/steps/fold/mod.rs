@@ -22,6 +22,7 @@ pub(crate) fn fold(mut state: State, entry: &Entry, hash: Hash) -> State {
     }
     // Before the effects, or a renewal would bring an expired lease back.
     leases::forget_expired(&mut state);
+    rules_of(entry.format).observe(&mut state, entry);
     match entry.decision.outcome {
         Outcome::Allow => allowed(&mut state, entry),
         Outcome::Escalate => requests::escalated(&mut state, entry),

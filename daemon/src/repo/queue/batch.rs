@@ -1,8 +1,8 @@
 //! Queued changes, merged one on top of the other.
 
 use lonca_core::{
-    Actor, Ctx, Facts, Format, Integration, IntegrationFacts, Merge, Millis, ObjectId, Op, Outcome,
-    Reason, Seq, Stage, State, decide,
+    Actor, Check, Ctx, Facts, Format, Integration, IntegrationFacts, Merge, Millis, ObjectId, Op,
+    Outcome, Reason, Seq, Stage, State, decide,
 };
 use lonca_store::Store;
 
@@ -78,6 +78,22 @@ impl Batch {
             Merge::Clean { tree, .. } => Some(*tree),
             Merge::Conflict { .. } => None,
         })
+    }
+
+    /// The commit of the last change.
+    pub(super) fn commit(&self) -> ObjectId {
+        self.integration.changes.last().and_then(|last| last.commit).unwrap_or_default()
+    }
+
+    /// The commands that it must pass.
+    pub(super) fn checks<'a>(&self, state: &'a State) -> Vec<(Check, &'a str)> {
+        state.policy().checks_for(&self.facts.paths())
+    }
+
+    /// Whether one of its changes takes a landed one back.
+    pub(super) fn undoes_any(&self, state: &State) -> bool {
+        let facts = |seq: &Seq| state.requests().get(seq)?.facts.as_ref();
+        self.changes().iter().filter_map(facts).any(|facts| !facts.undoes.is_empty())
     }
 
     /// The tree after them all.

@@ -2,20 +2,22 @@
 //! change is left to blame. It proposes each step to the writer, and the rules have the last word.
 
 mod batch;
+mod blame;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lonca_core::{Actor, Line, Millis, Name, ObjectId, Op, Outcome, Request, Seq, Stage, State};
+use lonca_core::{Actor, Line, Name, ObjectId, Op, Outcome, Request, Seq, Stage, State};
 use lonca_store::Store;
 
-use crate::base::{Error, ErrorKind, Home};
-use crate::checks::{CheckResults, LocalRunner, Workdir};
+use crate::base::{AtPath, Error, ErrorKind, Home};
+use crate::checks::{CheckResults, Job, LocalRunner, Workdir};
 use crate::protocol::{Activity, QueueStatus, Receipt, Run};
 use crate::repo::{Repo, Submission};
 use crate::sandbox::Toolchains;
 use batch::{Batch, Lineup};
+use blame::TrunkResults;
 
 const BATCH_MAX: usize = 64;
 const ERRORS_MAX: u32 = 3;
@@ -36,15 +38,6 @@ pub(crate) struct Queue {
     /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
     /// its change would keep all the others from landing.
     interrupted: Vec<Seq>,
-}
-
-/// How trunk did by itself.
-struct TrunkResults {
-    /// The policy and trunk's commit.
-    of: (Seq, ObjectId),
-    started_ms: Millis,
-    ended: Instant,
-    results: CheckResults,
 }
 
 /// Works until the repository closes.
@@ -70,6 +63,10 @@ fn queued(state: &State) -> impl Iterator<Item = (Seq, bool)> {
     let mut queued: Vec<_> = state.requests().iter().filter(|(_, it)| is_due(it)).collect();
     queued.sort_by_key(|(_, request)| request.since_ms);
     queued.into_iter().map(|(seq, request)| (*seq, request.held_by.is_some()))
+}
+
+fn attempts(state: &State) -> u32 {
+    1 + u32::from(state.policy().config().verification.retries)
 }
 
 /// One look at the repository.
@@ -124,6 +121,9 @@ impl Queue {
     pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
         let view = repo.view();
         let results = self.try_trunk(&Turn { repo, state: &view.state, store: repo.store()? })?;
+        if results.passed() {
+            self.keep_caches(&view.state);
+        }
         Ok(results.into_runs().map(|(evidence, output)| Run::new(evidence, &output)).collect())
     }
 
@@ -146,13 +146,16 @@ impl Queue {
             return self.try_trunk(turn).map(|_| None);
         }
         let batch = match Lineup::of(store, state, changes, repo.timeline.now())? {
-            Lineup::Ready(batch) if state.policy().config().verification.checks().count() > 0 => {
-                batch
-            }
-            Lineup::Ready(batch) | Lineup::Refused(batch) => {
-                return repo.submit(batch.submission()).map(Some);
-            }
+            Lineup::Ready(batch) => batch,
+            Lineup::Refused(batch) => return repo.submit(batch.submission()).map(Some),
         };
+        // What is being undone may have left something in the caches.
+        if batch.undoes_any(state) {
+            self.workdir.clear_caches().at(&self.home.checks(&self.name))?;
+        }
+        if batch.checks(state).is_empty() {
+            return repo.submit(batch.submission()).map(Some);
+        }
         let first_failure = batch.trees().position(|tree| self.failure(state, tree).is_some());
         match first_failure {
             None => self.try_to_land(turn, &batch),
@@ -162,98 +165,59 @@ impl Queue {
     }
 
     fn try_to_land(&mut self, turn: &Turn, batch: &Batch) -> Result<Option<Receipt>, Error> {
-        let results = self.try_tree(turn, batch.tree(), batch.changes(), &batch.is_current())?;
-        if !results.passed() {
-            self.failed.insert((turn.state.policy_seq(), batch.tree()), results);
-            return Ok(None);
+        // Of a batch that failed, the first changes may touch nothing that a check is for.
+        if batch.checks(turn.state).is_empty() {
+            return turn.repo.submit(batch.submission()).map(Some);
         }
+        let results = self.try_batch(turn, batch, attempts(turn.state))?;
+        if results.passed() {
+            return self.submit_with(turn, batch, &results).map(Some);
+        }
+        self.failed.insert((turn.state.policy_seq(), batch.tree()), results);
+        Ok(None)
+    }
+
+    /// Asks for the batch to land, on the evidence of the run that has just ended and any before it.
+    fn submit_with(
+        &mut self,
+        turn: &Turn,
+        batch: &Batch,
+        results: &CheckResults,
+    ) -> Result<Receipt, Error> {
         let evidence = results.record(&turn.store)?;
         let receipt = turn.repo.submit(Submission { evidence, ..batch.submission() })?;
-        if receipt.decision.outcome == Outcome::Allow {
+        let has_landed = receipt.decision.outcome == Outcome::Allow;
+        if has_landed {
             self.keep_caches(turn.state);
-            // What failed on a red trunk, or beside changes that have gone, proves nothing now.
-            let later =
-                batch.len() < queued(turn.state).count() && self.red_trunk(turn.state).is_none();
-            self.failed.retain(|_, _| later);
         }
-        Ok(Some(receipt))
+        // What failed on a red trunk, or beside changes that have gone, proves nothing now.
+        let later =
+            batch.len() < queued(turn.state).count() && self.red_trunk(turn.state).is_none();
+        self.failed.retain(|_, _| has_landed && later);
+        Ok(receipt)
     }
 
-    /// Settles a change that fails on trunk with no other.
-    fn blame_or_hold(&mut self, turn: &Turn, alone: &Batch) -> Result<Option<Receipt>, Error> {
-        let Turn { repo, state, store } = turn;
-        let change = alone.changes().first().copied().unwrap_or_default();
-        let queued_ms = state.requests().get(&change).map(|it| it.since_ms).unwrap_or_default();
-        let known = self
-            .trunk_results(state)
-            .filter(|it| !it.results.passed() || it.started_ms >= queued_ms);
-        let Some(on_trunk) = known.map(|it| it.results.clone()) else {
-            return self.try_trunk(turn).map(|_| None);
-        };
-        let own = self.failure(state, alone.tree()).cloned().unwrap_or_default();
-        let submission = if on_trunk.passed() {
-            Submission { evidence: own.record(store)?, ..alone.submission() }
-        } else {
-            // It may take several of the waiting changes to fix trunk.
-            let all = queued(state).map(|(seq, _)| seq).take(BATCH_MAX).collect();
-            if let Lineup::Ready(all) = Lineup::of(store, state, all, repo.timeline.now())?
-                && self.failure(state, all.tree()).is_none()
-            {
-                return self.try_to_land(turn, &all);
-            }
-            Submission {
-                evidence: [own.record(store)?, on_trunk.record(store)?].concat(),
-                is_current: Box::new(alone.is_current()),
-                ..Submission::new(Actor::Daemon, Op::ChangeHold { change })
-            }
-        };
-        let receipt = repo.submit(submission)?;
-        // A tree that is proposed again gets a new run of the checks.
-        let is_last = queued(state).all(|(seq, is_held)| is_held || seq == change);
-        if on_trunk.passed() || is_last {
-            self.failed.clear();
-        }
-        Ok(Some(receipt))
+    fn try_batch(
+        &mut self,
+        turn: &Turn,
+        batch: &Batch,
+        attempts: u32,
+    ) -> Result<CheckResults, Error> {
+        let job = Job { commit: batch.commit(), checks: batch.checks(turn.state), attempts };
+        self.run_job(turn, &job, batch.changes(), &batch.is_current())
     }
 
-    fn try_trunk(&mut self, turn: &Turn) -> Result<CheckResults, Error> {
-        let Turn { repo, state, store } = turn;
-        let (of, started_ms) = ((state.policy_seq(), state.trunk()), repo.timeline.now());
-        let is_current = move |state: &State| (state.policy_seq(), state.trunk()) == of;
-        let tree = store.tree_of(state.trunk())?;
-        let mut results = self.try_tree(turn, tree, Vec::new(), &is_current)?;
-        let mut doubts_failures =
-            self.trunk.as_ref().is_some_and(|it| it.of == of && !it.results.passed());
-        if !results.passed() && self.workdir.is_warm() {
-            // A cache that went bad must not be taken for a red trunk.
-            let caches = self.workdir.set_caches_aside();
-            let cold = self.try_tree(turn, tree, Vec::new(), &is_current);
-            if !cold.as_ref().is_ok_and(CheckResults::passed) {
-                self.workdir.put_back(caches);
-            }
-            results = cold?;
-            doubts_failures = true;
-        }
-        if results.passed() {
-            self.keep_caches(state);
-            self.failed.retain(|_, _| !doubts_failures);
-        }
-        repo.report_queue(|queue| queue.red_trunk = (!results.passed()).then_some(state.trunk()));
-        self.trunk =
-            Some(TrunkResults { of, started_ms, ended: Instant::now(), results: results.clone() });
-        Ok(results)
-    }
-
-    fn try_tree(
+    fn run_job(
         &mut self,
         Turn { repo, state, store }: &Turn,
-        tree: ObjectId,
+        job: &Job,
         changes: Vec<Seq>,
         is_current: &dyn Fn(&State) -> bool,
     ) -> Result<CheckResults, Error> {
         let config = state.policy().config();
         let runner = LocalRunner {
-            config,
+            state,
+            is_sandbox_waived: self.home.sandbox_waiver(&self.name).exists(),
             toolchains: Toolchains::load(&self.home, &self.name)
                 .or_own_values(&config.sandbox)
                 .under(&config.sandbox),
@@ -266,7 +230,7 @@ impl Queue {
             },
             is_wanted: &|| repo.is_open() && is_current(&repo.view().state),
         };
-        let results = runner.run(&mut self.workdir, store, tree);
+        let results = runner.run(&mut self.workdir, store, job);
         repo.report_queue(|queue| queue.activity = None);
         results
     }
@@ -277,23 +241,14 @@ impl Queue {
                 "cannot keep the caches of {}, so the next run is cold: {error}",
                 self.name
             );
+            // Half a copy may have filled the disk.
+            drop(self.workdir.clear_caches());
         }
+        self.workdir.sweep();
     }
 
     fn failure(&self, state: &State, tree: ObjectId) -> Option<&CheckResults> {
         self.failed.get(&(state.policy_seq(), tree))
-    }
-
-    fn trunk_results(&self, state: &State) -> Option<&TrunkResults> {
-        let is_current = |it: &&TrunkResults| it.of == (state.policy_seq(), state.trunk());
-        self.trunk
-            .as_ref()
-            .filter(is_current)
-            .filter(|it| it.results.passed() || it.ended.elapsed() < RED_TRUNK_RECHECK)
-    }
-
-    fn red_trunk(&self, state: &State) -> Option<&TrunkResults> {
-        self.trunk_results(state).filter(|it| !it.results.passed())
     }
 
     /// An error is no verdict, so the change stays; but not for ever, or nobody would learn of it.
