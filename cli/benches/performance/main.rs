@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [workspaces]`
+//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
@@ -9,6 +9,7 @@
 
 mod decisions;
 mod history;
+mod installs;
 mod rig;
 mod timing;
 mod workspaces;
@@ -25,8 +26,12 @@ fn main() {
         return history::audit_here(store.as_ref());
     }
     println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 3] =
-        [("decisions", decisions::run), ("workspaces", workspaces::run), ("history", history::run)];
+    let groups: [(&str, fn()); 4] = [
+        ("decisions", decisions::run),
+        ("workspaces", workspaces::run),
+        ("installs", installs::run),
+        ("history", history::run),
+    ];
     for (name, run) in groups {
         if asked.is_empty() || asked.iter().any(|it| it == name) {
             run();

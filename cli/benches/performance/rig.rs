@@ -72,6 +72,7 @@ impl Rig {
         command
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.home.path())
+            .envs(std::env::var_os("NODE_EXTRA_CA_CERTS").map(|it| ("NODE_EXTRA_CA_CERTS", it)))
             .env("LONCA_SOCKET", self.socket());
         command
     }
