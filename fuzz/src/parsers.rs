@@ -115,8 +115,11 @@ fn entry(bytes: &[u8]) -> bool {
     let read = Record::parse(&signed.spelling().line, |_| signed.spelling().facts.clone()).unwrap();
     assert_eq!(read.entry(), signed.entry());
     let second = Replay::default().step(&json!(read.entry()), &read.hash().to_string());
-    assert!(!matches!(second, Err(Disagreement::Unreadable(_))), "{second:?}");
-    true
+    // The first implementation leaves it to the auditor to refuse the facts of another engine.
+    let engine = lonca_store::engine_of(read.entry().format).number();
+    let is_readable = read.entry().facts.as_ref().is_none_or(|facts| facts.engine() == engine);
+    assert_eq!(matches!(second, Err(Disagreement::Unreadable(_))), !is_readable, "{second:?}");
+    is_readable
 }
 
 fn hook(event: &str) -> bool {
