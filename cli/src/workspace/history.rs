@@ -173,23 +173,30 @@ impl History {
         self.with_duplicates(store, base, tip)
     }
 
-    /// Adds to `base` each file that one of the last commits has just as trunk does, as after an amend
-    /// of what has landed. Otherwise taking that back later would look like no change at all.
+    /// Adds to `base` each file that one of the last commits has just as trunk does, or as the landed
+    /// commit does that it is an amend of. Otherwise taking that back later would look like no change.
     fn with_duplicates(&self, store: &Store, base: Base, tip: ObjectId) -> Result<Base> {
         let (trunk, mut files) = (store.tree_of(self.trunk)?, BTreeMap::new());
         let (unlanded, mut commit) =
             (self.unlanded_commits(store, tip)?, store.git().find_commit(oid(tip))?);
-        while base.tree != trunk && commit.parent_count() == 1 && unlanded.contains(&commit.id()) {
+        let landed = if unlanded.is_empty() { Vec::new() } else { self.landed_beyond(store, tip)? };
+        while commit.parent_count() == 1 && unlanded.contains(&commit.id()) {
             let parent = commit.parent(0)?;
+            // An amend keeps the author and the date.
+            let originals = landed.iter().filter(|it| it.author() == commit.author());
+            let trees: Vec<_> =
+                originals.map(|it| object_id(it.tree_id())).chain([trunk]).collect();
             for (path, edit) in
                 store.file_edits(object_id(parent.tree_id()), object_id(commit.tree_id()))?
             {
                 // A file that both lack may have been renamed in two ways, which is a conflict.
-                if edit.new.is_some()
-                    && edit.new == store.file_at(trunk, &path)?
-                    && edit.new != store.file_at(base.tree, &path)?
-                {
-                    files.insert(path, edit.new);
+                if edit.new.is_none() || edit.new == store.file_at(base.tree, &path)? {
+                    continue;
+                }
+                for tree in &trees {
+                    if edit.new == store.file_at(*tree, &path)? {
+                        files.entry(path.clone()).or_insert(edit.new);
+                    }
                 }
             }
             commit = parent;
@@ -199,6 +206,16 @@ impl History {
         }
         let (tree, collisions) = store.write_tree(Some(base.tree), files)?;
         Ok(if collisions.is_empty() { Base { tree, commit: self.trunk, ..base } } else { base })
+    }
+
+    /// The commits of trunk that `tip` lacks, and those of this workspace that landed as one of them.
+    fn landed_beyond<'s>(&self, store: &'s Store, tip: ObjectId) -> Result<Vec<git2::Commit<'s>>> {
+        let mut walk = store.git().revwalk()?;
+        walk.push(oid(self.trunk)).and_then(|()| walk.hide(oid(tip)))?;
+        let on_trunk: BTreeSet<Oid> = walk.collect::<Result<_, _>>()?;
+        let own = self.landed.values().filter(|it| on_trunk.contains(&oid(it.on_trunk)));
+        let commits = own.map(|it| oid(it.own)).chain(on_trunk.iter().copied());
+        Ok(commits.map(|id| store.git().find_commit(id)).collect::<Result<_, _>>()?)
     }
 
     /// What `tree` adds to `base`. Landed work that no commit has is not new, and nor is its

@@ -304,3 +304,15 @@ fn what_an_amended_commit_shares_with_trunk_can_still_be_edited_and_removed() {
     shell.quietly(&format!("cd ~/a; edit f one first; rm new; {LAND}"));
     assert_eq!(text(&shell), "first 2 3 4 5 6 7 8 9 ");
 }
+
+#[test]
+fn an_amended_commit_is_known_after_trunk_has_changed_its_files() {
+    let shell = unguarded();
+    shell.quietly(&format!(
+        "cd ~/a; echo b >b; echo c >c; {LAND}; git commit -q --amend -m reworded; rm c
+        cd ~/b; lonca sync; rm b; echo more >>c; {LAND}"
+    ));
+    let seen = shell.quietly("cd ~/a; lonca sync || echo refused; ls");
+    assert!(seen.contains("conflict") && seen.contains("c#<file>"), "{seen}");
+    assert!(!seen.lines().any(|file| file == "b"), "{seen}");
+}
