@@ -147,7 +147,23 @@ impl Audit {
                 .collect();
             self.gaps.entry(entry.seq).or_insert((excuses, fault));
         }
-        match self.store.facts(&self.ledger.state, &entry.actor, &entry.op, entry.time_ms) {
+        let runs = entry.facts.iter().filter_map(Facts::integration_v2).flat_map(|it| &it.runs);
+        for report in runs.filter_map(|run| run.report) {
+            // Its absence is a gap, and without it only the merges can be made again.
+            if !self.store.has(report)? {
+                let facts =
+                    self.store.facts(&self.ledger.state, &entry.actor, &entry.op, entry.time_ms);
+                let merges = |facts: &Option<Facts>| facts.as_ref()?.integration().cloned();
+                return match facts {
+                    Ok(facts) if merges(&facts) != merges(&entry.facts) => {
+                        Err(Fault::wrong_facts(&entry.facts, &facts))
+                    }
+                    Err(error) if excuses.is_empty() => Err(error.into()),
+                    _ => Ok(()),
+                };
+            }
+        }
+        match self.store.facts_again(&self.ledger.state, entry) {
             Ok(facts) if facts == entry.facts => Ok(()),
             Ok(facts) => Err(Fault::wrong_facts(&entry.facts, &facts)),
             Err(error) if excuses.is_empty() => Err(error.into()),

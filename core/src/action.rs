@@ -102,6 +102,10 @@ pub enum Action {
     FormatUpgrade,
     #[strum(serialize = "change.retry")]
     ChangeRetry,
+    #[strum(serialize = "change.land")]
+    ChangeLand,
+    #[strum(serialize = "test.quarantine")]
+    TestQuarantine,
 }
 
 serde_as_text!(Action);

@@ -6,7 +6,10 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
-use crate::{Action, Claim, Format, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId, Touch};
+use crate::{
+    Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId,
+    Touch,
+};
 
 /// The facts of an entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +44,15 @@ pub enum Facts {
         #[serde(flatten)]
         later: ProposalFactsV2,
     },
+    /// The same for a `change.integrate`.
+    #[serde(rename(serialize = "integration"), skip_deserializing)]
+    IntegrationV2 {
+        /// What every engine finds.
+        #[serde(flatten)]
+        facts: IntegrationFacts,
+        /// The rest, which is not empty.
+        tests: Box<IntegrationFactsV2>,
+    },
 }
 
 impl Serialize for Facts {
@@ -55,12 +67,17 @@ impl<'de> Deserialize<'de> for Facts {
         struct Spelt {
             #[serde(flatten)]
             later: ProposalFactsV2,
+            #[serde(default)]
+            tests: IntegrationFactsV2,
             #[serde(flatten, with = "Facts")]
             facts: Facts,
         }
 
         Ok(match Spelt::deserialize(deserializer)? {
-            Spelt { facts: Self::Proposal(facts), later } => Self::of_proposal(facts, later),
+            Spelt { facts: Self::Proposal(facts), later, .. } => Self::of_proposal(facts, later),
+            Spelt { facts: Self::Integration(facts), tests, .. } => {
+                Self::of_integration(facts, tests)
+            }
             Spelt { facts, .. } => facts,
         })
     }
@@ -75,16 +92,27 @@ impl Facts {
         Self::ProposalV2 { facts, later }
     }
 
+    /// Those of an integration, in the earliest variant that can hold them.
+    pub fn of_integration(facts: IntegrationFacts, tests: IntegrationFactsV2) -> Self {
+        if tests == IntegrationFactsV2::default() {
+            return Self::Integration(facts);
+        }
+        Self::IntegrationV2 { facts, tests: Box::new(tests) }
+    }
+
     /// The earliest format that can hold them.
     pub fn since(&self) -> Format {
-        if matches!(self, Self::ProposalV2 { .. }) { Format::V2 } else { Format::V1 }
+        match self {
+            Self::ProposalV2 { .. } | Self::IntegrationV2 { .. } => Format::V2,
+            _ => Format::V1,
+        }
     }
 
     /// The version of the code that computed them.
     pub fn engine(&self) -> u32 {
         match self {
             Self::Proposal(facts) | Self::ProposalV2 { facts, .. } => facts.engine,
-            Self::Integration(facts) => facts.engine,
+            Self::Integration(facts) | Self::IntegrationV2 { facts, .. } => facts.engine,
             Self::Trunk { engine, .. } | Self::Redaction { engine, .. } => *engine,
         }
     }
@@ -100,7 +128,15 @@ impl Facts {
     /// The integration's facts, if that is what these are.
     pub fn integration(&self) -> Option<&IntegrationFacts> {
         match self {
-            Self::Integration(facts) => Some(facts),
+            Self::Integration(facts) | Self::IntegrationV2 { facts, .. } => Some(facts),
+            _ => None,
+        }
+    }
+
+    /// What engine 2 has found in an integration beside those, if anything.
+    pub fn integration_v2(&self) -> Option<&IntegrationFactsV2> {
+        match self {
+            Self::IntegrationV2 { tests, .. } => Some(tests),
             _ => None,
         }
     }

@@ -6,6 +6,7 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
+use crate::operations::Who;
 use crate::policy::PolicyFiles;
 use crate::{
     Action, DaemonKey, Export, Format, Grant, Hash, HumanKey, Integration, LeaseRequest, Line,
@@ -228,6 +229,14 @@ pub enum Op {
         /// The proposal's entry.
         change: Seq,
     },
+    /// Excuses a test from passing, or ends that.
+    #[serde(rename = "test.quarantine")]
+    TestQuarantine {
+        /// Its name, as reports give it.
+        test: Line,
+        /// Whether it must pass again from now on.
+        lift: bool,
+    },
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -238,10 +247,10 @@ pub enum Op {
 }
 
 impl Op {
-    /// The names under which operations are logged: every action's but a file's, and `unknown`.
+    /// The names under which operations are logged: every action's that somebody can ask for, and `unknown`.
     pub fn names() -> impl Iterator<Item = String> {
-        let names = Action::iter().map(|action| action.to_string());
-        names.filter(|name| !name.starts_with("file.")).chain(["unknown".to_owned()])
+        let actions = Action::iter().filter(|action| action.row().who != Who::Nobody);
+        actions.map(|action| action.to_string()).chain(["unknown".to_owned()])
     }
 
     /// What it offers to trunk, if it offers anything.
@@ -292,6 +301,7 @@ impl Op {
             Self::BridgePush { .. } => Action::BridgePush,
             Self::FormatUpgrade(_) => Action::FormatUpgrade,
             Self::ChangeRetry { .. } => Action::ChangeRetry,
+            Self::TestQuarantine { .. } => Action::TestQuarantine,
             Self::Unknown { name } => return Err(name),
         })
     }

@@ -108,6 +108,8 @@ impl Action {
             Self::RefUnmediated    => (V1, Daemon,       GoesOn, Rated, Single,   None),
             Self::FormatUpgrade    => (V2, Human,        Stops,  Rated, OfPolicy, Some(Self::PolicyUpdate)),
             Self::ChangeRetry      => (V2, HumanOrAgent, Stops,  Rated, Single,   itself),
+            Self::ChangeLand       => (V2, Nobody,       Stops,  Rated, Single,   itself),
+            Self::TestQuarantine   => (V2, Human,        Stops,  Rated, Single,   itself),
         };
         Row { since, who, in_freeze, rate, quorum, in_cedar }
     }

@@ -7,7 +7,7 @@ use bincode::{Decode, Encode};
 use strum::{Display, EnumString};
 
 use crate::{
-    Action, Bound, Check, Format, Invalid, Line, Name, RepoPath, Seq, SessionId, SymbolId,
+    Action, Bound, Check, Format, Invalid, Line, Name, RepoPath, Secret, Seq, SessionId, SymbolId,
 };
 
 macro_rules! reasons {
@@ -209,6 +209,18 @@ reasons! {
     TestDeleted(':', SymbolId) = "test_deleted",
     /// The change switches the test off.
     TestSkipped(':', SymbolId) = "test_skipped",
+    /// The change has the test, helper or fixture demand less than it did, or something else.
+    TestWeakened(':', SymbolId) = "test_weakened" since V2,
+    /// The test passed on trunk, and with the change it is gone, skipped or failing.
+    TestLost(':', Line) = "test_lost" since V2,
+    /// Trunk's version of the test fails on the new code.
+    TestBroken(':', Line) = "test_broken" since V2,
+    /// The test fails now and then with the change, and never on trunk.
+    TestFlaky(':', Line) = "test_flaky" since V2,
+    /// The check reported its tests on trunk, and with the change it does not.
+    ReportMissing(':', Check) = "report_missing" since V2,
+    /// The change adds a credential to the file.
+    SecretAdded(':', Secret) = "secret_added" since V2,
     /// The change takes back all or part of this one, which somebody else landed lately.
     TakesBack(':', Seq) = "takes_back" since V2,
     /// The queue could not run the change's checks.

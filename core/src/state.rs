@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
-    Actor, Ctx, DaemonKey, Entry, Format, Hash, HumanKey, Interest, Lease, Line, Millis, Name,
-    ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason, RecentChange, RepoPath, Seq,
-    Session, SessionId, SymbolId, Token,
+    Actor, Concerns, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease,
+    Line, Millis, Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason,
+    RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Token,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -41,6 +41,12 @@ pub struct State {
     pub(crate) requests: BTreeMap<Seq, Request>,
     /// The changes that can be retried, in the order in which they failed. Only format 2 fills it.
     pub(crate) failed: VecDeque<(Seq, Request)>,
+    /// Those of each session's last proposal, for its rechecks. Only format 2 fills it.
+    pub(crate) concerns: BTreeMap<SessionId, Concerns>,
+    /// The tests that were last seen to flake, oldest first.
+    pub(crate) flaky: VecDeque<FlakyTest>,
+    /// The tests that need not pass.
+    pub(crate) quarantine: BTreeSet<Line>,
 
     /// The last changes to land, oldest first.
     pub(crate) landings: VecDeque<Trace>,
@@ -209,6 +215,16 @@ impl State {
     /// The one of those that the entry `change` proposed.
     pub fn recent_change(&self, change: Seq) -> Option<&RecentChange> {
         self.recent_changes.iter().rfind(|it| it.change == change)
+    }
+
+    /// The tests that were last seen to flake, oldest first.
+    pub fn flaky_tests(&self) -> &VecDeque<FlakyTest> {
+        &self.flaky
+    }
+
+    /// The tests that a human has excused from passing.
+    pub fn quarantine(&self) -> &BTreeSet<Line> {
+        &self.quarantine
     }
 
     /// The entry that answered a recent request.

@@ -139,7 +139,7 @@ impl Cast {
         let request = one_of(input, &self.requests)?;
         let session = one_of(input, &self.agents)?;
         let evidence = Vec::new();
-        Ok(match input.int_in_range(0..=50)? {
+        Ok(match input.int_in_range(0..=51)? {
             0..=6 => (agents, Act::ChangePropose(self.edit(input)?)),
             7 => (humans, Act::ChangePropose(self.edit(input)?)),
             8..=11 => (humans, Act::Approve { request }),
@@ -182,6 +182,10 @@ impl Cast {
             }
             49 => (agents, Act::ChangeRetry { change: request }),
             50 => (humans, Act::ChangeRetry { change: request }),
+            51 => (
+                humans,
+                Act::TestQuarantine { test: pick(input, &["t", "u"])?, lift: chance(input, 3)? },
+            ),
             37 => (None, Act::ChangePark { change: request }),
             38 => (None, Act::ChangeHold { change: request, evidence }),
             39 => (humans, Act::ImportExternal(self.edit(input)?)),

@@ -258,6 +258,13 @@ pub enum Act {
     #[serde(rename = "unknown")]
     #[strum(to_string = "an unknown operation")]
     Unknown { called: Line },
+    #[serde(rename = "test.quarantine")]
+    #[strum(to_string = "test.quarantine")]
+    TestQuarantine {
+        test: Line,
+        #[serde(default)]
+        lift: bool,
+    },
     #[serde(rename = "format.upgrade")]
     #[strum(to_string = "format.upgrade")]
     FormatUpgrade {

@@ -123,6 +123,7 @@ impl World {
                 Op::ChangeWithdraw { change: self.entry_named(&change)? }
             }
             Act::ChangeRetry { change } => Op::ChangeRetry { change: self.entry_named(&change)? },
+            Act::TestQuarantine { test, lift } => Op::TestQuarantine { test, lift },
             Act::Approve { request } => {
                 let request = self.entry_named(&request)?;
                 Op::Approve { request, entry: escalating_entry(request) }

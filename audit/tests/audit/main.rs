@@ -7,6 +7,7 @@ mod forgeries;
 mod frozen;
 mod honest;
 mod take_backs;
+mod waiting;
 
 use std::path::Path;
 use std::process::Command;

@@ -15,17 +15,17 @@ pub fn item(
     seq: Seq,
     request: &Request,
 ) -> Result<ReviewItem> {
-    let (diff, runs) = match &request.op {
+    let (diff, change) = match &request.op {
         Op::PolicyUpdate(update) => (
             view::policy::file_diffs(&context.client.policy_in_force()?.files, &update.files),
-            Vec::new(),
+            None,
         ),
         _ if request.change().is_some() => {
-            (context.client.diff(seq)?, context.change(seq, false)?.runs)
+            (context.client.diff(seq)?, Some(context.change(seq, false)?))
         }
-        _ => (Vec::new(), Vec::new()),
+        _ => (Vec::new(), None),
     };
-    Ok(ReviewItem::new(&context.audience(), status, seq, request, diff, &runs))
+    Ok(ReviewItem::new(&context.audience(), status, seq, request, diff, change.as_ref()))
 }
 
 /// The human's answer: a yes, or a no with its reason.

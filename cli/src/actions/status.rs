@@ -45,8 +45,11 @@ fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
     }
     failed_changes.sort_by_key(|it| it.change);
     let workspace = own.map(|it| own_workspace(context, &it, &status)).transpose()?;
-    let unproposed = Vec::new();
-    Ok((Overview { repo, status, greeting, failed_changes, unproposed, workspace }, workspaces))
+    let (unproposed, tests) = (Vec::new(), context.client.tests()?);
+    Ok((
+        Overview { repo, status, greeting, tests, failed_changes, unproposed, workspace },
+        workspaces,
+    ))
 }
 
 fn own_workspace(

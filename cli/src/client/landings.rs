@@ -52,7 +52,10 @@ pub fn landings(client: &mut RepoClient) -> Result<Vec<Landed>> {
             }
             Op::ChangeIntegrate(integration) => {
                 let mut parent = integration.parent;
-                let Some(Facts::Integration(facts)) = facts else { continue };
+                let Some(Facts::Integration(facts) | Facts::IntegrationV2 { facts, .. }) = facts
+                else {
+                    continue;
+                };
                 landed.extend(facts.merges.into_iter().filter_map(|merge| {
                     let Merge::Clean { change, commit, delta, .. } = merge else { return None };
                     let parent = std::mem::replace(&mut parent, commit);

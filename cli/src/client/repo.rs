@@ -13,8 +13,8 @@ use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
-    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLog, GetPolicy, GetStatus, Hello, Method,
-    PolicyInForce, Receipt, Status, Submit,
+    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLog, GetPolicy, GetStatus, GetTests, Hello,
+    Method, PolicyInForce, Receipt, Status, Submit, Tests,
 };
 use lonca_store::{FileDiff, Store, engine_of};
 use lonca_symbols::Engine;
@@ -151,6 +151,15 @@ impl RepoClient {
             // Agents go on with a daemon of the first release, which has only one format.
             Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Format::V1),
             formats => Ok(formats?.log),
+        })
+    }
+
+    pub fn tests(&mut self) -> Result<Tests> {
+        let call = GetTests { repo: self.repo()? };
+        self.connection.retrying(|client| match client.call(&call) {
+            // A daemon of the first release knows nothing of single tests.
+            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Tests::default()),
+            tests => Ok(tests?),
         })
     }
 

@@ -128,6 +128,7 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         }
         Command::Leave => view::exchange::left(&actions::exchange::leave::run(context)?),
         Command::Freeze { message } => repository::freeze(context, &message)?,
+        Command::Quarantine { test, lift } => repository::quarantine(context, &test, lift)?,
         Command::Unfreeze => repository::unfreeze(context)?,
         Command::Redact { seq, message, yes } => repository::redact(context, seq, &message, yes)?,
         Command::Backup { file } => {

@@ -38,6 +38,20 @@ pub fn unfreeze(context: &mut Context) -> Result<Rendered> {
     ask(context, &context.human()?, Op::Unfreeze {}, "work has resumed")
 }
 
+pub fn quarantine(context: &mut Context, test: &str, lift: bool) -> Result<Rendered> {
+    let (test, known) = (Line::flatten(test), context.client.tests()?);
+    if !known.quarantine.contains(&test) && known.flaky.iter().all(|it| it.test != test) {
+        let warning = "no test of that name has been seen to flake; a name counts only as \
+                       `lonca status` or a failed check spells it";
+        context.reporter.notice("warning", warning);
+    }
+    let done = match lift {
+        true => format!("{test} must pass again"),
+        false => format!("{test} need not pass, until `lonca quarantine --lift`"),
+    };
+    ask(context, &context.human()?, Op::TestQuarantine { test, lift }, &done)
+}
+
 pub fn redact(
     context: &mut Context,
     seq: Seq,

@@ -259,11 +259,36 @@ fn fixed_advice(reason: &Reason) -> &'static str {
              turn `unobserved_sessions` off with `lonca policy edit`"
         }
         Reason::CriticalPath(_) => {
-            "the file is under `[paths] critical` or `[harnesses] settings` in `lonca policy show`"
+            "the checks run or read the file, or it is under `[paths] critical` or a list of \
+             `settings` in `lonca policy show`; a human looks at what it now lets through"
         }
         Reason::TestDeleted(_) | Reason::TestSkipped(_) => {
             "a weaker test needs a human; if it is not meant, \
              the agent puts it back and proposes again"
+        }
+        Reason::TestWeakened(_) => {
+            "something that it demanded is gone or changed, as the diff shows; a human judges the new \
+             expectation, or the agent puts the old one back and mends the code"
+        }
+        Reason::TestLost(_) => {
+            "it passed on trunk, and is now missing, skipped or failing; a human looks for what hides \
+             it, or the agent has it run again and proposes again"
+        }
+        Reason::TestBroken(_) => {
+            "trunk's version fails on the new code, so pinned behaviour has changed; a human compares \
+             the two expectations in `lonca review`, or the agent mends the code"
+        }
+        Reason::TestFlaky(_) => {
+            "it fails now and then with this change, and never on trunk; the agent looks for a race \
+             or for chance in what it changed, or a human accepts that"
+        }
+        Reason::ReportMissing(_) => {
+            "the command exited with 0 but did not report its tests, as it does on trunk; a human \
+             looks for what ends the run early, or the agent removes that"
+        }
+        Reason::SecretAdded(_) => {
+            "the agent takes the credential out and proposes again, and a human revokes it and runs \
+             `lonca redact`; made-up ones belong under `[secrets] fixtures`"
         }
         Reason::TakesBack(_) => {
             "it undoes some of that change, which `lonca change` shows; if that is not meant, \

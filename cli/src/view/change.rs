@@ -5,7 +5,7 @@ use lonca_daemon::protocol::{Change, Fate, Run};
 use lonca_store::FileDiff;
 use serde_json::json;
 
-use super::{check, describe, log};
+use super::{check, describe, log, tests};
 use crate::base::failure::Exit;
 use crate::base::rendered::Rendered;
 use crate::base::text::indented;
@@ -32,7 +32,7 @@ pub fn full(audience: &Audience, id: Seq, change: &Change, diff: &[FileDiff]) ->
     );
     text += &facts.map(|facts| describe::delta(&facts.delta)).unwrap_or_default();
     if !change.runs.is_empty() {
-        text += &format!("\nchecks:\n{}", indented(&check::describe(&change.runs, usize::MAX), 2));
+        text += &format!("\nchecks:\n{}", indented(&tests::with_runs(change, usize::MAX), 2));
     }
     text += "\nentries:\n";
     text.extend(entries().map(|entry| indented(&log::line(entry), 2)));
@@ -47,6 +47,7 @@ pub fn full(audience: &Audience, id: Seq, change: &Change, diff: &[FileDiff]) ->
         "entries": entries().map(|entry| entry.seq).collect::<Vec<_>>(),
         "evidence": entries().flat_map(|entry| &entry.evidence).collect::<Vec<_>>(),
         "runs": change.runs,
+        "tests": tests::facts(change),
         "diff": diff,
     });
     Rendered::new(value, text).with_diff()
@@ -78,7 +79,9 @@ pub fn withdrawn(audience: &Audience, change: Seq, decided: &Decided) -> Rendere
 
 /// The fate, and then the last `lines` of the check that failed, if one did.
 pub fn fate_and_failure(audience: &Audience, change: &Change, lines: usize) -> String {
-    fate(audience, change) + &check::describe(failed_runs(change), lines)
+    let waits = matches!(change.fate, Fate::Pending { .. });
+    let findings = if waits { tests::findings(change, lines) } else { String::new() };
+    fate(audience, change) + &check::describe(failed_runs(change), lines) + &findings
 }
 
 /// The run that kept a change from landing, if one did. For a held change, it is the run on trunk

@@ -1,11 +1,13 @@
 //! Runs of checks.
 
-use lonca_core::{Evidence, Sandbox};
+use std::collections::BTreeMap;
+
+use lonca_core::{Check, Evidence, Sandbox};
 use lonca_daemon::protocol::Run;
 use serde_json::json;
 
 use crate::base::rendered::Rendered;
-use crate::base::text::indented;
+use crate::base::text::{counted, indented};
 
 /// How much of a failing output is shown beside other things.
 pub const EXCERPT_LINES: usize = 30;
@@ -15,6 +17,8 @@ pub struct TrunkChecked {
     pub runs: Vec<Run>,
     /// What the sandbox withheld that may be why it is red, each with the setting that opens it.
     pub causes: Vec<String>,
+    /// How many tests each check reported; `None` in a log of format 1, which asks for no reports.
+    pub reported: Option<BTreeMap<Check, u64>>,
 }
 
 impl TrunkChecked {
@@ -30,10 +34,19 @@ impl TrunkChecked {
 }
 
 pub fn trunk(checked: &TrunkChecked) -> Rendered {
-    let (is_green, TrunkChecked { runs, causes }) = (checked.is_green(), checked);
+    let (is_green, TrunkChecked { runs, causes, reported }) = (checked.is_green(), checked);
     let verdict = if is_green { "trunk is green" } else { "trunk is red" };
-    let value = json!({ "green": is_green, "runs": runs, "causes": causes });
-    Rendered::new(value, checked.describe(usize::MAX) + verdict).denied_if(!is_green)
+    let value = json!({ "green": is_green, "runs": runs, "causes": causes, "tests": reported });
+    let mut text = checked.describe(usize::MAX);
+    for reported in reported.iter().filter(|_| is_green) {
+        text.extend(reported.iter().map(|(check, count)| {
+            format!("{check} reported {}\n", counted(*count as usize, "test"))
+        }));
+        let last =
+            runs.iter().map(|run| run.evidence.check).rfind(|check| *check != Check::Prepare);
+        text.extend(last.filter(|_| reported.is_empty()).map(super::tests::unreported));
+    }
+    Rendered::new(value, text + verdict).denied_if(!is_green)
 }
 
 /// A line for each run, with the last `lines` of the output below each that failed.

@@ -33,6 +33,10 @@ pub fn op(op: &Op) -> String {
             Step::Decline => format!("keep {}", listed(&it.symbols)),
         },
         Op::ChangeWithdraw { change } => format!("withdraw change {change}"),
+        Op::TestQuarantine { test, lift: false } => format!("quarantine the test {test}"),
+        Op::TestQuarantine { test, lift: true } => {
+            format!("lift the quarantine of the test {test}")
+        }
         Op::ChangeRetry { change } => format!("retry change {change}"),
         Op::ChangeHold { change } => format!("hold change {change} until trunk is green"),
         Op::ChangePark { change, cause } => format!("park change {change}: {cause}"),

@@ -27,7 +27,7 @@ pub fn entry(seq: Seq, record: &Record) -> Rendered {
                 describe::delta(&facts.delta)
             )
         }
-        Some(Facts::Integration(facts)) => {
+        Some(Facts::Integration(facts) | Facts::IntegrationV2 { facts, .. }) => {
             text.extend(facts.merges.iter().map(|merge| match merge {
                 Merge::Clean { change, commit, delta, .. } => {
                     format!("\nchange {change} as {commit}: {}", describe::delta(delta))

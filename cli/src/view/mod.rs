@@ -19,6 +19,7 @@ pub mod run;
 pub mod session;
 pub mod status;
 pub mod symbols;
+pub mod tests;
 pub mod undo;
 pub mod unlanded;
 pub mod upgrade;

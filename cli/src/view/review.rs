@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use lonca_core::{Hash, Op, Reason, Request, Seq, Stage};
-use lonca_daemon::protocol::{Run, Status};
+use lonca_daemon::protocol::{Change, Status};
 use lonca_store::{FileDiff, TreeMerge};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{check, describe};
+use super::{check, describe, tests};
 use crate::base::rendered::Rendered;
 use crate::base::text::{indented, listed, quoted, span};
 use crate::view::advice::Audience;
@@ -37,7 +37,7 @@ impl ReviewItem {
         seq: Seq,
         request: &Request,
         diff: Vec<FileDiff>,
-        runs: &[Run],
+        change: Option<&Change>,
     ) -> Self {
         let adviser = audience.adviser(seq, &request.op);
         let meaning = |reason: &Reason| match reason {
@@ -65,7 +65,7 @@ impl ReviewItem {
                 (None, Op::PolicyUpdate(_)) => String::new(),
                 (None, op) => format!("{:#}\n", serde_json::json!(op)),
             },
-            checks: if request.change().is_some() { checks(runs, status) } else { String::new() },
+            checks: change.map(|change| checks(change, status)).unwrap_or_default(),
             diff,
         }
     }
@@ -81,13 +81,13 @@ impl ReviewItem {
     }
 }
 
-fn checks(runs: &[Run], status: &Status) -> String {
-    match (runs, status.checks.as_slice()) {
+fn checks(change: &Change, status: &Status) -> String {
+    match (change.runs.as_slice(), status.checks.as_slice()) {
         ([], []) => "The policy has no checks, so it would land untested.".to_owned(),
         ([], commands) => {
             format!("Once approved, it lands only if these pass: {}", commands.join("; "))
         }
-        _ => check::describe(runs, check::EXCERPT_LINES),
+        _ => tests::with_runs(change, check::EXCERPT_LINES),
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use lonca_core::{Line, Name, ObjectId, Seq, SessionId, Stage};
-use lonca_daemon::protocol::{Change, Greeting, Status};
+use lonca_daemon::protocol::{Change, Greeting, Status, Tests};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{change, describe};
+use super::{change, describe, tests};
 use crate::base::rendered::Rendered;
 use crate::base::text::{indented, listed};
 use crate::client::hardened;
@@ -17,6 +17,7 @@ pub struct Overview {
     pub repo: Name,
     pub status: Status,
     pub greeting: Greeting,
+    pub tests: Tests,
     pub failed_changes: Vec<FailedChange>,
     pub unproposed: Vec<Unproposed>,
     /// The workspace that the command was run in.
@@ -31,7 +32,8 @@ pub struct OwnWorkspace {
 }
 
 pub fn render(audience: &Audience, overview: Overview) -> Rendered {
-    let Overview { repo, status, greeting, failed_changes, unproposed, workspace: own } = overview;
+    let Overview { repo, status, greeting, tests, failed_changes, unproposed, workspace: own } =
+        overview;
     let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
     let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));
@@ -60,7 +62,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
             "  NO KEY: nothing can be logged until it is back, or `lonca daemon recover` is run\n";
     }
 
-    let sections: [(&str, String); 7] = [
+    let sections: [(&str, String); 9] = [
         (
             "this workspace",
             own.as_ref().map(|it| this_workspace(audience, it, &status)).unwrap_or_default(),
@@ -77,6 +79,8 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
                 text + &describe::request(it, &status)
             }),
         ),
+        ("flaky tests", tests::flaky(&tests)),
+        ("tests in quarantine", tests::quarantined(&tests)),
         ("sessions", sessions().map(|it| describe::session(it, *time_ms) + "\n").collect()),
         ("leases", describe::leases(&status)),
     ];
@@ -92,6 +96,8 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         "trunk": trunk,
         "checks": checks,
         "queue": status.queue,
+        "flaky": tests.flaky,
+        "quarantine": tests.quarantine,
         "mode": mode,
         "time_ms": time_ms,
         "frozen": status.frozen,

@@ -11,7 +11,7 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 3] = [
+const CHANGES: [(Format, &str); 4] = [
     (
         Format::V2,
         "An agent's change to a file under `[harnesses] settings` waits for a human. By default \
@@ -22,6 +22,12 @@ const CHANGES: [(Format, &str); 3] = [
         Format::V2,
         "An agent's change waits for a human if it takes back what somebody else has landed within \
          `[take_backs] window_minutes`, by default a day.",
+    ),
+    (
+        Format::V2,
+        "An agent's change waits for a human if it weakens or loses a test, fails trunk's version of \
+         one, edits what the checks run, or adds a credential. One that edits both code and tests \
+         takes three runs of the checks. A new version number in a manifest no longer waits.",
     ),
     (
         Format::V2,

@@ -28,6 +28,48 @@ pub struct ConfigV2 {
     pub verification: VerificationV2,
     /// `[limits]`.
     pub limits: ResourceLimits,
+    /// `[tests]`.
+    pub tests: Tests,
+    /// `[secrets]`.
+    pub secrets: Secrets,
+}
+
+/// The test runners, and their reports.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct Tests {
+    /// Files that a runner reads as its configuration. They count as critical paths.
+    pub settings: PathSet,
+    /// Files in which a check leaves a report, as JUnit XML or TAP.
+    pub reports: PathSet,
+    /// Whether a check's environment asks the usual runners for a report.
+    pub ask_runners: bool,
+}
+
+impl Default for Tests {
+    fn default() -> Self {
+        static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| {
+            let globs = include_str!("runner-settings.txt").split_whitespace().map(str::to_owned);
+            PathSet::try_from(globs.collect::<Vec<_>>()).unwrap_or_else(|_| PathSet::empty())
+        });
+        Self { settings: SETTINGS.clone(), reports: PathSet::empty(), ask_runners: true }
+    }
+}
+
+/// Credentials in changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct Secrets {
+    /// Files whose credentials are made up, and no reason to wait.
+    pub fixtures: PathSet,
+}
+
+impl Default for Secrets {
+    fn default() -> Self {
+        Self { fixtures: PathSet::empty() }
+    }
 }
 
 /// A check beside `build` and `test`.

@@ -7,7 +7,7 @@ mod problem;
 mod profile;
 mod rules;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use bincode::de::Decoder;
 use bincode::enc::Encoder;
@@ -15,13 +15,15 @@ use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Check, Format, RepoPath};
+use crate::{Action, Check, Format, PathSet, RepoPath};
 
 pub use config::{
     ApprovalCount, Approvals, Config, Escalate, Integrity, Leases, OnUnmediated, OtherHosts, Paths,
     Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
-pub use config_v2::{ConfigV2, Harnesses, NamedCheck, ResourceLimits, TakeBacks, VerificationV2};
+pub use config_v2::{
+    ConfigV2, Harnesses, NamedCheck, ResourceLimits, Secrets, TakeBacks, Tests, VerificationV2,
+};
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};
 pub use profile::Profile;
@@ -60,6 +62,7 @@ struct Parsed {
     config: Config,
     config_v2: ConfigV2,
     rules: Rules,
+    own_critical_paths: OnceLock<PathSet>,
     /// Why the files do not parse, if the log holds them all the same.
     problem: Option<Problem>,
 }
@@ -91,7 +94,10 @@ impl Policy {
         let (config, config_v2) = files.configs(format)?;
         let rules = Rules::parse(cleaned(PolicyFile::Rules, &files.policy)?, format)?;
         let files = files.clone();
-        Ok(Self(Arc::new(Parsed { files, format, config, config_v2, rules, problem: None })))
+        let (own_critical_paths, problem) = Default::default();
+        let parsed =
+            Parsed { files, format, config, config_v2, rules, own_critical_paths, problem };
+        Ok(Self(Arc::new(parsed)))
     }
 
     /// A policy that the log has set. A fold cannot fail, so one that does not parse denies
@@ -149,6 +155,20 @@ impl Policy {
         let named = named.filter(|(_, it)| !it.run.trim().is_empty() && applies(it));
         let named = named.map(|(name, it)| (Check::Named(*name), it.run.as_str()));
         self.config().verification.checks().chain(named).collect()
+    }
+
+    /// The globs of `[paths] critical` that are not among its defaults.
+    pub(crate) fn own_critical_paths(&self) -> &PathSet {
+        self.0.own_critical_paths.get_or_init(|| {
+            let (listed, defaults) = (&self.config().paths.critical, Paths::default().critical);
+            let own = listed.globs().iter().filter(|glob| !defaults.globs().contains(glob));
+            PathSet::try_from(own.cloned().collect::<Vec<_>>()).unwrap_or_else(|_| listed.clone())
+        })
+    }
+
+    /// Whether any rule names `action`.
+    pub fn names_action(&self, action: Action) -> bool {
+        self.0.rules.names_action(action)
     }
 
     /// The rule with this id.

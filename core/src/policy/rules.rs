@@ -49,6 +49,8 @@ pub(crate) struct Rules {
     /// `forbid` must not stand in for a missing `permit`.
     permits: PolicySet,
     by_id: BTreeMap<Line, Rule>,
+    /// Those that any rule names.
+    actions: BTreeSet<Action>,
 }
 
 impl Rules {
@@ -80,6 +82,9 @@ impl Rules {
 
     fn add(&mut self, policy: &cedar_policy::Policy, format: Format) -> Result<(), Fault> {
         check_names(policy, format)?;
+        let actions = policy.entity_literals().into_iter();
+        let actions = actions.filter(|entity| entity.type_name().to_string() == ACTION);
+        self.actions.extend(actions.flat_map(|entity| entity.id().unescaped().parse::<Action>()));
         let approvals = approvals(policy)?;
         let id = policy.annotation("id").map_or_else(|| policy.id().to_string(), str::to_owned);
         let id =
@@ -99,6 +104,10 @@ impl Rules {
 
     pub(crate) fn get(&self, id: &Line) -> Option<&Rule> {
         self.by_id.get(id)
+    }
+
+    pub(crate) fn names_action(&self, action: Action) -> bool {
+        self.actions.contains(&action)
     }
 
     /// Puts one request to Cedar. One that cannot even be built is not permitted.

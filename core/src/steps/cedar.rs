@@ -10,7 +10,7 @@ use crate::{
     Reason, Session, SymbolId,
 };
 
-type Context = BTreeMap<String, ContextValue>;
+pub(crate) type Context = BTreeMap<String, ContextValue>;
 
 /// Every attribute of a context, with the format since which it exists. A rule can ask whether there
 /// is one, so an earlier format must not see it.
@@ -29,10 +29,18 @@ const ATTRIBUTES: &[(&str, Format)] = &[
     ("is_revert", Format::V1),
     ("tests_deleted", Format::V1),
     ("tests_skipped", Format::V1),
+    ("has_report", Format::V2),
+    ("tests_passed", Format::V2),
+    ("tests_failed", Format::V2),
+    ("tests_not_run", Format::V2),
+    ("tests_added", Format::V2),
+    ("tests_lost", Format::V2),
+    ("tests_broken", Format::V2),
+    ("tests_flaky", Format::V2),
+    ("proves_fix", Format::V2),
 ];
 
-/// Evaluates a request once, and a proposal also once for each of its files. A child's request is
-/// evaluated as each session above it too, so that no rule is escaped by making a child.
+/// Evaluates a request once, and a proposal also once for each of its files.
 pub(crate) fn evaluate(case: &Case) -> Vec<Evaluation> {
     let Some(action) = case.op.action().ok().and_then(|action| action.row().in_cedar) else {
         return Vec::new();
@@ -45,6 +53,12 @@ pub(crate) fn evaluate(case: &Case) -> Vec<Evaluation> {
             .chain([(action, change_context(case, facts))])
             .collect(),
     };
+    ask(case, &requests)
+}
+
+/// Puts each request to Cedar as the actor. A child's is put as each session above it too, so that
+/// no rule is escaped by making a child.
+pub(crate) fn ask(case: &Case, requests: &[(Action, Context)]) -> Vec<Evaluation> {
     let mut standings = vec![standing(case.session())];
     standings.extend(case.lineage().skip(1).map(Some).map(standing));
     standings.dedup();
@@ -68,7 +82,7 @@ fn in_format(format: Format, context: impl IntoIterator<Item = (String, ContextV
     context.into_iter().filter(|(key, _)| exists(key)).collect()
 }
 
-fn context<const N: usize>(pairs: [(&str, ContextValue); N]) -> Context {
+pub(crate) fn context<const N: usize>(pairs: [(&str, ContextValue); N]) -> Context {
     pairs.map(|(key, value)| (key.to_owned(), value)).into()
 }
 
@@ -131,6 +145,6 @@ fn text(value: impl ToString) -> ContextValue {
     ContextValue::String(value.to_string())
 }
 
-fn long(number: impl TryInto<i64>) -> ContextValue {
+pub(crate) fn long(number: impl TryInto<i64>) -> ContextValue {
     Long(number.try_into().unwrap_or(i64::MAX))
 }

@@ -7,7 +7,7 @@ pub(crate) mod cedar;
 pub(crate) mod fold;
 pub(crate) mod holdings;
 pub(crate) mod limits;
-mod verdict;
+pub(crate) mod verdict;
 
 use crate::policy::Config;
 use crate::v1::V1;
@@ -34,11 +34,16 @@ pub(crate) trait FormatRules {
         policy.config().verification.checks().collect()
     }
 
+    /// Whether the last run of `check` counts as a pass, though it exited with a failure.
+    fn excuses(&self, _case: &Case, _check: Check) -> bool {
+        false
+    }
+
     /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);
 
     /// Whether an agent's change to `path` waits for a human.
-    fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool;
+    fn is_critical(&self, case: &Case, path: &RepoPath) -> bool;
 }
 
 fn rules_of(format: Format) -> &'static dyn FormatRules {
@@ -98,7 +103,11 @@ impl<'a> Case<'a> {
     }
 
     pub(crate) fn is_critical(&self, path: &RepoPath) -> bool {
-        rules_of(self.ctx.format).is_critical(self.ctx.policy, path)
+        rules_of(self.ctx.format).is_critical(self, path)
+    }
+
+    pub(crate) fn excuses(&self, check: Check) -> bool {
+        rules_of(self.ctx.format).excuses(self, check)
     }
 
     pub(crate) fn checks(&self, paths: &[&RepoPath]) -> Vec<(Check, &'a str)> {

@@ -7,7 +7,7 @@ use super::limits::REASONS_PER_CODE_MAX;
 use crate::operations::Quorum;
 use crate::{Decision, Findings, Op, Outcome, Reason};
 
-pub(super) fn conclude(case: &Case, mut found: Findings) -> Decision {
+pub(crate) fn conclude(case: &Case, mut found: Findings) -> Decision {
     if !found.denials.is_empty() {
         return Decision { outcome: Outcome::Deny, reasons: listed(found.denials) };
     }

@@ -154,7 +154,9 @@ fn check_evidence(case: &Case, tree: ObjectId, paths: &[&RepoPath], found: &mut 
             Some(run) if verification.require_sandbox && run.sandbox == Sandbox::None => {
                 Reason::SandboxRequired(check)
             }
-            Some(run) if !run.passed() => Reason::CheckFailed(check),
+            Some(run) if !run.passed() && (run.exit.is_none() || !case.excuses(check)) => {
+                Reason::CheckFailed(check)
+            }
             Some(_) => continue,
         });
     }

@@ -10,9 +10,7 @@ mod scope;
 mod sessions;
 
 use crate::steps::{Case, FormatRules, approvals};
-use crate::{
-    Actor, Explanation, Findings, Line, Op, Outcome, Policy, Reason, RepoPath, Seq, State,
-};
+use crate::{Actor, Explanation, Findings, Line, Op, Outcome, Reason, RepoPath, Seq, State};
 
 pub(crate) struct V1;
 
@@ -80,7 +78,7 @@ impl FormatRules for V1 {
         effects::take_effect(state, seq, actor, op);
     }
 
-    fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool {
-        policy.config().paths.critical.guards(path)
+    fn is_critical(&self, case: &Case, path: &RepoPath) -> bool {
+        case.config().paths.critical.guards(path)
     }
 }

@@ -1,15 +1,22 @@
 //! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
 
+mod concerns;
+mod flaky;
+mod landing;
 mod retry;
 mod take_back;
+mod test_facts;
 mod upgrade;
 
+pub use concerns::{Concerns, Secret};
+pub use flaky::FlakyTest;
 pub use take_back::{PathFilter, ProposalFactsV2, RecentChange};
+pub use test_facts::{Flake, IntegrationFactsV2, TestCounts, TestRun, TestSummary, TestedTree};
 pub use upgrade::Upgrade;
 
 use crate::steps::{Case, FormatRules};
 use crate::v1::V1;
-use crate::{Actor, Check, Entry, Explanation, Findings, Op, Policy, RepoPath, Seq, State};
+use crate::{Actor, Check, Entry, Explanation, Facts, Findings, Op, Policy, RepoPath, Seq, State};
 
 pub(crate) struct V2;
 
@@ -21,7 +28,16 @@ impl FormatRules for V2 {
             Op::ChangePropose(_) => {
                 V1.check(case, found);
                 take_back::check(case, found);
+                Concerns::of(case).inspect(|concerns| concerns.escalate(case, found));
             }
+            Op::ChangeIntegrate(integration) => {
+                let objection = V1.check(case, found);
+                if objection.is_some() || !found.denials.is_empty() {
+                    return objection;
+                }
+                return landing::check(case, integration, found);
+            }
+            Op::TestQuarantine { .. } => {}
             _ => return V1.check(case, found),
         }
         None
@@ -38,12 +54,15 @@ impl FormatRules for V2 {
 
     fn observe(&self, state: &mut State, entry: &Entry) {
         retry::observe(state, entry);
+        concerns::observe(state, entry);
+        flaky::observe(state, entry);
     }
 
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         match (op, actor) {
             (Op::FormatUpgrade(upgrade), _) => upgrade::take_effect(state, seq, upgrade),
             (Op::ChangeRetry { change }, _) => retry::take_effect(state, seq, *change),
+            (Op::TestQuarantine { test, lift }, _) => flaky::set_quarantine(state, test, *lift),
             (Op::HumanRevoke { name }, _) | (Op::HumanRecover { .. }, Actor::Human { name }) => {
                 retry::disown(state, name);
                 V1.take_effect(state, seq, actor, op);
@@ -56,7 +75,12 @@ impl FormatRules for V2 {
         policy.checks_for(paths)
     }
 
-    fn is_critical(&self, policy: &Policy, path: &RepoPath) -> bool {
-        V1.is_critical(policy, path) || policy.config_v2().harnesses.settings.guards(path)
+    fn excuses(&self, case: &Case, check: Check) -> bool {
+        let facts = case.ctx.facts.and_then(Facts::integration_v2);
+        facts.is_some_and(|it| it.summaries.iter().any(|it| it.check == check && it.is_excused))
+    }
+
+    fn is_critical(&self, case: &Case, path: &RepoPath) -> bool {
+        concerns::is_critical(case, path)
     }
 }

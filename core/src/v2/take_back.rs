@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
+use super::Concerns;
 use crate::steps::Case;
 use crate::{Facts, Findings, Hash, Millis, ObjectId, Reason, RepoPath, Seq, SessionId, State};
 
@@ -15,6 +16,9 @@ pub struct ProposalFactsV2 {
     /// The recent changes, of humans and of other workspaces, of which it takes back any part.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub takes_back: BTreeSet<Seq>,
+    /// What it does to the things that judge it.
+    #[serde(default, skip_serializing_if = "Concerns::is_empty")]
+    pub concerns: Concerns,
 }
 
 /// Who landed a change, and when.

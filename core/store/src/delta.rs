@@ -45,6 +45,14 @@ impl Store {
         let added = delta.files.iter().filter(|(_, change)| *change == FileChange::Add);
         delta.case_collisions = self.case_collisions(old, new, added.map(|(path, _)| path))?;
         account_for_tests(&mut delta, tests_removed, tests_added);
+        if Engine::V2 <= engine && !delta.tests_deleted.is_empty() {
+            // A test that was split, joined or rewritten is not gone while others make its demands.
+            let fates = self.test_change(old, new)?.fates()?;
+            let is_kept = |test: &SymbolId| {
+                fates.get(test).is_some_and(|it| it.title.is_some() && !it.is_weakened)
+            };
+            delta.tests_deleted.retain(|test| !is_kept(test));
+        }
         Ok(delta)
     }
 

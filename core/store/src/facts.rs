@@ -29,6 +29,15 @@ pub struct Prepared {
     references: BTreeMap<(RepoPath, ObjectId), BTreeMap<String, BTreeSet<String>>>,
     /// Whether the proposal undoes a commit, for each that has been asked about.
     undone: BTreeMap<ObjectId, bool>,
+    /// The policy under which its concerns were found, once they have been.
+    policy_seq: Option<Seq>,
+}
+
+impl Prepared {
+    /// All the facts of an integration, as [`Store::tested`] gave them in `state`.
+    pub fn tested(facts: Facts, state: &State) -> Self {
+        Self { facts: Some(facts), policy_seq: Some(state.policy_seq()), ..Self::default() }
+    }
 }
 
 impl From<IntegrationFacts> for Prepared {
@@ -47,6 +56,23 @@ impl Store {
         time_ms: Millis,
     ) -> Result<Option<Facts>, StoreError> {
         Ok(self.prepare(state, actor, op, time_ms)?.facts)
+    }
+
+    /// The facts that `entry` should have, coming next in `state`. Only its runs are taken from those
+    /// that it has.
+    pub fn facts_again(
+        &self,
+        state: &State,
+        entry: &lonca_core::Entry,
+    ) -> Result<Option<Facts>, StoreError> {
+        match (&entry.op, entry.facts.as_ref().and_then(Facts::integration_v2)) {
+            (Op::ChangeIntegrate(integration), Some(tests)) if entry.actor == Actor::Daemon => {
+                let changes = integration.changes.iter().map(|landing| landing.change);
+                let (_, facts) = self.integrate(state, integration.parent, changes)?;
+                self.tested(state, integration, facts, tests.runs.clone()).map(Some)
+            }
+            _ => self.facts(state, &entry.actor, &entry.op, entry.time_ms),
+        }
     }
 
     /// Computes the facts for a state that may move on before the request is decided.
@@ -105,11 +131,20 @@ impl Store {
                 target: self.redactable(state, *entry)?,
             });
         }
+        let is_stale = prepared.policy_seq.replace(state.policy_seq()) != Some(state.policy_seq());
+        if let Op::ChangeIntegrate(integration) = op
+            && let Some(Facts::Integration(facts)) =
+                prepared.facts.take_if(|it| is_stale && matches!(it, Facts::Integration(_)))
+        {
+            prepared.facts = Some(self.tested(state, integration, facts, Vec::new())?);
+        }
         let Some(proposal) = op.proposal() else { return Ok(()) };
         // Trunk only moves forward, so a base that was on it still is.
         let (mut facts, mut later) = match prepared.facts.take() {
-            Some(Facts::Proposal(facts)) if facts.base_on_trunk => (facts, Default::default()),
-            Some(Facts::ProposalV2 { facts, later }) => (facts, later),
+            Some(Facts::Proposal(facts)) if facts.base_on_trunk && !is_stale => {
+                (facts, Default::default())
+            }
+            Some(Facts::ProposalV2 { facts, later }) if !is_stale => (facts, later),
             _ => {
                 let facts = self.proposal_facts(engine, op, proposal, state.trunk())?;
                 let mut later = ProposalFactsV2::default();
@@ -118,6 +153,8 @@ impl Store {
                     && Engine::V2 <= engine
                 {
                     later.takes_back = self.taken_back(state, session, proposal)?;
+                    let trees = [self.tree_of(proposal.base)?, proposal.tree];
+                    later.concerns = self.concerns(state.policy(), trees, &facts.delta)?;
                 }
                 (Box::new(facts), later)
             }

@@ -1,5 +1,7 @@
 //! Where a log says that the store's other refs belong.
 
+use std::collections::BTreeSet;
+
 use lonca_core::{Actor, Entry, Facts, Merge, ObjectId, Op, Record, State, fold_record};
 
 use crate::{Store, StoreError};
@@ -16,7 +18,7 @@ pub const POLICY_REF: &str = "refs/lonca/policy";
 const PROPOSALS: &str = "refs/lonca/proposals/";
 const MERGES: &str = "refs/lonca/merges/";
 const FOREIGN: &str = "refs/lonca/foreign/";
-/// Where the outputs of checks are kept.
+/// Where the outputs and reports of checks are kept.
 pub const OUTPUTS: &str = "refs/lonca/outputs/";
 
 /// Where the refs of [`kept_objects`] are. After its prefix each name starts with its entry's number.
@@ -84,5 +86,9 @@ pub fn kept_objects(entry: &Entry) -> Vec<(String, ObjectId)> {
     kept.extend(commits.next_back().map(|commit| (format!("{MERGES}{seq}"), commit)));
     let outputs = entry.evidence.iter().enumerate();
     kept.extend(outputs.map(|(index, run)| (format!("{OUTPUTS}{seq}-{index}"), run.output)));
+    let runs = entry.facts.iter().filter_map(Facts::integration_v2).flat_map(|tests| &tests.runs);
+    let blobs = runs.filter_map(|run| run.report).collect::<BTreeSet<_>>();
+    let blobs = blobs.into_iter().enumerate();
+    kept.extend(blobs.map(|(index, blob)| (format!("{OUTPUTS}{seq}-report-{index}"), blob)));
     kept
 }

@@ -5,6 +5,7 @@
 
 mod case;
 mod commit;
+mod concerns;
 mod delta;
 mod diff;
 mod facts;
@@ -15,6 +16,7 @@ mod redaction;
 mod rename;
 mod revert;
 mod take_back;
+mod testing;
 mod tree;
 
 use std::path::Path;
@@ -32,6 +34,7 @@ pub use lonca_symbols::Engine;
 pub use merge::TreeMerge;
 pub use redaction::redacted_with;
 pub use take_back::LaterChange;
+pub use testing::{Ending, MixedTrees, Report, is_excused};
 pub use tree::{File, FileEdit, Mode};
 
 /// A Git object database, seen the way Lonca sees it.

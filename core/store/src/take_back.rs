@@ -109,10 +109,6 @@ impl Store {
         Ok(self.renamed_to(was, edits)?.map(|(_, renamed)| renamed))
     }
 
-    fn text(&self, file: Option<File>) -> Result<Vec<u8>, StoreError> {
-        Ok(file.map(|file| self.content(file)).transpose()?.flatten().unwrap_or_default())
-    }
-
     /// How many of `changes` the history of `tip` has. Each is an ancestor of the next.
     fn count_in_history(
         &self,

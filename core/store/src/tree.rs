@@ -156,6 +156,11 @@ impl Store {
         is_readable.then(|| self.read_blob(file.id)).transpose()
     }
 
+    /// The same, with no bytes for what is missing or cannot be read.
+    pub(crate) fn text(&self, file: Option<File>) -> Result<Vec<u8>, StoreError> {
+        Ok(file.map(|file| self.content(file)).transpose()?.flatten().unwrap_or_default())
+    }
+
     /// Writes `tree` (or an empty one) with files set or removed. Also returns the paths that
     /// would be both a file and a folder; there the file gets `~conflict` added to its name.
     pub fn write_tree(

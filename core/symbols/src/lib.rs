@@ -14,9 +14,10 @@
 //!
 //! # Layers
 //!
-//! `languages` says what a syntax node is, and nothing else knows a language. `outline` cuts a
+//! `languages` says what a syntax node is. `outline` cuts a
 //! file into a tree of items, `table` groups those into symbols, and `compare` and `merge` work
-//! on the two.
+//! on the two. `test_code` reads tests statement by statement, and knows the node names that the
+//! grammars share.
 
 mod compare;
 mod diff;
@@ -25,9 +26,11 @@ mod languages;
 mod merge;
 mod outline;
 mod reapply;
+mod secrets;
 mod syntax;
 mod table;
 mod take_back;
+mod test_code;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -37,7 +40,9 @@ pub use diff::{diff_by_symbol, unified_diff};
 pub use engine::Engine;
 pub use merge::{Merged, merge};
 pub use reapply::{Reapplied, reapply};
+pub use secrets::secrets;
 pub use take_back::{ChangedLines, Edit, takes_back};
+pub use test_code::{Fate, TestFile, fates, is_source, is_test_path, retains, with_tests_of};
 
 use outline::Outline;
 use table::Table;

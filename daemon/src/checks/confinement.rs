@@ -10,13 +10,14 @@ use lonca_core::policy::{Config, HostPattern};
 use lonca_core::{Check, Openings, Sandbox};
 use parking_lot::Mutex;
 
-use super::Workdir;
+use super::{Workdir, reports};
 use crate::base::files::Folder;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::sandbox::{Admission, PortForwards, SandboxSpec, Toolchains};
 
 /// What a checkout has installed for itself. A tree that has no such folder reads the checkout's.
 const BORROWED: [&str; 3] = [".venv", "venv", "node_modules"];
+const REPORTS: &str = "/lonca/reports";
 const REFUSALS_SHOWN_MAX: usize = 20;
 
 pub(super) struct Confinement<'a> {
@@ -26,6 +27,8 @@ pub(super) struct Confinement<'a> {
     /// The `lonca` program, which a sandbox with port forwards needs.
     pub(super) program: Option<&'a Path>,
     pub(super) uses_cargo: bool,
+    /// Whether the tests have run on this tree before, and must not be answered from a cache.
+    pub(super) is_repeat: bool,
 }
 
 /// A command that is ready to start, and its ways out.
@@ -64,12 +67,13 @@ impl Confinement<'_> {
         borrowed: &[&str],
         check: Check,
         words: &[OsString; 4],
+        reports: Option<&Path>,
     ) -> Result<Confined, Error> {
         let (refusals, home) = (Arc::default(), workdir.home());
         let mut forwards = PortForwards::new().at("/tmp".as_ref())?;
         let mut command = if self.sandbox == Sandbox::Bubblewrap {
             self.open_forwards(&mut forwards, check, &refusals).at("/tmp".as_ref())?;
-            self.in_sandbox(workdir, borrowed, &forwards, words)?
+            self.in_sandbox(workdir, borrowed, &forwards, words, reports)?
         } else {
             self.toolchains.registries.write_files(&Folder::new(&home)).at(&home)?;
             self.uses_cargo
@@ -79,7 +83,9 @@ impl Confinement<'_> {
             let [shell, arguments @ ..] = words;
             let mut command = Command::new(shell);
             command.args(arguments).current_dir(workdir.tree());
-            command.env_clear().envs(self.toolchains.environment(&home));
+            let mut env = self.toolchains.environment(&home);
+            reports.inspect(|folder| reports::ask_runners(&mut env, folder, self.is_repeat));
+            command.env_clear().envs(env);
             command.envs(self.toolchains.upstream.variables());
             command
         };
@@ -141,6 +147,7 @@ impl Confinement<'_> {
         borrowed: &[&str],
         forwards: &PortForwards,
         words: &[OsString],
+        reports: Option<&Path>,
     ) -> Result<Command, Error> {
         let (toolchains, home) = (self.toolchains, workdir.home());
         let mut spec = SandboxSpec::new(toolchains, &home);
@@ -157,6 +164,10 @@ impl Confinement<'_> {
         spec.readable(&objects, &objects);
         for (checkout, name) in checkout.into_iter().cycle().zip(borrowed) {
             spec.readable(&checkout.join(name), &place.join(name));
+        }
+        if let Some(folder) = reports {
+            spec.writable(folder, REPORTS.as_ref());
+            reports::ask_runners(&mut spec.env, REPORTS.as_ref(), self.is_repeat);
         }
         if !forwards.is_empty() {
             let missing = || ErrorKind::Failed.error("this daemon cannot give a sandbox a network");

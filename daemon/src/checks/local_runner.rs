@@ -3,14 +3,16 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use lonca_core::{Check, Evidence, ObjectId, RepoPath, Sandbox, State};
-use lonca_store::Store;
+use lonca_core::{Check, Evidence, Format, ObjectId, RepoPath, Sandbox, State};
+use lonca_store::{Ending, Report, Store, is_excused};
 
 use super::confinement::{Confined, Confinement};
+use super::reports::ReportFolder;
 use super::sources::Sources;
-use super::{CheckResults, Workdir};
+use super::{CheckResults, CheckRun, Workdir};
 use crate::base::files::Folder;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::checkout::UsersCopies;
@@ -22,6 +24,7 @@ const FREE_BYTES_MIN: u64 = 64 << 20;
 /// A tool that runs out of room often removes what it had half written.
 const FREE_BYTES_AFTER_CLEAN_UP: u64 = 2 << 30;
 const MISSING_SHOWN_MAX: usize = 10;
+const FAILED_SHOWN_MAX: usize = 5;
 
 /// What to run.
 pub(crate) struct Job<'a> {
@@ -30,6 +33,18 @@ pub(crate) struct Job<'a> {
     pub(crate) checks: Vec<(Check, &'a str)>,
     /// How often to try at most. Each attempt starts from a fresh tree.
     pub(crate) attempts: u32,
+    pub(crate) purpose: Purpose,
+}
+
+/// Why the checks are run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To see whether the tree is green.
+    Verdict,
+    /// To see how each check does, whether or not an earlier one fails, within a limit for each.
+    Comparison { limit: Duration },
+    /// To see whether a test flakes.
+    Repeat,
 }
 
 /// All that a run of the checks depends on beside its job.
@@ -63,6 +78,7 @@ impl LocalRunner<'_> {
             program: self.program,
             uses_cargo: sources.files.contains_key(Path::new("Cargo.toml"))
                 || job.checks.iter().any(|(_, command)| command.contains("cargo")),
+            is_repeat: job.purpose == Purpose::Repeat,
         };
         let mut results = CheckResults::default();
         for attempt in 1..=job.attempts {
@@ -110,16 +126,35 @@ impl LocalRunner<'_> {
             (self.on_start)(check, attempt);
             // The first line of output tells a command that failed from a sandbox that never started.
             let words = ["/bin/sh", "-c", r#"printf '$ %s\n' "$0"; exec /bin/sh -c "$0""#, command];
-            let confined =
-                confinement.confine(workdir, &borrowed, check, &words.map(OsString::from))?;
-            let Ended { exit, duration, mut output, .. } = self.run_one(workdir, confined)?;
+            let (settings, folder) =
+                (&self.state.policy().config_v2().tests, workdir.scratch("reports"));
+            let has_tests = check != Check::Prepare && Format::V2 <= self.state.format();
+            let reports =
+                has_tests.then(|| ReportFolder::create(folder.clone())).transpose().at(&folder)?;
+            let asked_for =
+                reports.as_ref().filter(|_| settings.ask_runners).map(ReportFolder::path);
+            let confined = confinement.confine(
+                workdir,
+                &borrowed,
+                check,
+                &words.map(OsString::from),
+                asked_for,
+            )?;
+            let Ended { exit, duration, mut output, whole_output, .. } =
+                self.run_one(workdir, confined, job.purpose, reports.as_ref())?;
+            let report = reports
+                .filter(|_| exit.is_some())
+                .and_then(|it| it.read(&workdir.tree(), &settings.reports, &whole_output));
+            let passed =
+                exit == Some(0) || report.as_ref().is_some_and(|it| is_excused(self.state, it));
+            report.iter().for_each(|report| output.extend(self.failed_tests(report).bytes()));
             if exit != Some(0) {
                 require_room(&workdir.tree(), &output)?;
                 for missing in sources.missing.iter().take(MISSING_SHOWN_MAX) {
                     output.extend(format!("[{missing}]\n").bytes());
                 }
             }
-            let run = Evidence {
+            let evidence = Evidence {
                 check,
                 tree,
                 command: command.to_owned(),
@@ -129,14 +164,28 @@ impl LocalRunner<'_> {
                 openings: confinement.openings(check),
                 output: ObjectId::default(),
             };
-            results.0.push((run, output));
+            results.0.push(CheckRun { evidence, output, report: report.map(Arc::new), passed });
             // Trunk's result is needed for every named check, since each is for other changes.
-            let goes_on = job.commit == self.state.trunk() && matches!(check, Check::Named(_));
-            if exit != Some(0) && !goes_on {
+            let goes_on = match job.purpose {
+                Purpose::Comparison { .. } => check != Check::Prepare,
+                _ => job.commit == self.state.trunk() && matches!(check, Check::Named(_)),
+            };
+            if !passed && !goes_on {
                 break;
             }
         }
         Ok(results)
+    }
+
+    /// A line for each of the first tests that failed. The end of an output is what people are shown.
+    fn failed_tests(&self, report: &Report) -> String {
+        let failed = report.iter().filter_map(|(test, ending)| {
+            let Ending::Failed(message) = ending else { return None };
+            let excuse =
+                if self.state.quarantine().contains(test) { ", in quarantine" } else { "" };
+            Some(format!("[failed{excuse}: {}]\n", format!("{test}  {message}").trim_end()))
+        });
+        failed.take(FAILED_SHOWN_MAX).collect()
     }
 
     /// A file that the tree has itself is not replaced.
@@ -153,12 +202,24 @@ impl LocalRunner<'_> {
         Ok(())
     }
 
-    fn run_one(&self, workdir: &Workdir, confined: Confined) -> Result<Ended, Error> {
+    fn run_one(
+        &self,
+        workdir: &Workdir,
+        confined: Confined,
+        purpose: Purpose,
+        reports: Option<&ReportFolder>,
+    ) -> Result<Ended, Error> {
         let Confined { command, forwards: _open_until_the_end, refusals } = confined;
         let policy = self.state.policy();
         let limit = Duration::from_secs(policy.config().verification.timeout_seconds.get().into());
+        let limit =
+            if let Purpose::Comparison { limit: own } = purpose { limit.min(own) } else { limit };
+        let while_waiting = || {
+            reports.inspect(|folder| folder.make_room());
+            (self.is_wanted)()
+        };
         let watch = Watch::new(policy.config_v2().limits, vec![workdir.scratch("")]).expendable();
-        let ended = process::run(command, limit, watch, self.is_wanted).at("the check".as_ref())?;
+        let ended = process::run(command, limit, watch, &while_waiting).at("the check".as_ref())?;
         let mut ended = ended.ok_or(ErrorKind::Outdated.error("the check was cut short"))?;
         // Something else may have filled it.
         if let Some(full @ Overrun::DiskFull(_)) = &ended.overrun {

@@ -2,33 +2,60 @@
 
 mod confinement;
 mod local_runner;
+mod reports;
 mod sources;
 mod workdir;
 
-use lonca_core::{Check, Evidence};
-use lonca_store::Store;
+use std::sync::Arc;
+
+use lonca_core::{Check, Evidence, TestRun, TestedTree};
+use lonca_store::{Report, Store};
 
 use crate::base::Error;
-pub(crate) use local_runner::{Job, LocalRunner};
+pub(crate) use local_runner::{Job, LocalRunner, Purpose};
 pub(crate) use workdir::Workdir;
+
+/// One run of one command.
+#[derive(Clone)]
+pub(crate) struct CheckRun {
+    pub(crate) evidence: Evidence,
+    pub(crate) output: Vec<u8>,
+    pub(crate) report: Option<Arc<Report>>,
+    /// Whether it exited with 0, or only tests in quarantine failed.
+    pub(crate) passed: bool,
+}
+
+impl CheckRun {
+    /// Writes its report to the store.
+    pub(crate) fn record_tests(&self, store: &Store, on: TestedTree) -> Result<TestRun, Error> {
+        let mut run = TestRun::new(self.evidence.check, on, self.evidence.passed());
+        run.report = self.report.as_deref().map(|it| store.write_report(it)).transpose()?;
+        Ok(run)
+    }
+}
 
 /// The commands that were run, in every attempt.
 #[derive(Clone, Default)]
-pub(crate) struct CheckResults(Vec<(Evidence, Vec<u8>)>);
+pub(crate) struct CheckResults(pub(crate) Vec<CheckRun>);
 
 impl CheckResults {
     pub(crate) fn passed(&self) -> bool {
         self.failures() == 0
     }
 
+    pub(crate) fn last(&self, check: Check) -> Option<&CheckRun> {
+        self.0.iter().rfind(|run| run.evidence.check == check)
+    }
+
     /// Whether the last run of `check` failed.
     pub(crate) fn fails(&self, check: Check) -> bool {
-        self.0.iter().rfind(|(run, _)| run.check == check).is_some_and(|(run, _)| !run.passed())
+        self.last(check).is_some_and(|run| !run.passed)
     }
 
     /// How many checks fail.
     pub(crate) fn failures(&self) -> usize {
-        let checks: std::collections::BTreeSet<_> = self.0.iter().map(|(it, _)| it.check).collect();
+        let checks: std::collections::BTreeSet<_> =
+            self.0.iter().map(|it| it.evidence.check).collect();
         checks.into_iter().filter(|check| self.fails(*check)).count()
     }
 
@@ -39,13 +66,9 @@ impl CheckResults {
 
     /// Writes the outputs to the store. Only results that go in the log are written.
     pub(crate) fn record(&self, store: &Store) -> Result<Vec<Evidence>, Error> {
-        let written = |(run, output): &(Evidence, Vec<u8>)| {
-            Ok(Evidence { output: store.write_blob(output)?, ..run.clone() })
+        let written = |run: &CheckRun| {
+            Ok(Evidence { output: store.write_blob(&run.output)?, ..run.evidence.clone() })
         };
         self.0.iter().map(written).collect()
-    }
-
-    pub(crate) fn into_runs(self) -> impl Iterator<Item = (Evidence, Vec<u8>)> {
-        self.0.into_iter()
     }
 }

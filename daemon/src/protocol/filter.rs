@@ -48,12 +48,14 @@ fn paths(entry: &Entry) -> Vec<&RepoPath> {
         (_, Some(Facts::Proposal(facts) | Facts::ProposalV2 { facts, .. })) => {
             facts.delta.paths().collect()
         }
-        (_, Some(Facts::Integration(facts))) => (facts.merges.iter())
-            .flat_map(|merge| match merge {
-                Merge::Clean { delta, .. } => delta.paths().collect::<Vec<_>>(),
-                Merge::Conflict { symbols, .. } => symbols.iter().map(|it| it.path()).collect(),
-            })
-            .collect(),
+        (_, Some(Facts::Integration(facts) | Facts::IntegrationV2 { facts, .. })) => {
+            (facts.merges.iter())
+                .flat_map(|merge| match merge {
+                    Merge::Clean { delta, .. } => delta.paths().collect::<Vec<_>>(),
+                    Merge::Conflict { symbols, .. } => symbols.iter().map(|it| it.path()).collect(),
+                })
+                .collect()
+        }
         (op, _) => leased(op).iter().map(|symbol| symbol.path()).collect(),
     }
 }

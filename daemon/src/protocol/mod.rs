@@ -313,6 +313,12 @@ methods! {
         repo: Name,
     } -> (), Formats;
 
+    /// Asks what is known about the repository's tests.
+    "tests" GetTests {
+        /// The repository.
+        repo: Name,
+    } -> (), Tests;
+
     /// Asks what would be decided if a human asked for an upgrade now. Nothing is logged.
     "upgrade.rehearse" RehearseUpgrade {
         /// The repository.

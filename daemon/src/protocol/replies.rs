@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{
-    Challenge, Check, DaemonKey, Decision, Evidence, Explanation, Format, Hash, HumanKey, Interest,
-    Lease, Line, Millis, Name, ObjectId, Reason, Record, Request, Seq, Session, SessionId, State,
-    SymbolId, Upgrade,
+    Challenge, Check, DaemonKey, Decision, Evidence, Explanation, FlakyTest, Format, Hash,
+    HumanKey, Interest, Lease, Line, Millis, Name, ObjectId, Reason, Record, Request, Seq, Session,
+    SessionId, State, SymbolId, Upgrade,
 };
 use serde::{Deserialize, Serialize};
 
@@ -162,6 +162,18 @@ pub struct Formats {
     pub policy: Format,
     /// The upgrade that some humans have signed so far. A session is never shown one.
     pub draft: Option<Upgrade>,
+}
+
+/// The answer to `tests`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tests {
+    /// The tests that were last seen to flake, oldest first.
+    pub flaky: Vec<FlakyTest>,
+    /// The tests that need not pass.
+    pub quarantine: BTreeSet<Line>,
+    /// How many tests each check reported when this daemon last ran trunk by itself.
+    pub reported: BTreeMap<Check, u64>,
 }
 
 /// Where else the store has one file of a proposal.

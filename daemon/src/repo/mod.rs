@@ -10,13 +10,14 @@ mod repack;
 mod ticker;
 pub(crate) mod writer;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use lonca_core::{Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold_record};
+use lonca_core::{Check, Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold_record};
 use lonca_store::Store;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
@@ -27,7 +28,7 @@ use self::writer::{Message, Writer};
 use crate::base::clock::Timeline;
 use crate::base::home::create_private_folder;
 use crate::base::{AtPath, Error, ErrorKind, Faults, Home, Point};
-use crate::protocol::{QueueStatus, Receipt};
+use crate::protocol::{QueueStatus, Receipt, Tests};
 use crate::storage::event_buffer::EventBuffer;
 use crate::storage::index::{self, Index};
 use crate::storage::keyring::Keyring;
@@ -58,6 +59,8 @@ struct Published {
     view: Arc<View>,
     event_buffer: EventBuffer,
     queue: QueueStatus,
+    /// How many tests each check reported in the last run on trunk by itself.
+    reported: BTreeMap<Check, u64>,
     is_open: bool,
 }
 
@@ -97,6 +100,7 @@ impl Repo {
                 view,
                 event_buffer,
                 queue: QueueStatus::default(),
+                reported: BTreeMap::new(),
                 is_open: true,
             }),
             changed: Condvar::new(),
@@ -177,6 +181,18 @@ impl Repo {
     pub(crate) fn report_queue(&self, update: impl FnOnce(&mut QueueStatus)) {
         update(&mut self.published().queue);
         self.changed.notify_all();
+    }
+
+    pub(crate) fn report_tests(&self, reported: BTreeMap<Check, u64>) {
+        self.published().reported = reported;
+    }
+
+    pub(crate) fn tests(&self) -> Tests {
+        let published = self.published();
+        let state = &published.view.state;
+        let (flaky, quarantine) =
+            (state.flaky_tests().iter().cloned().collect(), state.quarantine().clone());
+        Tests { flaky, quarantine, reported: published.reported.clone() }
     }
 
     /// A copy of the durable state.

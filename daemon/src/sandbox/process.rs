@@ -17,6 +17,8 @@ use super::{Overrun, Watch};
 /// The start says what ran, and the end says what failed.
 const HEAD_BYTES: usize = 32 << 10;
 const TAIL_BYTES: usize = 224 << 10;
+/// The most that is searched for a report of tests.
+const WHOLE_BYTES_MAX: usize = 128 << 20;
 /// What a shell reports of a process that was killed.
 const KILLED: i32 = 137;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -29,6 +31,8 @@ pub(crate) struct Ended {
     pub(crate) overrun: Option<Overrun>,
     pub(crate) duration: Duration,
     pub(crate) output: Vec<u8>,
+    /// The output without its gap, as far as a far larger cap.
+    pub(crate) whole_output: Vec<u8>,
 }
 
 /// Runs `command`. Gives `None` as soon as nobody wants its result.
@@ -79,7 +83,8 @@ pub(crate) fn run(
         }
     };
     output.extend(why.bytes());
-    Ok(Some(Ended { exit, overrun, duration, output }))
+    let whole_output = std::mem::take(&mut capped.lock().whole);
+    Ok(Some(Ended { exit, overrun, duration, output, whole_output }))
 }
 
 #[derive(Default)]
@@ -87,11 +92,13 @@ struct Capped {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
+    whole: Vec<u8>,
 }
 
 impl Capped {
     fn push(&mut self, bytes: &[u8]) {
         let (head, tail) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
+        self.whole.extend(bytes.iter().take(WHOLE_BYTES_MAX - self.whole.len()));
         self.head.extend(head);
         self.tail.extend(tail);
         self.dropped += self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES)).len();

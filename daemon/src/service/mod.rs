@@ -21,8 +21,8 @@ use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
     GetDiff, GetEvents, GetFormat, GetLfs, GetLog, GetMissingLfs, GetNextKey, GetObjects,
-    GetPolicy, GetRefs, GetStatus, Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce,
-    PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Watch,
+    GetPolicy, GetRefs, GetStatus, GetTests, Greeting, Hello, KeepUpgrade, Method, Observe,
+    PolicyInForce, PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Watch,
 };
 use crate::repo::Repo;
 use crate::repo::registry::Registry;
@@ -92,6 +92,7 @@ impl<'a> Service<'a> {
             GetChanged::NAME => run(params, |call| self.changed(call)),
             Explain::NAME => run(params, |call| self.explain(call)),
             GetFormat::NAME => run(params, |call| self.formats(call)),
+            GetTests::NAME => run(params, |GetTests { repo }| Ok(self.repo(&repo)?.tests())),
             RehearseUpgrade::NAME => run(params, |call| self.rehearse_upgrade(call)),
             KeepUpgrade::NAME => run(params, |call| self.keep_upgrade(call)),
             CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {

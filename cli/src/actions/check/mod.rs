@@ -5,7 +5,7 @@ mod causes;
 use std::fs;
 use std::io::IsTerminal;
 
-use lonca_core::Policy;
+use lonca_core::{Format, Policy};
 use lonca_daemon::files::remove;
 use lonca_daemon::protocol::CheckTrunk;
 use lonca_daemon::sandbox::Toolchains;
@@ -37,7 +37,10 @@ pub fn try_trunk(
     progress.say("running the checks on trunk");
     let runs = context.client.call(&CheckTrunk { repo })?;
     let is_hardened = context.client.connection.is_hardened();
-    Ok(TrunkChecked { causes: causes::find(&runs, policy, toolchains, is_hardened), runs })
+    let reported = Some(context.client.tests()?.reported);
+    let has_reports = Format::V2 <= context.client.format()?;
+    let causes = causes::find(&runs, policy, toolchains, is_hardened);
+    Ok(TrunkChecked { runs, causes, reported: reported.filter(|_| has_reports) })
 }
 
 /// Tells the daemon of this shell's toolchains, and the user of what checks will have to do without.

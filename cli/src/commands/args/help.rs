@@ -10,7 +10,7 @@ const GROUPS: [(&str, &str); 8] = [
     ("Sessions and workspaces", "session cap clean discard"),
     ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),
     ("History", "log show blame explain"),
-    ("Policy and keys", "policy check human"),
+    ("Policy and keys", "policy check quarantine human"),
     (
         "Incidents and maintenance",
         "doctor upgrade freeze unfreeze redact backup restore daemon leave",

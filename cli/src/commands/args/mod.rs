@@ -140,6 +140,14 @@ pub enum Command {
         #[arg(long)]
         wait: bool,
     },
+    /// Excuse a flaky test, so that changes land although it fails
+    Quarantine {
+        /// Its name, as `lonca status` or a failed check gives it
+        test: String,
+        /// Have it count again, and take it off the list of flaky tests
+        #[arg(long)]
+        lift: bool,
+    },
     /// Bring trunk into this workspace, and keep the local edits
     Sync {
         /// Settle a conflict that has no markers in favour of this workspace's file

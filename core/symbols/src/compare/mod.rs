@@ -6,6 +6,7 @@ mod test_cases;
 use std::collections::BTreeSet;
 
 pub use test_cases::Test;
+pub(crate) use test_cases::{RunningTest, running_tests};
 
 use crate::diff::{hunks, lines};
 use crate::languages::Role;

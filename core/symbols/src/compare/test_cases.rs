@@ -1,12 +1,14 @@
 //! The tests that a change removes, adds or switches off.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
 use super::{FileDelta, Version};
 use crate::TOP;
-use crate::outline::Item;
+use crate::outline::{Item, Outline};
+use crate::table::Names;
 
 /// More conditions on one test than this count as a single one.
 const CONDITIONS_MAX: usize = 256;
@@ -23,6 +25,35 @@ pub struct Test {
     pub fingerprint: String,
     /// Whether it is switched off.
     pub skipped: bool,
+}
+
+/// Where a test is, and what decides whether it runs.
+pub(crate) struct RunningTest {
+    pub span: Range<usize>,
+    pub title: String,
+    /// A hash of each thing that could keep it from running.
+    pub conditions: Vec<u128>,
+}
+
+/// The tests of a file, in source order.
+pub(crate) fn running_tests(outline: &Outline<'_>) -> Vec<RunningTest> {
+    const SKIPPED: u128 = 0;
+    const UNSEEN_BY_RUNNERS: u128 = 1;
+    let version = Version { outline, names: Names::default() };
+    let running = |(item, switches): (&Item, Switches)| {
+        let hashes = switches.conditions.iter().filter_map(|it| it.first_chunk().copied());
+        let conditions = hashes.map(u128::from_le_bytes).chain(switches.skipped.then_some(SKIPPED));
+        RunningTest {
+            span: item.span(),
+            title: item.shape.name.clone(),
+            conditions: conditions
+                .chain((!outline.syntax.runs_tests).then_some(UNSEEN_BY_RUNNERS))
+                .collect(),
+        }
+    };
+    let mut tests: Vec<_> = find(Some(&version)).into_values().flatten().map(running).collect();
+    tests.sort_by_key(|test| test.span.start);
+    tests
 }
 
 /// What a test inherits from the items around it.

@@ -6,4 +6,6 @@ mod merge;
 mod outline;
 mod properties;
 mod samples;
+mod secrets;
 mod take_back;
+mod test_code;

@@ -1,10 +1,12 @@
 //! Queued changes, merged one on top of the other.
 
+use std::collections::BTreeSet;
+
 use lonca_core::{
-    Actor, Check, Ctx, Facts, Format, Integration, IntegrationFacts, Merge, Millis, ObjectId, Op,
-    Outcome, Reason, Seq, Stage, State, decide,
+    Actor, Check, Ctx, Decision, Evidence, Facts, Format, Integration, IntegrationFacts, Line,
+    Merge, Millis, ObjectId, Op, Outcome, Reason, Seq, Stage, State, TestRun, decide,
 };
-use lonca_store::Store;
+use lonca_store::{Prepared, Store};
 
 use crate::base::Error;
 use crate::repo::Submission;
@@ -17,6 +19,7 @@ pub(super) struct Batch {
     policy_seq: Seq,
     /// How many approvers each change has. A revocation takes one away.
     approvers: Vec<usize>,
+    quarantine: BTreeSet<Line>,
     /// When the rules were asked about it.
     time_ms: Millis,
 }
@@ -52,6 +55,7 @@ impl Lineup {
                 format: state.format(),
                 policy_seq,
                 approvers,
+                quarantine: state.quarantine().clone(),
                 time_ms,
             };
             match (0..batch.len()).find(|last| !batch.first(last + 1).lacks_only_evidence(state)) {
@@ -113,6 +117,7 @@ impl Batch {
         let (trunk, policy_seq, changes) =
             (self.integration.parent, self.policy_seq, self.changes());
         let (format, approvers) = (self.format, self.approvers.clone());
+        let quarantine = self.quarantine.clone();
         move |state| {
             let is_queued = |(seq, approvers): (&Seq, &usize)| {
                 state
@@ -122,35 +127,51 @@ impl Batch {
             };
             (state.trunk(), state.policy_seq(), state.format()) == (trunk, policy_seq, format)
                 && state.frozen().is_none()
+                && *state.quarantine() == quarantine
                 && changes.iter().zip(&approvers).all(is_queued)
         }
     }
 
+    /// Its facts, given the runs of its checks.
+    pub(super) fn facts(
+        &self,
+        store: &Store,
+        state: &State,
+        runs: Vec<TestRun>,
+    ) -> Result<Facts, Error> {
+        Ok(store.tested(state, &self.integration, self.facts.clone(), runs)?)
+    }
+
     /// The request to land it.
-    pub(super) fn submission(&self) -> Submission {
+    pub(super) fn submission(
+        &self,
+        state: &State,
+        facts: Facts,
+        evidence: Vec<Evidence>,
+    ) -> Submission {
         let (is_current, batch) = (self.is_current(), self.clone());
-        // A verdict is about the whole batch, so one change's recheck must not decide for the others.
+        let (prepared, runs) = (Prepared::tested(facts.clone(), state), evidence.clone());
+        // A verdict is about the whole batch, so one change must not decide for the others.
         let still_fits = move |state: &State| {
-            let is_rechecked = |seq: &Seq| {
-                state.requests().get(seq).is_some_and(|it| it.policy_seq != batch.policy_seq)
-            };
-            batch.len() == 1
-                || !batch.changes().iter().any(is_rechecked)
-                || batch.clone().lacks_only_evidence(state)
+            batch.len() == 1 || batch.rehearse(state, &facts, &runs).outcome == Outcome::Allow
         };
         Submission {
-            prepared: self.facts.clone().into(),
+            prepared,
+            evidence,
             is_current: Box::new(move |state| is_current(state) && still_fits(state)),
             ..Submission::new(Actor::Daemon, Op::ChangeIntegrate(self.integration.clone()))
         }
     }
 
+    /// What the rules would say to it now.
+    pub(super) fn rehearse(&self, state: &State, facts: &Facts, evidence: &[Evidence]) -> Decision {
+        let ctx =
+            Ctx { facts: Some(facts), evidence, ..state.ctx(self.time_ms.max(state.time_ms())) };
+        decide(state, &Actor::Daemon, &Op::ChangeIntegrate(self.integration.clone()), None, &ctx)
+    }
+
     fn lacks_only_evidence(self, state: &State) -> bool {
-        let time_ms = self.time_ms.max(state.time_ms());
-        let facts = Some(&Facts::Integration(self.facts));
-        let ctx = Ctx { facts, ..state.ctx(time_ms) };
-        let decision =
-            decide(state, &Actor::Daemon, &Op::ChangeIntegrate(self.integration), None, &ctx);
+        let decision = self.rehearse(state, &Facts::Integration(self.facts.clone()), &[]);
         decision.outcome == Outcome::Allow
             || matches!(decision.reasons[..], [Reason::EvidenceMissing(_)])
     }

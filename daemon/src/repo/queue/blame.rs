@@ -8,7 +8,7 @@ use lonca_core::{Actor, Millis, ObjectId, Op, Request, Seq, State};
 use super::batch::{Batch, Lineup};
 use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn, attempts, queued};
 use crate::base::{AtPath, Error};
-use crate::checks::{CheckResults, Job};
+use crate::checks::{CheckResults, Job, Purpose};
 use crate::protocol::Receipt;
 use crate::repo::Submission;
 
@@ -57,13 +57,13 @@ impl Queue {
                 }
                 results = results.followed_by(std::mem::replace(&mut again, cold?));
             }
-            let results = results.followed_by(again);
-            return self.submit_with(turn, alone, &results).map(Some);
+            return self.conclude(turn, alone, results.followed_by(again));
         }
         // It may take several of the waiting changes to fix trunk.
         let all = queued(state).map(|(seq, _)| seq).take(BATCH_MAX).collect();
         if let Lineup::Ready(all) = Lineup::of(store, state, all, repo.timeline.now())?
             && self.failure(state, all.tree()).is_none()
+            && !self.doubted.contains(&all.tree())
         {
             return self.try_to_land(turn, &all);
         }
@@ -89,6 +89,7 @@ impl Queue {
             commit: state.trunk(),
             checks: state.policy().checks(),
             attempts: attempts(state),
+            purpose: Purpose::Verdict,
         };
         let mut results = self.run_job(turn, &job, Vec::new(), &is_current)?;
         let earlier = self.trunk.as_ref().filter(|it| it.of == of).map(|it| it.results.failures());
@@ -107,6 +108,12 @@ impl Queue {
                 }
             }
         }
+        self.baseline.note(state, &results);
+        let reported = results
+            .0
+            .iter()
+            .filter_map(|run| Some((run.evidence.check, run.report.as_ref()?.len() as u64)));
+        repo.report_tests(reported.collect());
         self.failed.retain(|_, _| !doubts_failures);
         repo.report_queue(|queue| queue.red_trunk = (!results.passed()).then_some(state.trunk()));
         self.trunk = Some(TrunkResults {

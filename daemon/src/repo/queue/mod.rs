@@ -3,21 +3,23 @@
 
 mod batch;
 mod blame;
+mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lonca_core::{Actor, Line, Name, ObjectId, Op, Outcome, Request, Seq, Stage, State};
+use lonca_core::{Action, Actor, Line, Name, ObjectId, Op, Request, Seq, Stage, State};
 use lonca_store::Store;
 
 use crate::base::{AtPath, Error, ErrorKind, Home};
-use crate::checks::{CheckResults, Job, LocalRunner, Workdir};
+use crate::checks::{CheckResults, Job, LocalRunner, Purpose, Workdir};
 use crate::protocol::{Activity, QueueStatus, Receipt, Run};
 use crate::repo::{Repo, Submission};
 use crate::sandbox::Toolchains;
 use batch::{Batch, Lineup};
 use blame::TrunkResults;
+use trial::Baseline;
 
 const BATCH_MAX: usize = 64;
 const ERRORS_MAX: u32 = 3;
@@ -33,7 +35,12 @@ pub(crate) struct Queue {
     workdir: Workdir,
     /// The trees that failed since the last verdict, and the policy whose commands they failed.
     failed: BTreeMap<(Seq, ObjectId), CheckResults>,
+    /// The trees of batches that passed, and of which one change must not land.
+    doubted: BTreeSet<ObjectId>,
     trunk: Option<TrunkResults>,
+    baseline: Baseline,
+    /// The quarantine under which `failed` and `trunk` were found.
+    quarantine: BTreeSet<Line>,
     errors: BTreeMap<Seq, u32>,
     /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
     /// its change would keep all the others from landing.
@@ -84,7 +91,10 @@ impl Queue {
             program,
             workdir: Workdir::open(home.checks(name)),
             failed: BTreeMap::new(),
+            doubted: BTreeSet::new(),
             trunk: None,
+            baseline: Baseline::default(),
+            quarantine: BTreeSet::new(),
             errors: BTreeMap::new(),
             interrupted: Vec::new(),
         }
@@ -95,6 +105,10 @@ impl Queue {
         while repo.is_open() {
             let view = repo.view();
             let turn = Turn { repo, state: &view.state, store: repo.store()? };
+            if self.quarantine != *turn.state.quarantine() {
+                self.quarantine = turn.state.quarantine().clone();
+                (self.failed, self.trunk) = Default::default();
+            }
             let changes = self.next_changes(turn.state);
             let Some(&first) = changes.first() else { break };
             match self.advance(&turn, changes.clone()) {
@@ -120,11 +134,8 @@ impl Queue {
     /// Runs the checks on trunk as it is. If it passes, the changes that were held go on.
     pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
         let view = repo.view();
-        let results = self.try_trunk(&Turn { repo, state: &view.state, store: repo.store()? })?;
-        if results.passed() {
-            self.keep_caches(&view.state);
-        }
-        Ok(results.into_runs().map(|(evidence, output)| Run::new(evidence, &output)).collect())
+        let results = self.warm_up(&Turn { repo, state: &view.state, store: repo.store()? })?;
+        Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
     }
 
     fn next_changes(&self, state: &State) -> Vec<Seq> {
@@ -135,7 +146,9 @@ impl Queue {
             changes.retain(|seq| self.interrupted.contains(seq));
         }
         // On a red trunk, halving finds nothing: any change may be the fix.
-        changes.truncate(if is_red { 1 } else { BATCH_MAX });
+        // A rule about a change's tests must see the counts of that change alone.
+        let goes_alone = is_red || state.policy().names_action(Action::ChangeLand);
+        changes.truncate(if goes_alone { 1 } else { BATCH_MAX });
         changes
     }
 
@@ -147,16 +160,18 @@ impl Queue {
         }
         let batch = match Lineup::of(store, state, changes, repo.timeline.now())? {
             Lineup::Ready(batch) => batch,
-            Lineup::Refused(batch) => return repo.submit(batch.submission()).map(Some),
+            Lineup::Refused(batch) => {
+                let facts = batch.facts(store, state, Vec::new())?;
+                return repo.submit(batch.submission(state, facts, Vec::new())).map(Some);
+            }
         };
         // What is being undone may have left something in the caches.
         if batch.undoes_any(state) {
             self.workdir.clear_caches().at(&self.home.checks(&self.name))?;
         }
-        if batch.checks(state).is_empty() {
-            return repo.submit(batch.submission()).map(Some);
-        }
-        let first_failure = batch.trees().position(|tree| self.failure(state, tree).is_some());
+        let first_failure = batch.trees().enumerate().position(|(index, tree)| {
+            self.failure(state, tree).is_some() || (index > 0 && self.doubted.contains(&tree))
+        });
         match first_failure {
             None => self.try_to_land(turn, &batch),
             Some(0) => self.blame_or_hold(turn, &batch.first(1)),
@@ -165,36 +180,27 @@ impl Queue {
     }
 
     fn try_to_land(&mut self, turn: &Turn, batch: &Batch) -> Result<Option<Receipt>, Error> {
-        // Of a batch that failed, the first changes may touch nothing that a check is for.
         if batch.checks(turn.state).is_empty() {
-            return turn.repo.submit(batch.submission()).map(Some);
+            return self.conclude(turn, batch, CheckResults::default());
+        }
+        if self.lacks_baseline(turn.state, batch) {
+            return self.warm_up(turn).map(|_| None);
         }
         let results = self.try_batch(turn, batch, attempts(turn.state))?;
         if results.passed() {
-            return self.submit_with(turn, batch, &results).map(Some);
+            return self.conclude(turn, batch, results);
         }
         self.failed.insert((turn.state.policy_seq(), batch.tree()), results);
         Ok(None)
     }
 
-    /// Asks for the batch to land, on the evidence of the run that has just ended and any before it.
-    fn submit_with(
-        &mut self,
-        turn: &Turn,
-        batch: &Batch,
-        results: &CheckResults,
-    ) -> Result<Receipt, Error> {
-        let evidence = results.record(&turn.store)?;
-        let receipt = turn.repo.submit(Submission { evidence, ..batch.submission() })?;
-        let has_landed = receipt.decision.outcome == Outcome::Allow;
-        if has_landed {
+    /// Runs the checks on trunk, and keeps the caches if they pass.
+    fn warm_up(&mut self, turn: &Turn) -> Result<CheckResults, Error> {
+        let results = self.try_trunk(turn)?;
+        if results.passed() {
             self.keep_caches(turn.state);
         }
-        // What failed on a red trunk, or beside changes that have gone, proves nothing now.
-        let later =
-            batch.len() < queued(turn.state).count() && self.red_trunk(turn.state).is_none();
-        self.failed.retain(|_, _| has_landed && later);
-        Ok(receipt)
+        Ok(results)
     }
 
     fn try_batch(
@@ -203,7 +209,12 @@ impl Queue {
         batch: &Batch,
         attempts: u32,
     ) -> Result<CheckResults, Error> {
-        let job = Job { commit: batch.commit(), checks: batch.checks(turn.state), attempts };
+        let job = Job {
+            commit: batch.commit(),
+            checks: batch.checks(turn.state),
+            attempts,
+            purpose: Purpose::Verdict,
+        };
         self.run_job(turn, &job, batch.changes(), &batch.is_current())
     }
 
