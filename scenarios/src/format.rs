@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lonca_core::policy::Profile;
-use lonca_core::{Action, Check, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId};
+use lonca_core::{
+    Action, Check, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId, TestedTree,
+};
 use serde::Deserialize;
 use strum::Display;
 
@@ -272,6 +274,14 @@ pub enum Act {
         cosigners: Vec<Name>,
         config: Option<String>,
     },
+    /// An integration whose checks' reports the scenario makes up.
+    #[serde(rename = "change.land")]
+    #[strum(to_string = "change.land")]
+    ChangeLand {
+        changes: Vec<String>,
+        #[serde(default)]
+        runs: Vec<ReportedRun>,
+    },
 }
 
 impl Act {
@@ -343,4 +353,20 @@ pub struct Run {
     /// Whether it ran on trunk's tree, and not on the merged one.
     #[serde(default)]
     pub on_trunk: bool,
+}
+
+/// A made-up run of the policy's `test` command. One that names no test has no report.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReportedRun {
+    pub on: TestedTree,
+    #[serde(default)]
+    pub pass: Vec<Line>,
+    #[serde(default)]
+    pub fail: Vec<Line>,
+    #[serde(default)]
+    pub skip: Vec<Line>,
+    /// Without it, the run exits with 1 if a test fails and with 0 otherwise.
+    pub exit: Option<i32>,
 }

@@ -3,6 +3,7 @@
 //! `docs/scenarios.md` describes the format, and `corpus/` holds the project's own scenarios.
 
 mod format;
+mod integrations;
 mod keys;
 mod perform;
 mod proposals;
@@ -13,7 +14,7 @@ use lonca_core::{Action, Format, Name, Outcome, Policy, Reason};
 
 use lonca_daemon::Faults;
 
-pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, Run, Scenario, Step};
+pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step};
 pub use world::{Answer, World, pack};
 
 /// Why a scenario failed.

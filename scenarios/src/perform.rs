@@ -13,8 +13,8 @@ use lonca_daemon::protocol::{Filter, GetLog, GetNextKey, Observe, Receipt, Taint
 use lonca_daemon::{Clock, ErrorKind, KeyFile, Submission, random_bytes};
 use lonca_store::oid;
 
+use crate::integrations::made_up;
 use crate::keys::key_of;
-use crate::proposals::made_up;
 use crate::world::session_id;
 use crate::{Act, Answer, Expected, Failure, Forgery, Leases, NewSession, Step, World};
 
@@ -67,8 +67,9 @@ impl World {
             }
             Act::ChangeIntegrate { changes: None, .. } => return Ok(self.repo()?.step_queue()?),
             Act::ChangeIntegrate { changes: Some(changes), evidence } => {
-                return self.integrate(step, &changes, &evidence).map(Some);
+                return self.integrate(step, &changes, &evidence, &[]).map(Some);
             }
+            Act::ChangeLand { changes, runs } => return self.land(step, &changes, &runs).map(Some),
             Act::ChangeHold { change, evidence } => {
                 let op = Op::ChangeHold { change: self.entry_named(&change)? };
                 let evidence = made_up(&self.repo()?.store()?, &evidence, state.trunk(), None)?;

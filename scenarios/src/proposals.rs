@@ -1,16 +1,15 @@
-//! The steps that need trees: proposals, and integrations that a scenario writes itself.
+//! Proposals, made from the edits of a step.
 
 use lonca_core::{
-    Actor, Delta, Evidence, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Seq, Work,
+    Delta, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work,
 };
 use lonca_daemon::Clock;
-use lonca_daemon::Submission;
 use lonca_daemon::protocol::Receipt;
 use lonca_store::{File, Mode, Store};
 
 use crate::perform::{LEASE_TTL, lease_request, or_filler};
 use crate::world::{pack, read, session_id};
-use crate::{Act, Edit, Failure, Forgery, Run, Step, World};
+use crate::{Act, Edit, Failure, Forgery, Step, World};
 
 impl World {
     pub(crate) fn propose(&mut self, step: &Step, edit: &Edit) -> Result<Receipt, Failure> {
@@ -64,59 +63,6 @@ impl World {
         let receipt = self.send(&Step { forge: None, ..step.clone() }, op, &[])?;
         Ok(Some(receipt).filter(|it| it.decision.outcome != Outcome::Allow))
     }
-
-    /// Asks for an integration that the queue might never make.
-    pub(crate) fn integrate(
-        &mut self,
-        step: &Step,
-        changes: &[String],
-        runs: &[Run],
-    ) -> Result<Receipt, Failure> {
-        let (repo, state) = (self.repo()?, self.state()?);
-        let store = repo.store()?;
-        let changes =
-            changes.iter().map(|it| self.entry_named(it)).collect::<Result<Vec<Seq>, _>>()?;
-        let is_stale = step.forge == Some(Forgery::Reference);
-        let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
-        let (mut integration, facts) = store.integrate(&state, parent, changes)?;
-
-        let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
-        let evidence = made_up(&store, runs, parent, Some(last))?;
-        for landing in
-            integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
-        {
-            landing.commit = Some(parent);
-        }
-        let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
-        self.send_as_daemon(step, Submission { prepared: facts.into(), evidence, ..submission })
-    }
-}
-
-/// Evidence of runs that never were, on the tree of `trunk` or of `merged`.
-pub(crate) fn made_up(
-    store: &Store,
-    runs: &[Run],
-    trunk: ObjectId,
-    merged: Option<ObjectId>,
-) -> Result<Vec<Evidence>, Failure> {
-    let mut evidence = Vec::new();
-    for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
-        let commit = if on_trunk { Some(trunk) } else { merged };
-        let tree = commit.map(|commit| store.tree_of(commit)).transpose()?.unwrap_or_default();
-        let (duration_ms, openings, output) =
-            (Millis::default(), Default::default(), store.write_blob(b"")?);
-        evidence.push(Evidence {
-            check,
-            tree,
-            command,
-            exit,
-            duration_ms,
-            sandbox,
-            openings,
-            output,
-        });
-    }
-    Ok(evidence)
 }
 
 /// The tree of `base` with the step's edits.

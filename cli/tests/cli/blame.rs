@@ -1,43 +1,11 @@
 //! Only the guilty change is blamed, and a failed one can be tried again.
 
-use std::io::Write;
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use serde_json::{Value, json};
 
+use crate::oracle::Oracle;
 use crate::shell::Shell;
 
-/// A server that a check asks how it is to end.
-struct Oracle {
-    port: u16,
-    asked: Arc<AtomicUsize>,
-}
-
-impl Oracle {
-    /// The runs with these numbers, from 0, fail.
-    fn failing(runs: &'static [usize]) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, asked) = (listener.local_addr().unwrap().port(), Arc::new(AtomicUsize::new(0)));
-        let counter = Arc::clone(&asked);
-        std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                let fails = runs.contains(&counter.fetch_add(1, Ordering::SeqCst));
-                writeln!(client, "{}", if fails { "fail" } else { "pass" }).unwrap();
-            }
-        });
-        Self { port, asked }
-    }
-
-    fn config(&self) -> String {
-        let port = self.port;
-        format!(
-            "sandbox.services.oracle = {port}
-            verification.test = '''bash -c 'grep pass </dev/tcp/127.0.0.1/{port}' && test ! -e bad'''\n"
-        )
-    }
-}
+const UNLESS_BAD: &str = "&& test ! -e bad";
 
 /// The exit status of each run in the last integration, and whether it was on the last tree.
 fn attempts(shell: &Shell) -> Vec<(i64, bool)> {
@@ -49,19 +17,19 @@ fn attempts(shell: &Shell) -> Vec<(i64, bool)> {
 
 #[test]
 fn one_chance_failure_evicts_nobody_and_every_attempt_is_on_record() {
-    let oracle = Oracle::failing(&[0]);
-    let shell = Shell::with_config(&oracle.config(), &["a"]);
+    let oracle = Oracle::failing(&[1]);
+    let shell = Shell::with_config(&oracle.config(UNLESS_BAD), &["a"]);
     assert_eq!(shell.fate(&shell.propose("a", "touch a"))["state"], "landed");
     assert_eq!(attempts(&shell), [(1, true), (0, false), (0, true)]);
     assert_eq!(shell.fate(&shell.propose("a", "touch bad"))["state"], "denied");
     assert_eq!(attempts(&shell), [(1, true), (0, false), (1, true)]);
-    assert_eq!(oracle.asked.load(Ordering::SeqCst), 6);
+    assert_eq!(oracle.asked(), 7);
     shell.audit();
 }
 
 #[test]
 fn retries_are_on_record_too() {
-    let config = Oracle::failing(&[0, 1]).config() + "verification.retries = 2";
+    let config = Oracle::failing(&[1, 2]).config(UNLESS_BAD) + "verification.retries = 2";
     let shell = Shell::with_config(&config, &["a"]);
     assert_eq!(shell.fate(&shell.propose("a", "touch a"))["state"], "landed");
     assert_eq!(attempts(&shell), [(1, true), (1, true), (0, true)]);
@@ -88,7 +56,7 @@ fn a_check_that_fails_only_from_warm_caches_is_nobodys_fault() {
 
 #[test]
 fn a_retry_keeps_the_approvals_of_an_unchanged_change() {
-    let config = Oracle::failing(&[0, 2]).config();
+    let config = Oracle::failing(&[1, 3]).config(UNLESS_BAD);
     let mut shell = Shell::with_config(&config, &["a"]);
     let change = shell.propose("a", "touch Makefile");
     shell.quietly(&format!("lonca approve {change}"));

@@ -52,7 +52,7 @@ const BUILD_GRADLE: &str = "apply plugin: 'java'
   dependencies { testImplementation 'junit:junit:4.x' }";
 
 /// Debian's Java libraries stand in for Maven Central. They are behind a proxy, which is the only way there.
-fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(files: &[(&str, &str)], red: &str) {
+fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(path: &str, text: &str) {
     let mut shell = with_own_tools(Shell::in_checkout());
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     shell.quietly("mkdir -p ~/proxy/http:; ln -s /usr/share/maven-repo ~/proxy/http:/mirror.test");
@@ -66,16 +66,18 @@ fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(files: &[(&str, &str)],
     let mirror =
         "<mirror><id>own</id><mirrorOf>*</mirrorOf><url>http://mirror.test/</url></mirror>";
     shell.write("../.m2/settings.xml", format!("<settings><mirrors>{mirror}</mirrors></settings>"));
-    let test = "public class TillTest { @org.junit.Test public void adds() { org.junit.Assert.assertEquals(2, 1 + 1); } }";
+    shell.write("src/main/java/Till.java", "public class Till { static int sum() { return 1 + 1; } }");
+    let test = "public class TillTest { @org.junit.Test public void adds() { org.junit.Assert.assertEquals(2, Till.sum()); } }";
     shell.write("src/test/java/TillTest.java", test);
-    files.iter().for_each(|(path, text)| shell.write(path, text));
+    shell.write(path, text);
     let (_, printed) = shell.try_run(
         r#"git add .; git commit -qm Java; lonca init --checks
-        lonca run sh -c 'sed -i "s/1 + 1/1 + 2/" src/test/java/*; lonca propose -i Break --auto --wait'; lonca change 4"#,
+        lonca run sh -c 'sed -i "s/1 + 1/1 + 2/" src/main/java/*; lonca propose -i Break --auto --wait'; lonca change 4"#,
     );
     proxy.kill().and_then(|()| proxy.wait()).unwrap();
     assert!(
-        ["(green)", "check_failed:test", red].iter().all(|it| printed.contains(it)),
+        ["(green)", "check_failed:test", "[failed: TillTest::adds", "expected:<2> but was:<3>"]
+            .iter().all(|it| printed.contains(it)),
         "{printed}"
     );
 }
@@ -83,17 +85,11 @@ fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(files: &[(&str, &str)],
 #[test]
 #[ignore = "needs Debian's Maven and its plugins"]
 fn maven() {
-    a_jvm_project_is_checked_through_a_mirror_and_a_proxy(
-        &[("pom.xml", POM)],
-        "expected:<2> but was:<3>",
-    );
+    a_jvm_project_is_checked_through_a_mirror_and_a_proxy("pom.xml", POM);
 }
 
 #[test]
 #[ignore = "needs Debian's Gradle and JUnit"]
 fn gradle() {
-    a_jvm_project_is_checked_through_a_mirror_and_a_proxy(
-        &[("build.gradle", BUILD_GRADLE)],
-        "adds FAILED",
-    );
+    a_jvm_project_is_checked_through_a_mirror_and_a_proxy("build.gradle", BUILD_GRADLE);
 }

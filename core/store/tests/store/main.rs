@@ -1,6 +1,8 @@
 //! Facts and merges of whole trees.
 #![cfg(test)]
 
+mod concerns;
+
 use lonca_core::{FileChange, ObjectId};
 use lonca_store::{File, Mode, Store};
 

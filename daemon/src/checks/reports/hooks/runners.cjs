@@ -57,7 +57,9 @@ if (!process.env.LONCA_IN_TEST_RUN && !isGiven("--version") && !isGiven("--outpu
   } else if (name === "vitest") {
     const shown = isGiven("--reporter") ? [] : ["--reporter=default"];
     addOptions([...shown, "--reporter=json", `--outputFile.json=${report}`]);
-  } else if (/[\\/](\.bin[\\/]_?mocha|mocha[\\/](bin[\\/]_?mocha|lib[\\/]cli[\\/]cli))(\.c?js)?$/.test(program)) {
+  } else if (
+    /[\\/](\.bin[\\/]_?mocha|mocha[\\/](bin[\\/]_?mocha|lib[\\/]cli[\\/]cli))(\.c?js)?$/.test(program)
+  ) {
     try {
       watchMocha();
     } catch {

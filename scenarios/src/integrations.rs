@@ -1,0 +1,108 @@
+//! Integrations that a scenario writes itself, with runs that never were.
+
+use lonca_core::{
+    Actor, Check, Evidence, Line, Millis, ObjectId, Op, Sandbox, Seq, TestRun, TestedTree,
+};
+use lonca_daemon::Submission;
+use lonca_daemon::protocol::Receipt;
+use lonca_store::{Ending, Prepared, Report, Store};
+
+use crate::{Failure, Forgery, ReportedRun, Run, Step, World};
+
+impl World {
+    /// Asks for an integration that the queue might never make.
+    pub(crate) fn integrate(
+        &mut self,
+        step: &Step,
+        changes: &[String],
+        runs: &[Run],
+        reported: &[ReportedRun],
+    ) -> Result<Receipt, Failure> {
+        let (repo, state) = (self.repo()?, self.state()?);
+        let store = repo.store()?;
+        let changes =
+            changes.iter().map(|it| self.entry_named(it)).collect::<Result<Vec<Seq>, _>>()?;
+        let is_stale = step.forge == Some(Forgery::Reference);
+        let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
+        let (mut integration, facts) = store.integrate(&state, parent, changes)?;
+        let reported = reported.iter().map(|run| run.record(&store)).collect::<Result<_, _>>()?;
+        let prepared = Prepared::tested(store.tested(&state, &integration, facts, reported)?, &state);
+
+        let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
+        let evidence = made_up(&store, runs, parent, Some(last))?;
+        for landing in
+            integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
+        {
+            landing.commit = Some(parent);
+        }
+        let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
+        self.send_as_daemon(step, Submission { prepared, evidence, ..submission })
+    }
+
+    /// The same, where `test` ends as its last run on the merged tree does, and every other command passes.
+    pub(crate) fn land(
+        &mut self,
+        step: &Step,
+        changes: &[String],
+        reported: &[ReportedRun],
+    ) -> Result<Receipt, Failure> {
+        let state = self.state()?;
+        let merged = reported.iter().rfind(|run| run.on == TestedTree::Merged);
+        let run = |(check, command): (Check, &str)| Run {
+            check,
+            command: command.to_owned(),
+            exit: Some(merged.filter(|_| check == Check::Test).map_or(0, ReportedRun::exit)),
+            sandbox: Sandbox::Bubblewrap,
+            on_trunk: false,
+        };
+        let runs: Vec<Run> = state.policy().checks().into_iter().map(run).collect();
+        self.integrate(step, changes, &runs, reported)
+    }
+}
+
+impl ReportedRun {
+    fn exit(&self) -> i32 {
+        self.exit.unwrap_or(i32::from(!self.fail.is_empty()))
+    }
+
+    fn record(&self, store: &Store) -> Result<TestRun, Failure> {
+        let endings = [
+            (&self.pass, Ending::Passed),
+            (&self.fail, Ending::Failed(Line::flatten("failed"))),
+            (&self.skip, Ending::Skipped),
+        ];
+        let report: Report = (endings.iter())
+            .flat_map(|(tests, ending)| tests.iter().map(|test| (test.clone(), ending.clone())))
+            .collect();
+        let mut run = TestRun::new(Check::Test, self.on, self.exit() == 0);
+        run.report = (!report.is_empty()).then(|| store.write_report(&report)).transpose()?;
+        Ok(run)
+    }
+}
+
+/// Evidence of runs on the tree of `trunk` or of `merged`.
+pub(crate) fn made_up(
+    store: &Store,
+    runs: &[Run],
+    trunk: ObjectId,
+    merged: Option<ObjectId>,
+) -> Result<Vec<Evidence>, Failure> {
+    let mut evidence = Vec::new();
+    for Run { check, command, exit, sandbox, on_trunk } in runs.iter().cloned() {
+        let commit = if on_trunk { Some(trunk) } else { merged };
+        let tree = commit.map(|commit| store.tree_of(commit)).transpose()?.unwrap_or_default();
+        let (duration_ms, openings, output) =
+            (Millis::default(), Default::default(), store.write_blob(b"")?);
+        evidence.push(Evidence {
+            check,
+            tree,
+            command,
+            exit,
+            duration_ms,
+            sandbox,
+            openings,
+            output,
+        });
+    }
+    Ok(evidence)
+}
