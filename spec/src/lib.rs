@@ -3,8 +3,8 @@
 //! The prose is in `format-1.md` and `format-2.md`, beside this crate's manifest. The code follows
 //! it section by section, shares nothing with `lonca-core`, and is plain at the cost of speed.
 //!
-//! Format 2's own rules are in the modules named `format_2` and in `fold::failed`, and each list of
-//! words has a `since` beside it.
+//! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed` and
+//! `flaky`, and each list of words has a `since` beside it.
 
 mod chain;
 mod decide;

@@ -27,12 +27,14 @@ const CODES_IN_ORDER: &str = "
     not_frozen not_redactable still_waiting on_trunk
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
-    test_skipped takes_back parked quorum
+    test_skipped test_weakened test_lost test_broken test_flaky report_missing secret_added
+    takes_back parked quorum
 
     policy policy_default_deny policy_error
 ";
-const SINCE_FORMAT_2: [&str; 5] =
-    ["format_current", "bad_cosignature", "signatures_missing", "takes_back", "not_failed"];
+const SINCE_FORMAT_2: &str = "
+    format_current bad_cosignature signatures_missing takes_back not_failed test_weakened test_lost
+    test_broken test_flaky report_missing secret_added";
 
 /// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
@@ -107,7 +109,7 @@ impl Findings {
 /// The first format that has all the words of the reason.
 pub fn since(reason: &str) -> Format {
     let (code, detail) = reason.split_once([':', '=']).unwrap_or((reason, ""));
-    if SINCE_FORMAT_2.contains(&code) {
+    if SINCE_FORMAT_2.split_whitespace().any(|listed| listed == code) {
         Format::Two
     } else if NAMING_AN_ACTION.contains(&code) {
         action::since(detail)

@@ -34,6 +34,9 @@ pub struct State {
     pub reverts: Vec<(u64, Vec<Symbol>)>,
     /// Every log has them, but no rule of format 1 reads them.
     pub recent_changes: VecDeque<RecentChange>,
+    /// Oldest first. Empty in format 1, as `quarantine` is.
+    pub flaky: VecDeque<FlakyTest>,
+    pub quarantine: BTreeSet<String>,
     pub nonces: BTreeSet<(u64, String)>,
     pub answered: VecDeque<String>,
 }
@@ -54,6 +57,10 @@ impl State {
 
     pub fn failed_request(&self, seq: u64) -> Option<&Request> {
         self.failed.iter().find(|(failed, _)| *failed == seq).map(|(_, request)| request)
+    }
+
+    pub fn is_flaky_on_trunk(&self, test: &str) -> bool {
+        self.flaky.iter().any(|flaky| flaky.test == test && flaky.is_on_trunk)
     }
 
     pub fn lineage(&self, id: &str) -> Vec<&Session> {
@@ -228,6 +235,11 @@ pub struct RecentChange {
     pub time_ms: u64,
     /// A human's change has none.
     pub workspace: Option<String>,
+}
+
+pub struct FlakyTest {
+    pub test: String,
+    pub is_on_trunk: bool,
 }
 
 #[derive(Clone)]

@@ -5,22 +5,35 @@ use cedar_policy::RestrictedExpression as Expression;
 use super::Case;
 use crate::policy::Context;
 use crate::reasons::Findings;
-use crate::record::{Delta, Op, ProposalFacts};
+use crate::record::{Counts, Delta, On, Op, ProposalFacts, TestFacts};
 use crate::state::{Observation, Session};
 use crate::values::action;
 use crate::values::time::{WEEK, after};
 
 impl Case<'_> {
     pub(super) fn ask_cedar(&self, found: &mut Findings) {
+        for (action, details) in self.evaluations() {
+            self.evaluate(action, &details, found);
+        }
+    }
+
+    /// Adds what Cedar finds for `change.land`, where this is the case of the change that lands.
+    pub(super) fn ask_cedar_about_landing(&self, tests: &TestFacts, found: &mut Findings) {
+        if matches!(self.op.fields, Op::ChangePropose(_)) && self.state.policy.rules.name_landing()
+        {
+            self.evaluate(action::LAND, &describe_tests(tests), found);
+        }
+    }
+
+    /// Evaluates the action for a human, or for each session of an agent's lineage.
+    fn evaluate(&self, action: &str, details: &Context, found: &mut Findings) {
         let standings = match self.actor.human() {
             Some(_) => vec![human_standing()],
             None => self.lineage().into_iter().map(session_standing).collect(),
         };
-        for (action, details) in self.evaluations() {
-            for standing in &standings {
-                let context = standing.iter().chain(&details).cloned().collect();
-                self.state.policy.rules.evaluate(self.actor, action, context, found);
-            }
+        for mut context in standings {
+            context.extend_from_slice(details);
+            self.state.policy.rules.evaluate(self.actor, action, context, found);
         }
     }
 
@@ -42,7 +55,7 @@ impl Case<'_> {
 
     fn describe_change(&self, facts: &ProposalFacts) -> Context {
         let delta = &facts.delta;
-        let is_critical = delta.paths().any(|path| self.is_critical(path));
+        let is_critical = delta.paths().any(|path| self.is_critical(path, &facts.concerns));
         let symbols = delta.symbols().flat_map(|symbol| [symbol.to_string(), symbol.bare()]);
         vec![
             ("files", long(delta.files.len())),
@@ -69,6 +82,26 @@ impl Case<'_> {
             .filter(|(_, symbols)| symbols.iter().any(is_touched))
             .count()
     }
+}
+
+fn describe_tests(tests: &TestFacts) -> Context {
+    let summaries = || tests.summaries.iter();
+    let sum = |count: fn(&Counts) -> u64| {
+        long(summaries().map(|summary| count(&summary.counts)).fold(0, u64::saturating_add))
+    };
+    let has_report = summaries().any(|summary| tests.has_report(&summary.check, On::Merged));
+    let proves_fix = summaries().any(|summary| summary.counts.proving > 0);
+    vec![
+        ("has_report", Expression::new_bool(has_report)),
+        ("tests_passed", sum(|counts| counts.passed)),
+        ("tests_failed", sum(|counts| counts.failed)),
+        ("tests_not_run", sum(|counts| counts.skipped)),
+        ("tests_added", sum(|counts| counts.added)),
+        ("tests_lost", sum(|counts| counts.lost)),
+        ("tests_broken", sum(|counts| counts.broken)),
+        ("tests_flaky", long(tests.flakes().count())),
+        ("proves_fix", Expression::new_bool(proves_fix)),
+    ]
 }
 
 pub(super) fn human_standing() -> Context {

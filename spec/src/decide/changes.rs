@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::reasons::Findings;
-use crate::record::{Delta, Proposal};
+use crate::record::{Delta, Proposal, ProposalFacts};
 use crate::state::{Observation, Request, Session, Write};
 use crate::values::Symbol;
 
@@ -32,9 +32,10 @@ impl Case<'_> {
                 found.deny(format!("lease_missing:{symbol}"));
             }
         }
-        for reason in self.doubts_about(session, delta).into_iter().chain(self.risks_of(delta)) {
+        for reason in self.doubts_about(session, delta).into_iter().chain(self.risks_of(facts)) {
             found.escalate(reason, self.settings.change_approvals);
         }
+        self.check_concerns(&facts.concerns, found);
         self.check_take_backs(session, facts, found);
     }
 
@@ -75,8 +76,9 @@ impl Case<'_> {
     }
 
     /// The escalations that come from what is proposed.
-    fn risks_of(&self, delta: &Delta) -> Vec<String> {
-        let critical = delta.paths().filter(|path| self.is_critical(path));
+    fn risks_of(&self, facts: &ProposalFacts) -> Vec<String> {
+        let delta = &facts.delta;
+        let critical = delta.paths().filter(|path| self.is_critical(path, &facts.concerns));
         let mut reasons: Vec<_> = critical.map(|path| format!("critical_path:{path}")).collect();
         if self.settings.escalates_weakened_tests {
             reasons.extend(delta.tests_deleted.iter().map(|test| format!("test_deleted:{test}")));

@@ -1,5 +1,5 @@
-//! Format 2's own rules for deciding: "Critical paths", "Taking work back", "Named checks",
-//! "change.retry" and "format.upgrade".
+//! Format 2's own rules for deciding: "Taking work back", "Named checks", "change.retry" and
+//! "format.upgrade".
 
 use super::Case;
 use super::governance::probe;
@@ -10,11 +10,6 @@ use crate::values::time::after;
 use crate::values::{Format, Path};
 
 impl Case<'_> {
-    pub(super) fn is_critical(&self, path: &Path) -> bool {
-        self.settings.critical.guards(path)
-            || (self.format >= Format::Two && self.settings.harness_settings.guards(path))
-    }
-
     pub(super) fn check_take_backs(
         &self,
         session: &Session,

@@ -6,14 +6,15 @@ use super::Case;
 use crate::reasons::{Findings, Outcome};
 use crate::record::{Facts, Landing, Merge, Sandbox};
 use crate::state::{Request, Stage};
-use crate::values::Path;
+use crate::values::{Format, Path};
 
 impl<'a> Case<'a> {
     pub(super) fn check_integration(&self, parent: &str, items: &[Landing], found: &mut Findings) {
         let merges = match self.facts {
-            Some(Facts::Integration { merges }) => merges.as_slice(),
+            Some(Facts::Integration { merges, .. }) => merges.as_slice(),
             _ => &[],
         };
+        let paths = merged_paths(merges);
         self.check_queue(parent, items, found);
         if found.is_empty() {
             self.check_under_present_policy(items, found);
@@ -23,9 +24,15 @@ impl<'a> Case<'a> {
         }
         if found.is_empty()
             && let Some(Merge::Clean { tree, .. }) = merges.iter().take(items.len()).next_back()
-            && let Some((code, check)) = self.flaw_in_evidence(tree, &merged_paths(merges))
+            && let Some((code, check)) = self.flaw_in_evidence(tree, &paths)
         {
             found.deny(format!("{code}:{check}"));
+        }
+        if found.is_empty()
+            && self.format >= Format::Two
+            && let Some(tests) = self.facts.and_then(Facts::tests)
+        {
+            self.check_landing(items, &paths, tests, found);
         }
     }
 
@@ -87,16 +94,19 @@ impl<'a> Case<'a> {
 
     /// The code and the check of the first thing that keeps `tree` from being green.
     fn flaw_in_evidence(&self, tree: &str, paths: &[&Path]) -> Option<(&'static str, &str)> {
+        // Trunk's facts have no `tests`, so nothing is excused in a `change.hold`.
+        let tests = self.facts.and_then(Facts::tests);
         self.commands_for(paths).into_iter().find_map(|(check, command)| {
             let mut runs = self.evidence.iter();
             let last =
                 runs.rfind(|run| run.check == check && run.command == command && run.tree == tree);
+            let is_excused = tests.is_some_and(|tests| tests.excuses(check));
             let code = match last {
                 None => "evidence_missing",
                 Some(run) if self.settings.requires_sandbox && run.sandbox == Sandbox::None => {
                     "sandbox_required"
                 }
-                Some(run) if run.exit != Some(0) => "check_failed",
+                Some(run) if run.exit.is_none_or(|exit| exit != 0 && !is_excused) => "check_failed",
                 Some(_) => return None,
             };
             Some((code, check))
@@ -123,7 +133,7 @@ impl<'a> Case<'a> {
         found.escalate("parked", 1);
     }
 
-    fn queued(&self, seq: u64) -> Option<&'a Request> {
+    pub(super) fn queued(&self, seq: u64) -> Option<&'a Request> {
         self.state.request_at(seq, Stage::Queued)
     }
 }

@@ -4,9 +4,11 @@ mod admission;
 mod approvals;
 mod cedar;
 mod changes;
+mod concerns;
 mod format_2;
 mod governance;
 mod integration;
+mod landing;
 mod leases;
 mod sessions;
 
@@ -122,6 +124,7 @@ impl<'a> Case<'a> {
             | Op::Freeze
             | Op::RefUnmediated { .. }
             | Op::BridgePush
+            | Op::TestQuarantine { .. }
             | Op::Unknown { .. } => {}
         }
     }

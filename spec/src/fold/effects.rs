@@ -1,6 +1,6 @@
 //! "Taking effect".
 
-use super::{failed, format_2, leases, requests, sessions};
+use super::{failed, flaky, format_2, leases, requests, sessions};
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op};
 use crate::state::{Observation, State, Write};
@@ -73,6 +73,7 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             state.requests.remove(request);
         }
         Op::ChangeRetry { change } => failed::retry(state, seq, *change),
+        Op::TestQuarantine { test, lift } => flaky::quarantine(state, test, *lift),
         Op::ChangeHold { change } => {
             if let Some(change) = state.requests.get_mut(change) {
                 change.is_held = true;

@@ -3,6 +3,7 @@
 
 mod effects;
 mod failed;
+mod flaky;
 mod format_2;
 mod leases;
 mod requests;
@@ -45,6 +46,7 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
     state.interests.retain(|interest| interest.is_live(now));
 
     failed::update(state, entry);
+    flaky::update(state, entry);
     match entry.decision.outcome {
         Outcome::Allow => allow(state, entry),
         Outcome::Escalate => escalate(state, entry),

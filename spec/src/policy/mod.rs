@@ -1,5 +1,6 @@
 //! "The policy": its two files, parsed.
 
+mod defaults;
 mod rules;
 mod settings;
 

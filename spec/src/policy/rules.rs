@@ -28,6 +28,7 @@ struct Rule {
     /// Cedar does not name the `permit`s that match beside a `forbid`, so each rule is asked alone.
     alone: PolicySet,
     kind: Kind,
+    names_landing: bool,
 }
 
 enum Kind {
@@ -56,9 +57,14 @@ impl Rules {
         })
     }
 
+    /// Whether a rule has the action `change.land` anywhere in it.
+    pub fn name_landing(&self) -> bool {
+        self.0.values().any(|rule| rule.names_landing)
+    }
+
     /// Adds what the rules find for one action of `actor`.
     pub fn evaluate(&self, actor: &Actor, action: &str, context: Context, found: &mut Findings) {
-        let mut is_permitted = false;
+        let mut is_permitted = !action::needs_permit(action);
         stacker::grow(STACK_BYTES, || {
             let Some(request) = request(actor, action, context) else { return };
             for (id, rule) in &self.0 {
@@ -84,7 +90,8 @@ impl Rules {
 impl Rule {
     fn new(rule: &Policy, format: Format) -> Option<Self> {
         let is_known = |(key, _)| matches!(key, "id" | "escalate" | "approvals");
-        let all_can_match = rule.entity_literals().iter().all(|literal| can_match(literal, format));
+        let literals = rule.entity_literals();
+        let all_can_match = literals.iter().all(|literal| can_match(literal, format));
         if !rule.annotations().all(is_known) || !all_can_match {
             return None;
         }
@@ -98,7 +105,9 @@ impl Rule {
             }
             _ => return None,
         };
-        Some(Self { alone: PolicySet::from_policies([rule.clone()]).ok()?, kind })
+        let landing = entity("Lonca::Action", action::LAND)?;
+        let alone = PolicySet::from_policies([rule.clone()]).ok()?;
+        Some(Self { alone, kind, names_landing: literals.contains(&landing) })
     }
 }
 

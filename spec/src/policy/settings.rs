@@ -5,35 +5,13 @@ use std::ops::RangeInclusive;
 
 use toml::{Table, Value};
 
+use super::defaults;
 use crate::values::time::{MINUTE, SECOND};
 use crate::values::{Format, Globs, check, is_line, is_name};
 
-const CRITICAL_BY_DEFAULT: [&str; 17] = [
-    "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
-    "**/.cargo/**",
-    "**/{package.json,.npmrc,.yarnrc.yml,pnpm-workspace.yaml}",
-    "**/{setup.py,setup.cfg,pyproject.toml,requirements*.txt}",
-    "**/{go.mod,Gemfile,Rakefile,composer.json,Package.swift}",
-    "**/{pom.xml,gradlew,*.gradle,*.gradle.kts,*.csproj}",
-    "**/{Makefile,GNUmakefile,CMakeLists.txt,justfile,Justfile,Dockerfile}",
-    "{.github,.circleci,.ci,.buildkite,.husky,.githooks}/**",
-    "{.gitlab-ci.yml,.travis.yml,Jenkinsfile,azure-pipelines.yml}",
-    "**/{.pre-commit-config.yaml,.gitmodules,.gitattributes,.envrc}",
-    "**/{*.lock,*.lockb,package-lock.json,pnpm-lock.yaml,go.sum,Package.resolved}",
-    "**/{conftest.py,pytest.ini,tox.ini,noxfile.py,nextest.toml}",
-    "**/{jest,vitest,vite,playwright,cypress}.config.*",
-    "**/{.mocharc.*,.rspec,phpunit.xml,phpunit.xml.dist}",
-    "**/{AGENTS.md,AGENTS.override.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md}",
-    "**/{.claude,.codex,.gemini,.cursor,.agents,.vscode}/**",
-    "**/{.mcp.json,.cursorrules,.windsurfrules}",
-];
-
-const HARNESS_SETTINGS_BY_DEFAULT: [&str; 3] =
-    ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
-
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
-const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits";
+const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits tests secrets";
 /// The keys that are later than their section.
 const KEYS_SINCE_FORMAT_2: [(&str, &str); 1] = [("verification", "copy")];
 
@@ -48,8 +26,12 @@ pub struct Settings {
     pub escalates_tainted: bool,
     pub escalates_weakened_tests: bool,
     pub critical: Globs,
-    /// Every policy has them, but no rule of format 1 reads them.
+    /// The globs of `critical` that are none of its defaults. Every policy has this list and the
+    /// next three, but no rule of format 1 reads them.
+    pub custom_critical: Globs,
     pub harness_settings: Globs,
+    pub test_settings: Globs,
+    pub secret_fixtures: Globs,
     pub change_approvals: u64,
     pub policy_approvals: u64,
     pub caps_to_enrolled_humans: bool,
@@ -104,6 +86,7 @@ impl Settings {
                 .map_or_else(|| Globs::try_from(default).ok(), globs)
                 .unwrap_or_default()
         };
+        let critical = paths("paths", "critical", &defaults::CRITICAL);
         let named_checks = file.get("checks").and_then(Value::as_table).into_iter().flatten();
         Self {
             session_ttl_ms_max: number("sessions", "ttl_minutes_max", 10080) * MINUTE,
@@ -114,8 +97,11 @@ impl Settings {
             escalates_unobserved: flag("escalate", "unobserved_sessions", true),
             escalates_tainted: flag("escalate", "tainted_sessions", true),
             escalates_weakened_tests: flag("escalate", "weakened_tests", true),
-            critical: paths("paths", "critical", &CRITICAL_BY_DEFAULT),
-            harness_settings: paths("harnesses", "settings", &HARNESS_SETTINGS_BY_DEFAULT),
+            custom_critical: critical.without(&defaults::CRITICAL),
+            critical,
+            harness_settings: paths("harnesses", "settings", &defaults::HARNESS_SETTINGS),
+            test_settings: paths("tests", "settings", &defaults::TEST_SETTINGS),
+            secret_fixtures: paths("secrets", "fixtures", &[]),
             change_approvals: number("approvals", "changes", 1),
             policy_approvals: number("approvals", "policy_updates", 1),
             caps_to_enrolled_humans: flag("approvals", "cap_to_enrolled_humans", true),
@@ -172,12 +158,15 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         ("verification", "retries") => is_integer_in(value, 0..=255),
         ("escalate", "unobserved_sessions" | "tainted_sessions" | "weakened_tests")
         | ("approvals", "cap_to_enrolled_humans" | "require_presence")
+        | ("tests", "ask_runners")
         | ("verification", "require_sandbox") => value.is_bool(),
         ("verification", "prepare" | "build" | "test") | ("workspace", "setup") => value.is_str(),
         ("integrity", "on_unmediated") => matches!(value.as_str(), Some("restore" | "freeze")),
         ("sandbox", "other_hosts") => matches!(value.as_str(), Some("deny" | "taint")),
         ("paths", "critical")
         | ("harnesses", "settings")
+        | ("tests", "settings" | "reports")
+        | ("secrets", "fixtures")
         | ("verification", "caches" | "copy")
         | ("taint", "paths")
         | ("workspace", "copy" | "seed") => globs(value).is_some(),

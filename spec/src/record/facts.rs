@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::{Concerns, TestFacts};
 use crate::values::{Format, Path, Symbol};
 
-const SINCE_FORMAT_2: [&str; 1] = ["takes_back"];
+const SINCE_FORMAT_2: [&str; 3] = ["takes_back", "concerns", "tests"];
 
 /// The first format whose facts have the field.
 pub fn since(field: &str) -> Format {
@@ -17,15 +18,30 @@ pub fn since(field: &str) -> Format {
 #[serde(tag = "of", rename_all = "lowercase")]
 pub enum Facts {
     Proposal(Box<ProposalFacts>),
-    Integration { merges: Vec<Merge> },
-    Trunk { tree: String },
-    Redaction { target: Target },
+    Integration {
+        merges: Vec<Merge>,
+        #[serde(default)]
+        tests: TestFacts,
+    },
+    Trunk {
+        tree: String,
+    },
+    Redaction {
+        target: Target,
+    },
 }
 
 impl Facts {
     pub fn of_proposal(&self) -> Option<&ProposalFacts> {
         match self {
             Self::Proposal(facts) => Some(facts),
+            _ => None,
+        }
+    }
+
+    pub fn tests(&self) -> Option<&TestFacts> {
+        match self {
+            Self::Integration { tests, .. } => Some(tests),
             _ => None,
         }
     }
@@ -49,6 +65,8 @@ pub struct ProposalFacts {
     pub undoes: Vec<u64>,
     #[serde(default)]
     pub takes_back: Vec<u64>,
+    #[serde(default)]
+    pub concerns: Concerns,
     pub affected: Vec<Symbol>,
 }
 

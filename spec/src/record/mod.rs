@@ -1,19 +1,23 @@
 //! "The entry", as far as a rule reads it.
 
+mod concerns;
 mod facts;
 mod op;
 mod signature;
+mod test_facts;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+pub use self::concerns::Concerns;
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
 pub use self::op::{
     Files, Grant, Item, Landing, LeaseRequest, Limits, Negotiation, Op, Operation, Proposal, Step,
     Upgrade,
 };
 pub use self::signature::{Cosignature, HumanKey, HumanSignature};
+pub use self::test_facts::{Counts, Flake, On, TestFacts};
 use crate::Disagreement;
 use crate::reasons::{self, Decision};
 use crate::values::{Format, Hash, action, check};

@@ -116,6 +116,8 @@ pub enum Op {
     Redact { entry: u64 },
     #[serde(rename = "format.upgrade")]
     FormatUpgrade(Upgrade),
+    #[serde(rename = "test.quarantine")]
+    TestQuarantine { test: String, lift: bool },
     #[serde(rename = "unknown")]
     Unknown { name: String },
 }

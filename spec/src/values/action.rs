@@ -2,23 +2,26 @@
 
 use super::Format;
 
+/// No operation has this action. Cedar is asked about it once a change's checks have passed.
+pub const LAND: &str = "change.land";
+
 const FILE_ACTIONS: &str = "file.add file.modify file.delete";
 const OF_HUMANS: &str = "
     repo.init session.start session.isolate import.external bridge.push approve reject
     policy.update human.enroll human.rotate human.recovery_key human.recover human.revoke
-    daemon.rotate daemon.recover freeze unfreeze redact format.upgrade";
+    daemon.rotate daemon.recover freeze unfreeze redact format.upgrade test.quarantine";
 const OF_AGENTS: &str = "cap.attenuate lease.acquire lease.interest lease.renew negotiate";
 const OF_HUMANS_AND_AGENTS: &str =
     "cap.revoke session.end lease.release change.propose change.withdraw change.retry";
 const OF_THE_DAEMON: &str = "
     session.observe session.taint daemon.resume change.integrate change.hold change.park
     ref.unmediated";
-const SINCE_FORMAT_2: &str = "format.upgrade change.retry";
+const SINCE_FORMAT_2: &str = "format.upgrade change.retry change.land test.quarantine";
 
 const STOPPED_BY_FREEZE: &str = "
     session.start session.isolate cap.attenuate lease.acquire lease.interest negotiate
     change.propose change.integrate change.hold change.park import.external bridge.push
-    format.upgrade change.retry";
+    format.upgrade change.retry test.quarantine";
 const UNRATED: &str = "lease.renew lease.release change.withdraw cap.revoke session.end";
 const GOVERNED_BY_QUORUM: &str = "policy.update human.enroll human.revoke daemon.recover";
 
@@ -48,7 +51,14 @@ pub fn is_for_the_daemon(action: &str) -> bool {
 pub fn is_evaluated(action: &str) -> bool {
     action != "repo.init"
         && judged_as(action) == action
-        && (is_among(action, FILE_ACTIONS) || is_for_humans(action) || is_for_agents(action))
+        && (action == LAND
+            || is_among(action, FILE_ACTIONS)
+            || is_for_humans(action)
+            || is_for_agents(action))
+}
+
+pub fn needs_permit(action: &str) -> bool {
+    action != LAND
 }
 
 pub fn is_stopped_by_freeze(action: &str) -> bool {

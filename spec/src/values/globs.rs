@@ -27,6 +27,13 @@ impl Globs {
         self.without_case.is_match(&plain) || self.without_case.is_match(format!("{plain}/\0"))
     }
 
+    /// The list, less each glob that is spelt exactly as one of `others` is.
+    pub fn without(&self, others: &[&str]) -> Self {
+        let kept = self.written.iter().filter(|glob| !others.contains(&glob.as_str()));
+        // Each of them has compiled before.
+        Self::try_from(kept.cloned().collect::<Vec<_>>()).unwrap_or_default()
+    }
+
     /// Whether a child session with these paths stays within a parent with those.
     pub fn is_within(&self, parent: &Self) -> bool {
         self.written.iter().all(|glob| {

@@ -5,6 +5,7 @@ pub mod check;
 mod format;
 mod globs;
 mod path;
+mod secret;
 mod symbol;
 pub mod time;
 
@@ -13,6 +14,7 @@ use serde::Deserialize;
 pub use self::format::Format;
 pub use self::globs::Globs;
 pub use self::path::Path;
+pub use self::secret::Secret;
 pub use self::symbol::Symbol;
 
 /// The hash of an entry.

@@ -1,0 +1,35 @@
+//! The glob lists that hold where `lonca.toml` gives none.
+
+pub const CRITICAL: [&str; 17] = [
+    "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
+    "**/.cargo/**",
+    "**/{package.json,.npmrc,.yarnrc.yml,pnpm-workspace.yaml}",
+    "**/{setup.py,setup.cfg,pyproject.toml,requirements*.txt}",
+    "**/{go.mod,Gemfile,Rakefile,composer.json,Package.swift}",
+    "**/{pom.xml,gradlew,*.gradle,*.gradle.kts,*.csproj}",
+    "**/{Makefile,GNUmakefile,CMakeLists.txt,justfile,Justfile,Dockerfile}",
+    "{.github,.circleci,.ci,.buildkite,.husky,.githooks}/**",
+    "{.gitlab-ci.yml,.travis.yml,Jenkinsfile,azure-pipelines.yml}",
+    "**/{.pre-commit-config.yaml,.gitmodules,.gitattributes,.envrc}",
+    "**/{*.lock,*.lockb,package-lock.json,pnpm-lock.yaml,go.sum,Package.resolved}",
+    "**/{conftest.py,pytest.ini,tox.ini,noxfile.py,nextest.toml}",
+    "**/{jest,vitest,vite,playwright,cypress}.config.*",
+    "**/{.mocharc.*,.rspec,phpunit.xml,phpunit.xml.dist}",
+    "**/{AGENTS.md,AGENTS.override.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md}",
+    "**/{.claude,.codex,.gemini,.cursor,.agents,.vscode}/**",
+    "**/{.mcp.json,.cursorrules,.windsurfrules}",
+];
+
+pub const HARNESS_SETTINGS: [&str; 3] =
+    ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
+
+pub const TEST_SETTINGS: [&str; 8] = [
+    "**/{pytest.toml,.pytest.toml,.pytest.ini,.coveragerc,tox.toml,uv.toml}",
+    "**/{sitecustomize.py,usercustomize.py}",
+    "**/{jest,vitest}.{setup,workspace,projects}.*",
+    "**/{ava,babel,karma,node}.{config,conf}.*",
+    "**/{.babelrc*,.swcrc,.nycrc*,.c8rc*,.taprc,mocha.opts,bunfig.toml,deno.json,deno.jsonc}",
+    "**/{.yarnrc,.pnpmfile.cjs,tsconfig.json}",
+    "**/{go.work,.justfile,mvnw,gradle.properties,junit-platform.properties,testng.xml}",
+    "**/{.mvn,gradle/wrapper}/**",
+];
