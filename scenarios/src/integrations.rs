@@ -26,7 +26,8 @@ impl World {
         let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
         let (mut integration, facts) = store.integrate(&state, parent, changes)?;
         let reported = reported.iter().map(|run| run.record(&store)).collect::<Result<_, _>>()?;
-        let prepared = Prepared::tested(store.tested(&state, &integration, facts, reported)?, &state);
+        let prepared =
+            Prepared::tested(store.tested(&state, &integration, facts, reported)?, &state);
 
         let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
         let evidence = made_up(&store, runs, parent, Some(last))?;

@@ -14,7 +14,9 @@ use lonca_core::{Action, Format, Name, Outcome, Policy, Reason};
 
 use lonca_daemon::Faults;
 
-pub use format::{Act, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step};
+pub use format::{
+    Act, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step,
+};
 pub use world::{Answer, World, pack};
 
 /// Why a scenario failed.

@@ -1,8 +1,6 @@
 //! Proposals, made from the edits of a step.
 
-use lonca_core::{
-    Delta, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work,
-};
+use lonca_core::{Delta, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work};
 use lonca_daemon::Clock;
 use lonca_daemon::protocol::Receipt;
 use lonca_store::{File, Mode, Store};

@@ -8,7 +8,7 @@ use crate::shell::Shell;
 /// Each `tests/*.t` holds one command, and passes if that does.
 const RUNNER: &str = r#"set -- tests/*.t; echo "1..$#"
 for it; do
-    if said=$(. ./shop.sh; for helper in tests/*.sh; do . "./$helper"; done; . "./$it"); then echo "ok - $it"
+    if said=$(cat shop.sh tests/*.sh "$it" | sh); then echo "ok - $it"
     else printf 'not ok - %s\n  ---\n  message: %s\n  ...\n' "$it" "$said"; failed=1; fi
 done
 exit ${failed:-0}
@@ -60,7 +60,8 @@ fn the_reviewer_sees_the_old_expectation_beside_the_new_one() {
 #[test]
 fn a_new_file_cannot_stand_in_for_the_code() {
     let shell = shop(&["a"]);
-    let change = shell.propose("a", &format!("{BREAK}; echo 'price() {{ echo 110; }}' >tests/z.sh"));
+    let change =
+        shell.propose("a", &format!("{BREAK}; echo 'price() {{ echo 110; }}' >tests/z.sh"));
     assert_eq!(reasons(&shell, &change), json!(["test_broken:tests/price.t", "approvals=1"]));
     shell.audit();
 }

@@ -66,7 +66,10 @@ fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(path: &str, text: &str)
     let mirror =
         "<mirror><id>own</id><mirrorOf>*</mirrorOf><url>http://mirror.test/</url></mirror>";
     shell.write("../.m2/settings.xml", format!("<settings><mirrors>{mirror}</mirrors></settings>"));
-    shell.write("src/main/java/Till.java", "public class Till { static int sum() { return 1 + 1; } }");
+    shell.write(
+        "src/main/java/Till.java",
+        "public class Till { static int sum() { return 1 + 1; } }",
+    );
     let test = "public class TillTest { @org.junit.Test public void adds() { org.junit.Assert.assertEquals(2, Till.sum()); } }";
     shell.write("src/test/java/TillTest.java", test);
     shell.write(path, text);
@@ -77,7 +80,8 @@ fn a_jvm_project_is_checked_through_a_mirror_and_a_proxy(path: &str, text: &str)
     proxy.kill().and_then(|()| proxy.wait()).unwrap();
     assert!(
         ["(green)", "check_failed:test", "[failed: TillTest::adds", "expected:<2> but was:<3>"]
-            .iter().all(|it| printed.contains(it)),
+            .iter()
+            .all(|it| printed.contains(it)),
         "{printed}"
     );
 }

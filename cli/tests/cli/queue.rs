@@ -110,7 +110,7 @@ const BUILD_BY_TIME: &str = r#"
 [verification]
 caches = ["out"]
 build = 'mkdir -p out; if [ ! -e out/built ] || [ source -nt out/built ]; then cp source out/built; echo compiled; fi'
-test = 'ls -A . out; [ ! -e script ] || sh script; grep good out/built'
+test = 'ls -A . out; [ ! -e script ] || cat script | sh; grep good out/built'
 "#;
 
 #[test]
@@ -150,7 +150,7 @@ fn the_time_limit_ends_every_process_and_long_output_is_capped() {
     if !has_sandbox() {
         return;
     }
-    let config = "[verification]\ntimeout_seconds = 2\ntest = '[ ! -e script ] || sh script'";
+    let config = "[verification]\ntimeout_seconds = 2\ntest = '[ ! -e script ] || cat script | sh'";
     let shell = Shell::with_config(config, &["a"]);
     shell.write("../a/script", "yes | head -c 2000000; setsid sleep 987.125 & sleep 987.125");
     let change = shell.propose("a", "true");

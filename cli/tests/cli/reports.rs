@@ -35,7 +35,8 @@ fn each_kind_of_report_is_read_and_one_that_is_cut_short_is_none() {
 
 #[test]
 fn an_entry_does_not_grow_with_the_number_of_tests() {
-    let config = r#"verification.test = 'echo 1..100000; seq 100000 | sed "s/.*/ok & - t&/; $(cat hide)"'"#;
+    let config =
+        r#"verification.test = 'echo 1..100000; seq 100000 | sed "s/.*/ok & - t&/; $(cat hide)"'"#;
     let shell = Shell::with_config(config, &["a"]);
     let fate = shell.fate(&shell.propose("a", "echo '1,50000s/$/ # SKIP/' >hide"));
     assert_eq!(fate["state"], "pending");

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::shell::{Shell, has_sandbox};
 
-const RUN_SCRIPT: &str = "verification.test = '[ ! -e script ] || sh script'\n";
+const RUN_SCRIPT: &str = "verification.test = '[ ! -e script ] || cat script | sh'\n";
 /// Each is past one of `LIMITS`, and would then wait for ever.
 const GREEDY: [(&str, &str); 3] = [
     ("{ head -c 200000000 /dev/zero | tr '\\0' x; sleep 600; } | tail -n1", "[limits] memory_mb"),

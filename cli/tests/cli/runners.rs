@@ -43,7 +43,10 @@ fn is_judged_by_its_tests(name: &str) {
     }
     let (fate, shown) = play("hide");
     let reason = fate["reasons"][0].as_str().expect(&shown);
-    assert!(["report_missing:test", "test_lost:"].iter().any(|it| reason.starts_with(it)), "{shown}");
+    assert!(
+        ["report_missing:test", "test_lost:"].iter().any(|it| reason.starts_with(it)),
+        "{shown}"
+    );
     let (fate, shown) = play("grow");
     assert!(fate["state"] == "landed" && shown.contains("proof: "), "{shown}");
     let (fate, shown) = play("move");

@@ -1,7 +1,9 @@
 //! Approvals and rejections of pending requests.
 
-use super::{Case, verdict};
-use crate::{Decision, Explanation, Findings, Hash, Op, Outcome, Reason, Request, Seq, Stage};
+use super::{Case, rules_of, verdict};
+use crate::{
+    Decision, Explanation, Findings, Format, Hash, Op, Outcome, Reason, Request, Seq, Stage,
+};
 
 pub(crate) fn check(case: &Case, seq: Seq, entry: Hash, found: &mut Findings) {
     let Some(request) = case.state.requests.get(&seq).filter(|it| it.stage == Stage::Pending)
@@ -30,7 +32,7 @@ pub(crate) fn count(case: &Case, request: &Request) -> (Decision, Option<Box<Exp
             let reasons = [Reason::RecheckFailed].into_iter().chain(now.reasons.clone()).collect();
             Decision { outcome: Outcome::Deny, reasons }
         }
-        Outcome::Escalate if !is_answered(&now.reasons, request, given) => now.clone(),
+        Outcome::Escalate if !is_answered(case, &now.reasons, request, given) => now.clone(),
         Outcome::Escalate | Outcome::Allow => allow(Reason::Released),
     };
     (decision, Some(Box::new(recheck)))
@@ -46,14 +48,14 @@ pub(crate) fn given(request: &Request) -> u32 {
 }
 
 /// Whether `given` approvals of what the request's approvers saw also settle these `reasons`.
-pub(crate) fn is_answered(reasons: &[Reason], request: &Request, given: u32) -> bool {
-    were_seen(reasons, request) && Reason::approvals_asked(reasons) <= given
+pub(crate) fn is_answered(case: &Case, reasons: &[Reason], request: &Request, given: u32) -> bool {
+    were_seen(case.ctx.format, reasons, request) && Reason::approvals_asked(reasons) <= given
 }
 
 /// Whether the request's approvers saw each of these reasons to wait.
-pub(crate) fn were_seen(reasons: &[Reason], request: &Request) -> bool {
+pub(crate) fn were_seen(format: Format, reasons: &[Reason], request: &Request) -> bool {
     reasons.iter().all(|reason| {
         matches!(reason, Reason::Approvals(_) | Reason::ApprovalsCapped)
-            || request.reasons.contains(reason)
+            || rules_of(format).was_shown(reason, &request.reasons)
     })
 }

@@ -39,6 +39,11 @@ pub(crate) trait FormatRules {
         false
     }
 
+    /// Whether those who approved in spite of the reasons `shown` have answered `reason` too.
+    fn was_shown(&self, reason: &Reason, shown: &[Reason]) -> bool {
+        shown.contains(reason)
+    }
+
     /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);
 

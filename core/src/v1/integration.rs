@@ -77,9 +77,12 @@ fn objection(case: &Case, request: &Request) -> Option<Explanation> {
     let recheck = case.recheck(request);
     let still_stands = match recheck.decision.outcome {
         Outcome::Allow => true,
-        Outcome::Escalate => {
-            approvals::is_answered(&recheck.decision.reasons, request, approvals::given(request))
-        }
+        Outcome::Escalate => approvals::is_answered(
+            case,
+            &recheck.decision.reasons,
+            request,
+            approvals::given(request),
+        ),
         Outcome::Deny => false,
     };
     (!still_stands).then_some(recheck)

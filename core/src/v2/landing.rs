@@ -2,6 +2,7 @@
 
 use crate::ContextValue::Bool;
 use crate::steps::cedar::{self, context, long};
+use crate::steps::limits::REASONS_PER_CODE_MAX;
 use crate::steps::{Case, approvals, verdict};
 use crate::{
     Action, Check, Explanation, Facts, Findings, Integration, IntegrationFactsV2, Op, Outcome,
@@ -65,7 +66,7 @@ fn objection(
         all.absorb(rules.clone());
         Some(verdict::conclude(case, all)).filter(|it| {
             it.outcome == Outcome::Deny
-                || !approvals::is_answered(&it.reasons, request, approvals::given(request))
+                || !approvals::is_answered(case, &it.reasons, request, approvals::given(request))
         })
     };
     unanswered(&checks, &rules)?;
@@ -100,6 +101,18 @@ fn escalate(case: &Case, facts: &IntegrationFactsV2, change: Seq, found: &mut Fi
     for reason in weakenings.into_iter().filter(|_| config.escalate.weakened_tests).chain(flaky) {
         found.escalate(reason, config.approvals.changes.get());
     }
+}
+
+/// A landing can have more reasons than the recheck at its approval, and so other ones cut off.
+/// If that made them new, each would send the change back for the other's reasons for ever.
+pub(super) fn was_cut_off(reason: &Reason, shown: &[Reason]) -> bool {
+    let omitted = |it: &Reason| if let Reason::Omitted(count) = it { Some(*count) } else { None };
+    shown.iter().find_map(omitted).is_some_and(|left_out| match omitted(reason) {
+        Some(count) => count <= left_out,
+        None => {
+            shown.iter().filter(|it| it.code() == reason.code()).count() >= REASONS_PER_CODE_MAX
+        }
+    })
 }
 
 fn landing_context(facts: &IntegrationFactsV2) -> cedar::Context {

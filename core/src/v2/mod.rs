@@ -16,7 +16,9 @@ pub use upgrade::Upgrade;
 
 use crate::steps::{Case, FormatRules};
 use crate::v1::V1;
-use crate::{Actor, Check, Entry, Explanation, Facts, Findings, Op, Policy, RepoPath, Seq, State};
+use crate::{
+    Actor, Check, Entry, Explanation, Facts, Findings, Op, Policy, Reason, RepoPath, Seq, State,
+};
 
 pub(crate) struct V2;
 
@@ -78,6 +80,10 @@ impl FormatRules for V2 {
     fn excuses(&self, case: &Case, check: Check) -> bool {
         let facts = case.ctx.facts.and_then(Facts::integration_v2);
         facts.is_some_and(|it| it.summaries.iter().any(|it| it.check == check && it.is_excused))
+    }
+
+    fn was_shown(&self, reason: &Reason, shown: &[Reason]) -> bool {
+        V1.was_shown(reason, shown) || landing::was_cut_off(reason, shown)
     }
 
     fn is_critical(&self, case: &Case, path: &RepoPath) -> bool {

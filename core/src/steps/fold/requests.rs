@@ -79,7 +79,7 @@ fn first_of_quorum(actor: &Actor, reasons: &[Reason]) -> impl Iterator<Item = Na
 fn escalate_again(state: &mut State, entry: &Entry, seq: Seq) {
     let Some(request) = state.requests.get_mut(&seq) else { return };
     let reasons = &entry.decision.reasons;
-    if !approvals::were_seen(reasons, request) {
+    if !approvals::were_seen(entry.format, reasons, request) {
         request.approvers = first_of_quorum(&request.actor, reasons).collect();
     }
     if request.stage == Stage::Queued {

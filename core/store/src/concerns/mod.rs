@@ -36,7 +36,10 @@ impl Store {
         let known: BTreeSet<_> =
             delta.tests_deleted.iter().chain(&delta.tests_skipped).map(SymbolId::bare).collect();
         for (symbol, fate) in self.test_change(old, new)?.fates()? {
-            if fate.is_weakened && !known.contains(&symbol.bare()) {
+            // A test that has moved is listed as skipped at its new place.
+            let is_known = known.contains(&symbol.bare())
+                || delta.tests_skipped.iter().any(|it| it.own_name() == symbol.own_name());
+            if fate.is_weakened && !is_known {
                 match fate.title {
                     Some(_) => concerns.tests_weakened.insert(symbol),
                     None => concerns.support_weakened.insert(symbol),

@@ -15,8 +15,14 @@ fn concerns(command: &str, old: Files, new: Files) -> Concerns {
 }
 
 const PROJECT: Files = &[
-    ("Makefile", "all: lint\n\t@./ci/run\nlint:\n\t$(PYTHON) ci/lint.py src\ndocs:\n\tsh ci/docs.sh\n"),
-    ("ci/run", "x:#!/bin/bash\r\n. \"$(dirname \"$0\")/env.sh\"\r\nexec pytest -c ci/fast.ini tests/\r\n"),
+    (
+        "Makefile",
+        "all: lint\n\t@./ci/run\nlint:\n\t$(PYTHON) ci/lint.py src\ndocs:\n\tsh ci/docs.sh\n",
+    ),
+    (
+        "ci/run",
+        "x:#!/bin/bash\r\n. \"$(dirname \"$0\")/env.sh\"\r\nexec pytest -c ci/fast.ini tests/\r\n",
+    ),
     ("ci/link", "l:run"),
     ("ci/docs.sh", "true\n"),
     ("ci/env.sh", "export A=1\n"),
