@@ -12,7 +12,9 @@ fn a_check_has_history_tags_and_a_clean_index_and_no_other_proposal() {
         git switch -q main; lonca init --profile solo
         for it in a b; do lonca session start --agent $it --workspace ../$it; done",
     );
-    shell.configure("verification.test = 'test ! -e secret && { test ! -e script || cat script | sh; }'");
+    shell.configure(
+        "verification.test = 'test ! -e secret && { test ! -e script || cat script | sh; }'",
+    );
     assert_eq!(shell.fate(&shell.propose("b", "echo hunter2 >secret"))["state"], "denied");
     shell.write(
         "../a/script",

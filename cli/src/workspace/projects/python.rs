@@ -25,11 +25,13 @@ pub(super) fn detect(place: &Place) -> Option<Project> {
     let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt"];
     let names_pytest =
         files.iter().chain(&TEST_REQUIREMENTS).any(|it| place.read(it).contains("pytest"));
-    let is_test = |name: String| name.starts_with("test_") && name.ends_with(".py");
-    let has_tests = ["", "tests", "test"].iter().flat_map(|it| place.names_in(it)).any(is_test);
+    let is_test = |name: &String| name.starts_with("test_") && name.ends_with(".py");
+    let test_file = ["", "tests", "test"]
+        .into_iter()
+        .find_map(|folder| Some((folder, place.names_in(folder).into_iter().find(is_test)?)));
     let has_tox = place.read("tox.ini").contains("[testenv") || manifest.get("tool.tox").is_some();
     let has_manifest = is_package || files.iter().any(|it| place.has(it));
-    if !(names_pytest || has_tests || has_tox || place.has("pytest.ini"))
+    if !(names_pytest || test_file.is_some() || has_tox || place.has("pytest.ini"))
         || !(place.is_root || has_manifest)
     {
         return None;
@@ -85,11 +87,21 @@ pub(super) fn detect(place: &Place) -> Option<Project> {
         )
     } else {
         let sources = if place.has("src") { "PYTHONPATH=src " } else { "" };
-        Project {
-            name: "pytest",
-            test: Some(format!("{sources}python3 -m pytest")),
-            ..Project::default()
-        }
+        let uses_unittest = |(folder, name): &(&str, String)| {
+            place.read(&format!("./{folder}/{name}")).contains("unittest")
+        };
+        let (name, options) =
+            match test_file.filter(|it| uses_unittest(it) && !has_program("pytest")) {
+                Some((folder, _))
+                    if folder.is_empty() || place.has(&format!("{folder}/__init__.py")) =>
+                {
+                    ("unittest", String::new())
+                }
+                Some((folder, _)) => ("unittest", format!(" discover -s {folder}")),
+                None => ("pytest", String::new()),
+            };
+        let test = Some(format!("{sources}python3 -m {name}{options}"));
+        Project { name, test, ..Project::default() }
     })
 }
 

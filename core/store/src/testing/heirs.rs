@@ -106,14 +106,18 @@ impl<'a> Heirs<'a> {
         if known.is_empty() {
             return self.take(&own) || (self.may_have_any_name && self.take_any());
         }
-        let runs = |(path, fate): &&&(String, &Fate)| {
-            let (is_by_file, own) =
-                (names_file(name, path) == Some(true), fate.title.as_deref().map(family));
-            let successor_runs = |(path, title): &(String, String)| {
+        let runs = |(path, fate): &&&(String, &'a Fate)| {
+            let own = fate.title.as_deref().map(family);
+            // A suite may be named as its file was, and then keeps that name wherever it goes.
+            let is_elsewhere = |heir, new_path| {
+                [(name, path), (heir, path), (heir, new_path)]
+                    .map(|(it, path)| names_file(it, path))
+                    == [Some(true), Some(false), Some(false)]
+            };
+            let successor_runs = |(path, title): &'a (String, String)| {
                 let family = family(title);
                 self.by_family.get(&family).into_iter().flatten().any(|(heir, is_new)| {
-                    (*is_new || Some(&family) != own.as_ref())
-                        && !(is_by_file && names_file(heir, path) == Some(false))
+                    (*is_new || Some(&family) != own.as_ref()) && !is_elsewhere(heir, path)
                 })
             };
             !fate.is_weakened

@@ -132,3 +132,15 @@ fn a_source_file_takes_the_tests_and_examples_of_another_version() {
     };
     assert_eq!(mixed("a.py", python(2, 2), python(1, 1)), python(2, 1));
 }
+
+#[test]
+fn a_data_file_may_gain_records_and_no_number_in_it_may_change() {
+    let is_weakened = |new: &str| {
+        let file = |bytes| [TestFile { path: "tests/rows.json", bytes, is_all_tests: true }];
+        let found = fates(&file(br#"[{"due": 1}, {"due": 2}]"#), &file(new.as_bytes()));
+        found.values().any(|fate| fate.is_weakened)
+    };
+    assert!(!is_weakened(r#"[{"due": 1}, {"due": 7}, {"due": 2}]"#));
+    assert!(is_weakened(r#"[{"due": 1.5}, {"due": 2}]"#));
+    assert!(is_weakened(r#"[{"due": 2}]"#));
+}

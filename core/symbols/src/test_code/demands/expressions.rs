@@ -99,14 +99,10 @@ impl<'t> Follower<'t> {
             }
             ")" | "]" | "}" if !reading.outer.is_empty() => self.close_bracket(node, reading),
             "." | "::" => {
-                let is_module = match text {
-                    "." => reading.is_imported && !reading.terms.last().is_some_and(is_checker),
-                    _ => reading
-                        .terms
-                        .last()
-                        .and_then(Term::as_word)
-                        .is_some_and(|it| it.starts_with(char::is_lowercase)),
-                };
+                let is_module = reading.terms.last().is_some_and(|last| {
+                    last.as_word().is_some_and(|it| it.starts_with(char::is_lowercase))
+                        && (text == "::" || (reading.is_imported && !is_checker(last)))
+                });
                 // How a name is imported says nothing about a test.
                 if is_module {
                     reading.terms.pop();

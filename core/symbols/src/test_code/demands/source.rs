@@ -6,12 +6,12 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::{TestFile, grammar};
-use crate::TOP;
 use crate::compare::{RunningTest, running_tests};
 use crate::outline::Outline;
 use crate::syntax::walk;
 use crate::table::Table;
 use crate::test_code::inline::{InlineTests, examples, may_have_tests};
+use crate::{TOP, is_source};
 
 pub(super) struct Source<'a> {
     pub path: &'a str,
@@ -31,7 +31,8 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn read(file: &TestFile<'a>) -> Option<Self> {
-        let is_worth_reading = file.is_all_tests || may_have_tests(file.path, file.bytes);
+        let is_worth_reading =
+            is_source(file.path) && (file.is_all_tests || may_have_tests(file.path, file.bytes));
         let outline = is_worth_reading.then(|| Outline::read(file.path, file.bytes))??;
         let inline = InlineTests::of(&outline);
         let examples_in = |docs: Range<usize>| {
@@ -65,7 +66,13 @@ impl<'a> Source<'a> {
                 self.text(node).split(is_gap).filter(|it| !it.is_empty()).collect();
             let renamed = own.array_windows().filter(|[_, word, _]| *word == "as");
             words.extend(own.iter().copied());
-            imports.extend(own.iter().map(|word| (*word, *word)));
+            // The place that a name comes from is not itself imported.
+            let mut names = own.split(|it| ["from", "import", "require"].contains(it));
+            let names = match own.first() {
+                Some(&"from") => names.next_back(),
+                _ => names.find(|it| !it.is_empty()),
+            };
+            imports.extend(names.into_iter().flatten().map(|word| (*word, *word)));
             imports.extend(renamed.map(|[name, _, alias]| (*alias, *name)));
             false
         });
