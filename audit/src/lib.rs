@@ -51,6 +51,27 @@ pub struct Report {
     pub other_logs: Vec<Hash>,
 }
 
+/// A [`Report`], and what later formats add to it.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Audited {
+    /// What every format has.
+    #[serde(flatten)]
+    pub report: Report,
+    /// The lockfiles that landed as a tool wrote them, which no replay can repeat.
+    pub remade: Vec<Remade>,
+}
+
+/// One of those.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remade {
+    /// The integration.
+    pub seq: Seq,
+    /// The file.
+    pub path: lonca_core::RepoPath,
+}
+
 /// A change of who or what signs.
 #[derive(Debug, Serialize)]
 pub struct KeySwitch {
@@ -85,6 +106,15 @@ pub fn verify_with_progress(
     expected: Expectations,
     on_progress: &dyn Fn(usize, usize),
 ) -> Result<Report, StoreError> {
+    Ok(audit(path, expected, on_progress)?.report)
+}
+
+/// The same, with what later formats have the auditor take on trust.
+pub fn audit(
+    path: &Path,
+    expected: Expectations,
+    on_progress: &dyn Fn(usize, usize),
+) -> Result<Audited, StoreError> {
     let namespaces = Store::open(path)?.namespaces()?;
     // Finding a log's root takes a walk along all of it, which one log alone can do without.
     let is_shared = namespaces.len() > 1;
@@ -96,10 +126,11 @@ pub fn verify_with_progress(
     let chosen =
         logs.iter().position(|(root, _)| root.is_some() && *root == expected.root).unwrap_or(0);
     let namespace = if logs.is_empty() { NAMESPACE.to_owned() } else { logs.remove(chosen).1 };
-    let report = stacker::grow(THREAD_STACK_BYTES, || {
+    let mut audited = stacker::grow(THREAD_STACK_BYTES, || {
         replay::audit(path, &namespace, expected, on_progress)
     })?;
-    Ok(Report { other_logs: logs.into_iter().filter_map(|(root, _)| root).collect(), ..report })
+    audited.report.other_logs = logs.into_iter().filter_map(|(root, _)| root).collect();
+    Ok(audited)
 }
 
 /// The hash of a log's first entry, if that can be read.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use indicatif::ProgressBar;
-use lonca_audit::{Expectations, Key, KeySwitch, Report, verify_with_progress};
+use lonca_audit::{Expectations, Key, KeySwitch, Audited, audit};
 use lonca_core::{Hash, printable, printable_json};
 use serde_json::json;
 
@@ -53,7 +53,7 @@ fn main() -> ExitCode {
     // It would grow with the log, to 256 MiB.
     git2::opts::enable_caching(false);
     let bar = ProgressBar::no_length();
-    let audited = verify_with_progress(
+    let audited = audit(
         &store,
         Expectations { root, extends, shared_trunk, cross_check },
         &|done, all| {
@@ -62,13 +62,14 @@ fn main() -> ExitCode {
         },
     );
     bar.finish_and_clear();
-    let report = match audited {
-        Ok(report) => report,
+    let audited = match audited {
+        Ok(audited) => audited,
         Err(error) => {
             eprintln!("error: cannot audit {}: {}", store.display(), printable(&error.to_string()));
             return ExitCode::from(4);
         }
     };
+    let report = &audited.report;
     if root.is_none() {
         eprintln!(
             "note: without --root, a log made anew would pass too; this one's is {}",
@@ -82,21 +83,21 @@ fn main() -> ExitCode {
         eprintln!("note: the store has another log, which --root {other} audits");
     }
     let passed = report.findings.is_empty();
-    let text = if json { as_json(&report) } else { as_text(&report) };
+    let text = if json { as_json(&audited) } else { as_text(&audited) };
     // With nobody left to read the report, the exit status still carries the result.
     let _ = writeln!(std::io::stdout(), "{text}");
     ExitCode::from(u8::from(!passed))
 }
 
-fn as_json(report: &Report) -> String {
-    let mut value = json!(report);
+fn as_json(audited: &Audited) -> String {
+    let (mut value, report) = (json!(audited), &audited.report);
     value
         .as_object_mut()
         .map(|fields| fields.insert("ok".to_owned(), json!(report.findings.is_empty())));
     printable_json(&value)
 }
 
-fn as_text(report: &Report) -> String {
+fn as_text(Audited { report, remade, .. }: &Audited) -> String {
     let mut lines =
         vec![format!("operations: {}", report.operations), format!("head:       {}", report.head)];
     lines.extend(report.key_switches.iter().map(|KeySwitch { seq, op, human, key }| {
@@ -122,6 +123,9 @@ fn as_text(report: &Report) -> String {
             .iter()
             .map(|seq| format!("unmediated: entry {seq} records a write around the gate")),
     );
+    lines.extend(remade.iter().map(|it| {
+        format!("remade:     entry {} has {} as its tool wrote it", it.seq, it.path)
+    }));
     lines.extend(report.unaudited.iter().map(|commit| format!("unaudited:  {commit}")));
     lines.extend(report.findings.iter().map(|finding| printable(&finding.to_string())));
     lines.push(if report.findings.is_empty() { "ok" } else { "FAILED" }.to_owned());

@@ -9,7 +9,7 @@ use lonca_store::{
 };
 
 use crate::refs::RefCheck;
-use crate::{Expectations, Fault, Finding, Key, KeySwitch, Report, reader};
+use crate::{Audited, Remade, Expectations, Fault, Finding, Key, KeySwitch, Report, reader};
 
 /// Merges leave their objects in memory, so the store is opened afresh after this many commits.
 const COMMITS_PER_OPENING: usize = 4096;
@@ -25,6 +25,7 @@ struct Audit {
     /// The entries that lack an object, each with those whose redaction would explain that.
     gaps: BTreeMap<Seq, (Vec<Seq>, Fault)>,
     report: Report,
+    remade: Vec<Remade>,
 }
 
 pub(crate) fn audit(
@@ -32,7 +33,7 @@ pub(crate) fn audit(
     namespace: &str,
     expected: Expectations,
     on_progress: &dyn Fn(usize, usize),
-) -> Result<Report, StoreError> {
+) -> Result<Audited, StoreError> {
     let open = || Ok::<_, StoreError>(Store::open_read_only(path)?.under(namespace));
     let (mut refs, head) = RefCheck::start(&open()?)?;
     let second = expected.cross_check.then(lonca_spec::Replay::default);
@@ -44,6 +45,7 @@ pub(crate) fn audit(
         second,
         gaps: BTreeMap::new(),
         report: Report::default(),
+        remade: Vec::new(),
     };
     let mut replay = || -> Result<(), Fault> {
         let mut commits = audit.store.log_commits(head).collect::<Result<Vec<_>, _>>()?;
@@ -63,7 +65,7 @@ pub(crate) fn audit(
         })
     };
     let replayed = replay();
-    let Audit { store, expected, ledger, gaps, mut report, .. } = audit;
+    let Audit { store, expected, ledger, gaps, mut report, remade, .. } = audit;
     report.findings =
         gaps.into_iter().map(|(seq, (_, fault))| Finding { seq: Some(seq), fault }).collect();
     match replayed {
@@ -85,12 +87,8 @@ pub(crate) fn audit(
     }
     report.redacted.sort();
     let state = &ledger.state;
-    Ok(Report {
-        operations: state.next_seq().get(),
-        root: state.id(),
-        head: state.head(),
-        ..report
-    })
+    let (operations, root, head) = (state.next_seq().get(), state.id(), state.head());
+    Ok(Audited { report: Report { operations, root, head, ..report }, remade })
 }
 
 impl Audit {
@@ -151,8 +149,11 @@ impl Audit {
         for report in runs.filter_map(|run| run.report) {
             // Its absence is a gap, and without it only the merges can be made again.
             if !self.store.has(report)? {
-                let facts =
-                    self.store.facts(&self.ledger.state, &entry.actor, &entry.op, entry.time_ms);
+                let mut untested = entry.clone();
+                if let Some(Facts::IntegrationV2 { tests, .. }) = &mut untested.facts {
+                    tests.runs.clear();
+                }
+                let facts = self.store.facts_again(&self.ledger.state, &untested);
                 let merges = |facts: &Option<Facts>| facts.as_ref()?.integration().cloned();
                 return match facts {
                     Ok(facts) if merges(&facts) != merges(&entry.facts) => {
@@ -196,6 +197,8 @@ impl Audit {
     /// Lists what a reader of the report should know of, though it is no fault.
     fn take_note(&mut self, entry: &Entry) {
         let Some((actor, op)) = self.ledger.state.goes_ahead(entry) else { return };
+        let remade = entry.facts.iter().flat_map(Facts::remade);
+        self.remade.extend(remade.map(|it| Remade { seq: entry.seq, path: it.path.clone() }));
         let own = || Actor::human(actor).cloned();
         let (human, key) = match op {
             Op::Redact { entry, .. } => {

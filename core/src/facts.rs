@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
 use crate::{
-    Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RepoPath, Seq, SymbolId,
+    Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RemadeLockfile, RepoPath, Seq, SymbolId,
     Touch,
 };
 
@@ -50,8 +50,12 @@ pub enum Facts {
         /// What every engine finds.
         #[serde(flatten)]
         facts: IntegrationFacts,
-        /// The rest, which is not empty.
+        /// What its tests showed.
+        #[serde(skip_serializing_if = "IntegrationFactsV2::is_empty")]
         tests: Box<IntegrationFactsV2>,
+        /// The lockfiles that were made anew for it.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        remade: Vec<RemadeLockfile>,
     },
 }
 
@@ -69,14 +73,16 @@ impl<'de> Deserialize<'de> for Facts {
             later: ProposalFactsV2,
             #[serde(default)]
             tests: IntegrationFactsV2,
+            #[serde(default)]
+            remade: Vec<RemadeLockfile>,
             #[serde(flatten, with = "Facts")]
             facts: Facts,
         }
 
         Ok(match Spelt::deserialize(deserializer)? {
             Spelt { facts: Self::Proposal(facts), later, .. } => Self::of_proposal(facts, later),
-            Spelt { facts: Self::Integration(facts), tests, .. } => {
-                Self::of_integration(facts, tests)
+            Spelt { facts: Self::Integration(facts), tests, remade, .. } => {
+                Self::of_integration(facts, tests).with_remade(remade)
             }
             Spelt { facts, .. } => facts,
         })
@@ -94,10 +100,26 @@ impl Facts {
 
     /// Those of an integration, in the earliest variant that can hold them.
     pub fn of_integration(facts: IntegrationFacts, tests: IntegrationFactsV2) -> Self {
-        if tests == IntegrationFactsV2::default() {
+        if tests.is_empty() {
             return Self::Integration(facts);
         }
-        Self::IntegrationV2 { facts, tests: Box::new(tests) }
+        Self::IntegrationV2 { facts, tests: Box::new(tests), remade: Vec::new() }
+    }
+
+    /// An integration's, with the lockfiles that were made anew for it.
+    #[must_use]
+    pub fn with_remade(self, remade: Vec<RemadeLockfile>) -> Self {
+        match self {
+            _ if remade.is_empty() => self,
+            Self::Integration(facts) => Self::IntegrationV2 { facts, tests: Box::default(), remade },
+            Self::IntegrationV2 { facts, tests, .. } => Self::IntegrationV2 { facts, tests, remade },
+            other => other,
+        }
+    }
+
+    /// Those lockfiles.
+    pub fn remade(&self) -> &[RemadeLockfile] {
+        if let Self::IntegrationV2 { remade, .. } = self { remade } else { &[] }
     }
 
     /// The earliest format that can hold them.
@@ -136,7 +158,7 @@ impl Facts {
     /// What engine 2 has found in an integration beside those, if anything.
     pub fn integration_v2(&self) -> Option<&IntegrationFactsV2> {
         match self {
-            Self::IntegrationV2 { tests, .. } => Some(tests),
+            Self::IntegrationV2 { tests, .. } if !tests.is_empty() => Some(tests),
             _ => None,
         }
     }

@@ -52,7 +52,7 @@ pub use text::{Line, printable, printable_json};
 pub use v1::governance::{Lockout, lockouts};
 pub use v2::{
     Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2, RecentChange,
-    Secret, TestCounts, TestRun, TestSummary, TestedTree, Upgrade,
+    RemadeLockfile, Secret, TestCounts, TestRun, TestSummary, TestedTree, Upgrade,
 };
 
 /// A stack size for threads that decide many requests. Any size gives the same answers, but on a

@@ -221,6 +221,8 @@ reasons! {
     ReportMissing(':', Check) = "report_missing" since V2,
     /// The change adds a credential to the file.
     SecretAdded(':', Secret) = "secret_added" since V2,
+    /// A lockfile that was made anew has this package, which neither side had at that version.
+    NewPackage(':', Line) = "new_package" since V2,
     /// The change takes back all or part of this one, which somebody else landed lately.
     TakesBack(':', Seq) = "takes_back" since V2,
     /// The queue could not run the change's checks.
@@ -235,6 +237,8 @@ reasons! {
     /// The rule failed to evaluate.
     PolicyError(':', Line) = "policy_error",
 
+    /// The change is kept, and goes on once this session is done with the symbol.
+    InLine(':', Holding) = "in_line" since V2,
     /// So many reasons were left out of a long list.
     Omitted('=', u64) = "omitted",
     /// The ref is put back where the log says.
@@ -277,7 +281,7 @@ impl Reason {
     /// The session that stands in the way, if that is the reason.
     pub fn holder(&self) -> Option<SessionId> {
         match self {
-            Self::LeaseHeld(holding) | Self::LeaseReserved(holding) => Some(holding.session),
+            Self::LeaseHeld(it) | Self::LeaseReserved(it) | Self::InLine(it) => Some(it.session),
             _ => None,
         }
     }

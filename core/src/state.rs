@@ -6,9 +6,10 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use crate::steps::Moment;
 use crate::{
-    Actor, Concerns, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease,
-    Line, Millis, Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, Reason,
+    Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease,
+    Line, Millis, Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
     RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Token,
 };
 
@@ -42,7 +43,7 @@ pub struct State {
     /// The changes that can be retried, in the order in which they failed. Only format 2 fills it.
     pub(crate) failed: VecDeque<(Seq, Request)>,
     /// Those of each session's last proposal, for its rechecks. Only format 2 fills it.
-    pub(crate) concerns: BTreeMap<SessionId, Concerns>,
+    pub(crate) later_facts: BTreeMap<SessionId, ProposalFactsV2>,
     /// The tests that were last seen to flake, oldest first.
     pub(crate) flaky: VecDeque<FlakyTest>,
     /// The tests that need not pass.
@@ -98,6 +99,10 @@ impl State {
     /// The context of a request at `time_ms` that has neither facts nor evidence.
     pub fn ctx(&self, time_ms: Millis) -> Ctx<'_> {
         Ctx { format: self.format, time_ms, policy: &self.policy, facts: None, evidence: &[] }
+    }
+
+    pub(crate) fn moment(&self, now: Millis) -> Moment<'_> {
+        Moment { state: self, policy: &self.policy, format: self.format, now }
     }
 
     /// The repository's id: the hash of entry 0.

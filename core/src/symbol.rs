@@ -12,6 +12,7 @@ use crate::{Invalid, RepoPath};
 
 const FILE: &str = "<file>";
 const IMPORTS: &str = "<imports>";
+const NAME: &str = "<name>";
 
 /// A part of a file: `src/billing.rs#Client.charge`, `src/A.java#A.run(int)`, `README.md#<file>`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -29,6 +30,16 @@ impl SymbolId {
     /// The whole of the file at `path`.
     pub fn file(path: RepoPath) -> Self {
         Self::new(path, FILE)
+    }
+
+    /// Something that is no code, such as a test database, and goes by the name `name`.
+    pub fn of_name(name: RepoPath) -> Self {
+        Self::new(name, NAME)
+    }
+
+    /// Whether it is such a name, to which no session's limits apply since format 2.
+    pub fn is_name(&self) -> bool {
+        self.name == NAME
     }
 
     /// The file that it is in.

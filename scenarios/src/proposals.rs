@@ -1,8 +1,8 @@
 //! Proposals, made from the edits of a step.
 
-use lonca_core::{Delta, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work};
+use lonca_core::{Delta, Format, Reason, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work};
 use lonca_daemon::Clock;
-use lonca_daemon::protocol::Receipt;
+use lonca_daemon::protocol::{GetShared, Receipt};
 use lonca_store::{File, Mode, Store};
 
 use crate::perform::{LEASE_TTL, lease_request, or_filler};
@@ -47,18 +47,26 @@ impl World {
         edit: &Edit,
     ) -> Result<Option<Receipt>, Failure> {
         let (state, who) = (self.state()?, &step.who);
+        let (mut lacking, is_format_2) = (delta.footprint(), Format::V2 <= state.format());
+        let (repo, paths) = (self.name.clone(), delta.paths().cloned().collect());
+        let shared = self.client.call(&GetShared { repo, base: None, paths })?;
+        lacking.retain(|symbol| !shared.contains(symbol.path()));
         let own = || {
             let now = self.clock.wall().max(state.time_ms());
             state.leases(now).filter(|(_, lease)| lease.session == session_id(who))
         };
-        let mut lacking = delta.footprint();
         lacking.retain(|symbol| !own().any(|(held, _)| held.covers(symbol)));
         if lacking.is_empty() || !self.sessions.contains(who) {
             return Ok(None);
         }
         let request = lease_request(lacking, edit.intent.clone(), LEASE_TTL)?;
-        let op = Op::LeaseAcquire(LeaseRequest { until_landed: true, ..request });
-        let receipt = self.send(&Step { forge: None, ..step.clone() }, op, &[])?;
+        let (request, step) = (LeaseRequest { until_landed: true, ..request }, Step { forge: None, ..step.clone() });
+        let mut receipt = self.send(&step, Op::LeaseAcquire(request.clone()), &[])?;
+        let reasons = &receipt.decision.reasons;
+        let is_contended = |it: &Reason| it.holder().is_some() || matches!(it, Reason::Omitted(_));
+        if is_format_2 && receipt.decision.outcome == Outcome::Deny && reasons.iter().all(is_contended) {
+            receipt = self.send(&step, Op::LeaseInterest(request), &[])?;
+        }
         Ok(Some(receipt).filter(|it| it.decision.outcome != Outcome::Allow))
     }
 }

@@ -1,9 +1,10 @@
 //! Following a change through the queue, and withdrawing or retrying one.
 
-use lonca_core::{Op, Seq};
+use lonca_core::{Op, Reason, Seq};
 
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
+use crate::base::text::listed;
 use crate::client::repo::{Decided, waiting_change};
 use crate::view::change::Submitted;
 
@@ -30,6 +31,11 @@ pub fn follow(
     change: Seq,
     wait: bool,
 ) -> Result<Submitted> {
+    let reasons = &decided.receipt.decision.reasons;
+    if wait && matches!(reasons.first(), Some(Reason::InLine(_))) {
+        let note = format!("change {change} goes on when its way is free: {}", listed(reasons));
+        context.reporter.notice("note", note);
+    }
     let outcome = (wait && decided.is_allowed())
         .then(|| context.change(change, true).map(Box::new))
         .transpose()?;

@@ -13,7 +13,7 @@ use crate::workspace::{path_in_repository, plain_path};
 
 pub fn symbols(file: &Path) -> Result<Vec<ListedSymbol>> {
     let (bytes, path) = (fs::read(file).at(file)?, path_in_repository(file)?);
-    let found = lonca_symbols::symbols(&path.unescaped(), &bytes).into_iter();
+    let found = engine_of(Format::LATEST).symbols(&path.unescaped(), &bytes).into_iter();
     Ok(found
         .map(|symbol| ListedSymbol { id: SymbolId::new(path.clone(), &symbol.name), symbol })
         .collect())

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use lonca_core::{
-    LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
+    Format, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
 };
 use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
 use lonca_daemon::random_bytes;
+use lonca_store::engine_of;
 
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
@@ -29,7 +30,7 @@ pub struct WantedLeases {
 
 pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Result<Acquired> {
     let workspace = context.in_workspace()?;
-    let (request, notes) = request(&workspace, wanted)?;
+    let (request, notes) = request(context, &workspace, wanted)?;
     let (op, receipt) = take(context, &workspace, &request, wait)?;
     let mut stale = BTreeSet::new();
     if receipt.decision.outcome == Outcome::Allow {
@@ -46,25 +47,45 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
 
 pub fn interest(context: &mut Context, wanted: &WantedLeases) -> Result<Decided> {
     let workspace = context.in_workspace()?;
-    let (request, _) = request(&workspace, wanted)?;
+    let (request, _) = request(context, &workspace, wanted)?;
     context.ask(&workspace.identity(), Op::LeaseInterest(request))
 }
 
 /// The request, and a note for each name in it that does not exist.
 fn request(
+    context: &mut Context,
     workspace: &Workspace,
     WantedLeases { symbols, intent, ttl }: &WantedLeases,
 ) -> Result<(LeaseRequest, Vec<String>)> {
     let (mut items, mut notes) = (Vec::new(), Vec::new());
     for text in symbols {
-        let symbol = typed_symbol(Some(workspace), text)?;
-        let note = note_if_new(workspace, &symbol);
+        let symbol = symbol_or_name(context, workspace, text)?;
+        let note = match symbol.is_name() {
+            true => Some(format!("{} is leased as a name, and no file with it", symbol.path())),
+            false => note_if_new(workspace, &symbol),
+        };
         let kind = if note.is_some() { LeaseKind::Insert } else { LeaseKind::Edit };
         items.push(LeaseItem { symbol, kind });
         notes.extend(note);
     }
     let (set, intent) = (LeaseSetId(random_bytes()?), Line::flatten(intent));
     Ok((LeaseRequest { set, items, intent, ttl_ms: (*ttl).into(), until_landed: false }, notes))
+}
+
+/// A word that names no file is a name, such as that of a test database. Where it could also be a new
+/// file of the session's, that file is leased, which keeps others off the name too.
+pub fn symbol_or_name(context: &mut Context, workspace: &Workspace, text: &str) -> Result<SymbolId> {
+    let (word, symbol) = (text.trim(), typed_symbol(Some(workspace), text));
+    if word.contains(['/', '#']) || symbol.as_ref().is_ok_and(|it| workspace.file(it.path()).is_file()) {
+        return symbol;
+    }
+    let (name, status) = (SymbolId::of_name(word.parse()?), context.client.status()?);
+    let limits = status.sessions.get(&workspace.marker.session).map(|it| &it.grant.limits);
+    let is_out_of_scope = limits.is_some_and(|it| {
+        it.symbols.is_some() || it.paths.as_ref().is_some_and(|it| !it.contains(name.path()))
+    });
+    let is_name = !word.contains('.') && (symbol.is_err() || is_out_of_scope);
+    if is_name && Format::V2 <= context.client.format()? { Ok(name) } else { symbol }
 }
 
 /// Asks for leases; with `wait`, again each time that the session's turn comes. Returns the last
@@ -166,10 +187,10 @@ fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
     // Only a plain file: reading a pipe or a device might never end.
     let Some(bytes) = file.is_file().then(|| std::fs::read(&file).ok()).flatten() else {
         let is_bare_name = symbol.is_file() && !path.unescaped().contains(['/', '.']);
-        let hint = if is_bare_name { "; a function goes by FILE#NAME" } else { "" };
+        let hint = if is_bare_name { ", and that name with it; a function goes by FILE#NAME" } else { "" };
         return Some(format!("there is no file {path} yet, so {symbol} is reserved as new{hint}"));
     };
-    let found = lonca_symbols::symbols(&path.unescaped(), &bytes);
+    let found = engine_of(Format::LATEST).symbols(&path.unescaped(), &bytes);
     let found: Vec<SymbolId> =
         found.iter().map(|it| SymbolId::new(path.clone(), &it.name)).collect();
     if symbol.name().starts_with('<') || found.iter().any(|it| symbol.covers(it)) {
@@ -184,7 +205,11 @@ fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
 
 /// With no `texts`, releases all that the session has or waits for. `None` if there is nothing.
 pub fn release(context: &mut Context, texts: &[String]) -> Result<Option<Decided>> {
-    let typed = texts.iter().map(|text| typed_symbol(context.workspace.as_ref(), text));
+    let workspace = context.workspace.clone();
+    let typed = texts.iter().map(|text| match &workspace {
+        Some(workspace) => symbol_or_name(context, workspace, text),
+        None => typed_symbol(None, text),
+    });
     let mut symbols = typed.collect::<Result<BTreeSet<_>>>()?;
     if symbols.is_empty() {
         let own = context.workspace.as_ref().map(|it| it.marker.session).ok_or_else(|| {

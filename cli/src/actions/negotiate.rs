@@ -7,7 +7,7 @@ use lonca_core::{Line, Negotiation, Op, SessionId, Step, SymbolId};
 use crate::actions::context::Context;
 use crate::base::failure::Result;
 use crate::client::repo::Decided;
-use crate::workspace::typed_symbol;
+use crate::actions::lease::symbol_or_name;
 
 /// An answer without `to` goes to the first session in line.
 pub fn run(
@@ -19,7 +19,7 @@ pub fn run(
 ) -> Result<Decided> {
     let workspace = context.in_workspace()?;
     let symbols: BTreeSet<SymbolId> =
-        symbols.iter().map(|it| typed_symbol(Some(&workspace), it)).collect::<Result<_>>()?;
+        symbols.iter().map(|it| symbol_or_name(context, &workspace, it)).collect::<Result<_>>()?;
     if step != Step::Ask && to.is_none() {
         let mut line = context
             .client

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{
-    Claim, Delta, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
+    Claim, Delta, Format, ObjectId, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
     Proposal, SessionId,
 };
 use lonca_daemon::protocol::{Fate, Status};
 use lonca_daemon::random_bytes;
 use lonca_store::Store;
 
+use super::lease::is_contended;
 use super::{change, sync};
 use crate::actions::context::Context;
 use crate::base::failure::Result;
@@ -114,16 +115,19 @@ fn propose(
     if arguments.auto {
         let delta = local.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
-        if let Some(request) =
-            lacking_leases(&delta, status, workspace.marker.session, intent.clone())?
-        {
-            let op = Op::LeaseAcquire(request);
-            let receipt = context.submit(&workspace.identity(), &op)?;
-            if receipt.decision.outcome != Outcome::Allow {
+        let lacking = lacking_leases(context, &delta, Some(work.base), (status, workspace.marker.session), intent.clone())?;
+        if let Some(request) = lacking {
+            let agent = workspace.identity();
+            let mut decided = context.ask(&agent, Op::LeaseAcquire(request.clone()))?;
+            // Since format 2, a place in the line will do.
+            if is_contended(&decided.receipt) && Format::V2 <= context.client.format()? {
+                decided = context.ask(&agent, Op::LeaseInterest(request))?;
+            }
+            if !decided.is_allowed() {
                 context
                     .reporter
                     .notice("note", "nothing was proposed, since the change lacks these leases");
-                return Ok(Decided { op, receipt });
+                return Ok(decided);
             }
         }
     }
@@ -170,13 +174,14 @@ fn was_never_logged(context: &mut Context, workspace: &Workspace, before: &Statu
 
 /// The request for what a change needs and the session has no lease on, if there is anything.
 pub fn lacking_leases(
+    context: &mut Context,
     delta: &Delta,
-    status: &Status,
-    session: SessionId,
+    base: Option<ObjectId>,
+    (status, session): (&Status, SessionId),
     intent: Line,
 ) -> Result<Option<LeaseRequest>> {
     let own = || status.leases.iter().filter(|(_, lease)| lease.session == session);
-    let items: Vec<LeaseItem> = (delta.footprint().into_iter())
+    let mut items: Vec<LeaseItem> = (delta.footprint().into_iter())
         .filter(|symbol| !own().any(|(leased, _)| leased.covers(symbol)))
         .map(|symbol| {
             let kind =
@@ -184,6 +189,14 @@ pub fn lacking_leases(
             LeaseItem { symbol, kind }
         })
         .collect();
+    if !items.is_empty() {
+        let paths = items.iter().map(|it| it.symbol.path().clone()).collect();
+        let shared = context.client.shared(base, paths)?;
+        // One outside the session's paths is still asked for, so that the daemon denies it.
+        let scope = status.sessions.get(&session).and_then(|it| it.grant.limits.paths.as_ref());
+        let is_free = |path| shared.contains(path) && scope.is_none_or(|it| it.contains(path));
+        items = items.iter().filter(|it| !is_free(it.symbol.path())).cloned().collect();
+    }
     let request = LeaseRequest {
         set: LeaseSetId(random_bytes()?),
         items,

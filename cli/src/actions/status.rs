@@ -45,9 +45,9 @@ fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
     }
     failed_changes.sort_by_key(|it| it.change);
     let workspace = own.map(|it| own_workspace(context, &it, &status)).transpose()?;
-    let (unproposed, tests) = (Vec::new(), context.client.tests()?);
+    let (unproposed, tests, line) = (Vec::new(), context.client.tests()?, context.client.line()?);
     Ok((
-        Overview { repo, status, greeting, tests, failed_changes, unproposed, workspace },
+        Overview { repo, status, greeting, tests, line, failed_changes, unproposed, workspace },
         workspaces,
     ))
 }

@@ -1,11 +1,12 @@
 //! The daemon's calls about one repository.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, SeekFrom};
 use std::rc::Rc;
 use std::time::Duration;
 
 use lonca_core::policy::{Config, ConfigV2, PolicyFiles};
-use lonca_core::{
+use lonca_core::{Reason, RepoPath, 
     Entry, Format, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State,
     fold_record,
 };
@@ -13,7 +14,7 @@ use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
-    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLog, GetPolicy, GetStatus, GetTests, Hello,
+    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLine, GetShared, GetLog, GetPolicy, GetStatus, GetTests, Hello,
     Method, PolicyInForce, Receipt, Status, Submit, Tests,
 };
 use lonca_store::{FileDiff, Store, engine_of};
@@ -155,11 +156,31 @@ impl RepoClient {
     }
 
     pub fn tests(&mut self) -> Result<Tests> {
-        let call = GetTests { repo: self.repo()? };
-        self.connection.retrying(|client| match client.call(&call) {
-            // A daemon of the first release knows nothing of single tests.
-            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Tests::default()),
-            tests => Ok(tests?),
+        let repo = self.repo()?;
+        self.call_if_known(&GetTests { repo })
+    }
+
+    /// The queued changes that wait for other sessions, each with who those are.
+    pub fn line(&mut self) -> Result<BTreeMap<Seq, Vec<Reason>>> {
+        let repo = self.repo()?;
+        self.call_if_known(&GetLine { repo })
+    }
+
+    /// Those of `paths` that need no lease, for a change to `base` or to trunk.
+    pub fn shared(
+        &mut self,
+        base: Option<ObjectId>,
+        paths: BTreeSet<RepoPath>,
+    ) -> Result<BTreeSet<RepoPath>> {
+        let repo = self.repo()?;
+        self.call_if_known(&GetShared { repo, base, paths })
+    }
+
+    /// A daemon of the first release lacks the method, and has nothing that it asks about.
+    fn call_if_known<M: Method<Reply: Default>>(&mut self, call: &M) -> Result<M::Reply> {
+        self.connection.retrying(|client| match client.call(call) {
+            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(M::Reply::default()),
+            reply => Ok(reply?),
         })
     }
 

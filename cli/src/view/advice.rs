@@ -290,6 +290,13 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "the agent takes the credential out and proposes again, and a human revokes it and runs \
              `lonca redact`; made-up ones belong under `[secrets] fixtures`"
         }
+        Reason::NewPackage(_) => {
+            "the lockfile was made anew, and neither trunk nor the change had this; a human decides \
+             whether to trust it, or the agent runs `lonca sync` and locks what it wants"
+        }
+        Reason::InLine(_) => {
+            "there is nothing to do: it lands once that session is done, also after this one has ended"
+        }
         Reason::TakesBack(_) => {
             "it undoes some of that change, which `lonca change` shows; if that is not meant, \
              the agent puts the lines back and proposes again"

@@ -64,7 +64,11 @@ pub fn submitted(
     Submitted { decided, change, outcome }: &Submitted,
 ) -> Rendered {
     let Some(outcome) = outcome else {
-        let done = format!("change {change} is queued; `lonca change {change} --wait` follows it");
+        let reasons = &decided.receipt.decision.reasons;
+        let done = format!(
+            "change {change} is queued; `lonca change {change} --wait` follows it\n{}",
+            audience.adviser(*change, &decided.op).explain(reasons)
+        );
         return audience.decision(decided, json!({ "change": change }), &done);
     };
     let done =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use lonca_core::{
-    Delta, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq, Session,
+    Holding,    Delta, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq, Session,
     Stage, Step, SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
@@ -91,6 +91,13 @@ pub fn request((seq, request): (&Seq, &Request), status: &Status) -> String {
         text += &format!("    approved by {}\n", listed(&request.approvers));
     }
     text
+}
+
+/// Who a change waits for, if that is the reason.
+pub fn holder(reason: &Reason, status: &Status) -> Option<String> {
+    let Reason::InLine(Holding { symbol, session, intent }) = reason else { return None };
+    let agent = status.sessions.get(session).map_or("", |it| it.grant.agent.as_str());
+    Some(format!("in line for {symbol}, behind {agent}/{session}: {intent}\n"))
 }
 
 /// What tainted the session of a request that waits for that reason, and how to trust it.

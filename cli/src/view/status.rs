@@ -1,8 +1,9 @@
 //! How things stand in a repository.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use lonca_core::{Line, Name, ObjectId, Seq, SessionId, Stage};
+use lonca_core::{Line, Name, ObjectId, Reason, Seq, SessionId, Stage};
 use lonca_daemon::protocol::{Change, Greeting, Status, Tests};
 use serde::Serialize;
 use serde_json::json;
@@ -18,6 +19,8 @@ pub struct Overview {
     pub status: Status,
     pub greeting: Greeting,
     pub tests: Tests,
+    /// Who each queued change waits for.
+    pub line: BTreeMap<Seq, Vec<Reason>>,
     pub failed_changes: Vec<FailedChange>,
     pub unproposed: Vec<Unproposed>,
     /// The workspace that the command was run in.
@@ -32,7 +35,7 @@ pub struct OwnWorkspace {
 }
 
 pub fn render(audience: &Audience, overview: Overview) -> Rendered {
-    let Overview { repo, status, greeting, tests, failed_changes, unproposed, workspace: own } =
+    let Overview { repo, status, greeting, tests, line, failed_changes, unproposed, workspace: own } =
         overview;
     let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
@@ -76,7 +79,9 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         (
             "in the queue",
             requests(Stage::Queued).fold(describe::queue(&status.queue), |text, it| {
-                text + &describe::request(it, &status)
+                let ahead = line.get(it.0).into_iter().flatten();
+                let ahead = ahead.filter_map(|reason| describe::holder(reason, &status));
+                text + &describe::request(it, &status) + &indented(&String::from_iter(ahead), 4)
             }),
         ),
         ("flaky tests", tests::flaky(&tests)),
@@ -96,6 +101,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         "trunk": trunk,
         "checks": checks,
         "queue": status.queue,
+        "in_line": line,
         "flaky": tests.flaky,
         "quarantine": tests.quarantine,
         "mode": mode,

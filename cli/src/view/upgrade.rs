@@ -11,7 +11,12 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 4] = [
+const CHANGES: [(Format, &str); 5] = [
+    (
+        Format::V2,
+        "Changelogs, lockfiles and the other files of `[sharing] paths` need no lease. A finished \
+         change that meets a lease gets in line, and the line is first come, first served.",
+    ),
     (
         Format::V2,
         "An agent's change to a file under `[harnesses] settings` waits for a human. By default \

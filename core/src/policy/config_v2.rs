@@ -32,6 +32,29 @@ pub struct ConfigV2 {
     pub tests: Tests,
     /// `[secrets]`.
     pub secrets: Secrets,
+    /// `[sharing]`.
+    pub sharing: Sharing,
+}
+
+/// Text that everybody adds to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct Sharing {
+    /// Files that need no lease, and that nothing pins.
+    pub paths: PathSet,
+}
+
+impl Default for Sharing {
+    fn default() -> Self {
+        static PATHS: LazyLock<PathSet> = LazyLock::new(|| globs(include_str!("shared-paths.txt")));
+        Self { paths: PATHS.clone() }
+    }
+}
+
+fn globs(text: &str) -> PathSet {
+    let globs: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
+    PathSet::try_from(globs).unwrap_or_else(|_| PathSet::empty())
 }
 
 /// The test runners, and their reports.
@@ -49,10 +72,7 @@ pub struct Tests {
 
 impl Default for Tests {
     fn default() -> Self {
-        static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| {
-            let globs = include_str!("runner-settings.txt").split_whitespace().map(str::to_owned);
-            PathSet::try_from(globs.collect::<Vec<_>>()).unwrap_or_else(|_| PathSet::empty())
-        });
+        static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| globs(include_str!("runner-settings.txt")));
         Self { settings: SETTINGS.clone(), reports: PathSet::empty(), ask_runners: true }
     }
 }
@@ -146,10 +166,7 @@ pub struct Harnesses {
 impl Default for Harnesses {
     fn default() -> Self {
         static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| {
-            let globs =
-                ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
-            let globs = globs.map(str::to_owned);
-            PathSet::try_from(Vec::from(globs)).unwrap_or_else(|_| PathSet::empty())
+            globs("**/.opencode/** **/{opencode.json,opencode.jsonc} .worktreeinclude")
         });
         Self { settings: SETTINGS.clone() }
     }

@@ -13,9 +13,10 @@ use crate::policy::Config;
 use crate::v1::V1;
 use crate::v2::V2;
 use crate::{
-    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature, Op,
-    Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, State,
+    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature, Interest, Millis, Op,
+    Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, SessionId, State, SymbolId,
 };
+use holdings::Obstacle;
 
 /// What a format decides for itself. Each format handles what it adds or changes, and leaves the rest
 /// to the format before it.
@@ -44,6 +45,24 @@ pub(crate) trait FormatRules {
         shown.contains(reason)
     }
 
+    /// Whether `hold`, which is another workspace's, keeps `asker` from `wanted`.
+    fn is_in_the_way(&self, _: Moment, _hold: &Obstacle, _asker: SessionId, _wanted: &SymbolId) -> bool {
+        true
+    }
+
+    /// Whether `session` stays behind `interest` in the line, even if its own turn would come first.
+    fn yields_to(&self, _: Moment, _session: SessionId, _interest: &Interest) -> bool {
+        false
+    }
+
+    /// Whether `path` is text that everybody adds to, for the change that waits as `request`.
+    fn is_shared(&self, _: Moment, _request: &Request, _path: &RepoPath) -> bool {
+        false
+    }
+
+    /// Sees the state after an entry's effects, before the line is updated.
+    fn settle(&self, _state: &mut State) {}
+
     /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);
 
@@ -70,6 +89,15 @@ pub(crate) fn explain(
         Ok(()) => judge(&case),
         Err(reason) => refused(reason),
     }
+}
+
+/// A state, under the policy and at the time of a decision.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) policy: &'a Policy,
+    pub(crate) format: Format,
+    pub(crate) now: Millis,
 }
 
 /// A request before the rules.
@@ -105,6 +133,15 @@ impl<'a> Case<'a> {
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &'a Session> + use<'a> {
         let state = self.state;
         self.actor.session().into_iter().flat_map(|session| state.lineage(session))
+    }
+
+    pub(crate) fn moment(&self) -> Moment<'a> {
+        let Ctx { policy, format, time_ms: now, .. } = *self.ctx;
+        Moment { state: self.state, policy, format, now }
+    }
+
+    pub(crate) fn is_shared(&self, request: &Request, path: &RepoPath) -> bool {
+        rules_of(self.ctx.format).is_shared(self.moment(), request, path)
     }
 
     pub(crate) fn is_critical(&self, path: &RepoPath) -> bool {

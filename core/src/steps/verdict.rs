@@ -40,7 +40,7 @@ pub(super) fn cap(case: &Case) -> u32 {
 }
 
 /// Each reason once, in order, and only the first few of each code.
-fn listed(reasons: Vec<Reason>) -> Vec<Reason> {
+pub(crate) fn listed(reasons: Vec<Reason>) -> Vec<Reason> {
     let mut by_code: BTreeMap<_, BTreeMap<String, Reason>> = BTreeMap::new();
     for reason in reasons {
         let rank = Reason::CODES.iter().position(|code| *code == reason.code());

@@ -112,8 +112,9 @@ fn check_merges(
                 if *change == landing.change =>
             {
                 found.deny_if(landing.commit != Some(*commit), Reason::WrongCommit(*change));
+                let is_shared = |path: &RepoPath| case.is_shared(request, path);
                 let was_judged =
-                    request.change().is_some_and(|(_, it)| is_within(delta, &it.delta));
+                    request.change().is_some_and(|(_, it)| is_within(delta, &it.delta, is_shared));
                 found.deny_if(!was_judged || *follows_rename, Reason::StaleBase);
                 last_tree = Some(*tree);
             }
@@ -133,7 +134,7 @@ fn check_merges(
 }
 
 /// Whether the merge does nothing that the proposal was not judged for.
-fn is_within(merged: &Delta, judged: &Delta) -> bool {
+fn is_within(merged: &Delta, judged: &Delta, is_shared: impl Fn(&RepoPath) -> bool) -> bool {
     // Trunk may have gained an overload since, and then the same definition has a key.
     let same = |a: &SymbolId, b: &SymbolId| a.names(b) || b.names(a);
     let all_among = |these: &BTreeSet<SymbolId>, those: &BTreeSet<SymbolId>| {
@@ -141,7 +142,7 @@ fn is_within(merged: &Delta, judged: &Delta) -> bool {
     };
     merged.files.is_subset(&judged.files)
         && merged.case_collisions.is_empty()
-        && merged.symbols().all(|it| judged.symbols_near(it).any(|other| same(it, other)))
+        && merged.symbols().all(|it| judged.symbols_near(it).any(|other| same(it, other)) || is_shared(it.path()))
         && all_among(&merged.tests_deleted, &judged.tests_deleted)
         && all_among(&merged.tests_skipped, &judged.tests_skipped)
 }

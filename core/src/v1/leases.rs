@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{scope, sessions};
 use crate::steps::Case;
-use crate::steps::holdings::{self, Obstacle};
+use crate::steps::holdings::{self, Obstacle, holding};
 use crate::{
-    Findings, Holding, Interest, Lease, LeaseRequest, Line, Negotiation, Reason, SessionId, Step,
+    Findings, Interest, Lease, LeaseRequest, Negotiation, Reason, Step,
     SymbolId,
 };
 
@@ -35,7 +35,7 @@ pub(super) fn check_acquire(case: &Case, request: &LeaseRequest, found: &mut Fin
         check_free(case, wanted, found);
         for Interest { session, request, .. } in &due {
             for symbol in request.symbols().filter(|symbol| symbol.competes(wanted)) {
-                found.deny(Reason::LeaseReserved(holding(case, symbol, *session, &request.intent)));
+                found.deny(Reason::LeaseReserved(holding(case.state, symbol, *session, &request.intent)));
             }
         }
     }
@@ -85,15 +85,9 @@ pub(super) fn check_negotiation(case: &Case, negotiation: &Negotiation, found: &
 fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: &mut Findings) {
     for wanted in asker.request.symbols().filter(|it| given.iter().any(|given| given.competes(it)))
     {
-        for hold in holdings::competing(case.state, case.config(), case.ctx.time_ms, wanted) {
-            let is_given = hold.is_lease && Some(hold.session) == case.actor.session();
-            if !is_given && !case.state.share_workspace(hold.session, asker.session) {
-                found.deny(Reason::LeaseHeld(holding(
-                    case,
-                    hold.symbol,
-                    hold.session,
-                    hold.intent,
-                )));
+        for hold in holdings::in_the_way(case.moment(), Some(asker.session), wanted) {
+            if hold.change.is_some() || Some(hold.session) != case.actor.session() {
+                found.deny(Reason::LeaseHeld(holding(case.state, hold.symbol, hold.session, hold.intent)));
             }
         }
     }
@@ -103,27 +97,17 @@ fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: 
 pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
     // Between two changes that both wait, it is the merge that decides.
     let heeds_pins = !(case.is_recheck && case.op.proposal().is_some());
-    for hold in foreign_holds(case, wanted).filter(|hold| hold.is_lease || heeds_pins) {
-        found.deny(Reason::LeaseHeld(holding(case, hold.symbol, hold.session, hold.intent)));
+    for hold in foreign_holds(case, wanted).filter(|hold| hold.change.is_none() || heeds_pins) {
+        found.deny(Reason::LeaseHeld(holding(case.state, hold.symbol, hold.session, hold.intent)));
     }
 }
 
 fn foreign_holds<'a>(case: &'a Case, wanted: &'a SymbolId) -> impl Iterator<Item = Obstacle<'a>> {
-    let is_own = |hold: &Obstacle| {
-        case.actor.session().is_some_and(|own| case.state.share_workspace(own, hold.session))
-    };
-    holdings::competing(case.state, case.config(), case.ctx.time_ms, wanted)
-        .filter(move |it| !is_own(it))
-}
-
-fn holding(case: &Case, symbol: &SymbolId, session: SessionId, intent: &Line) -> Holding {
-    // A tainted agent's words could carry an outsider's orders to the next one.
-    let intent = if case.state.is_tainted(session) { Line::default() } else { intent.clone() };
-    Holding { symbol: symbol.clone(), session, intent }
+    holdings::in_the_way(case.moment(), case.actor.session(), wanted)
 }
 
 /// Whether the actor's session holds a lease on or around `symbol`.
-pub(super) fn holds(case: &Case, symbol: &SymbolId) -> bool {
+pub(crate) fn holds(case: &Case, symbol: &SymbolId) -> bool {
     leases_beside(case, symbol)
         .any(|(held, lease)| Some(lease.session) == case.actor.session() && held.covers(symbol))
 }

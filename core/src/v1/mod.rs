@@ -5,7 +5,7 @@ mod effects;
 pub(crate) mod governance;
 mod incidents;
 pub(crate) mod integration;
-mod leases;
+pub(crate) mod leases;
 mod scope;
 mod sessions;
 

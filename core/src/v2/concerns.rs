@@ -73,7 +73,7 @@ impl Concerns {
     pub(super) fn of<'a>(case: &Case<'a>) -> Option<&'a Self> {
         let session = case.actor.session()?;
         match case.ctx.facts {
-            _ if case.is_recheck => case.state.concerns.get(&session),
+            _ if case.is_recheck => case.state.later_facts.get(&session).map(|it| &it.concerns),
             Some(Facts::ProposalV2 { later, .. }) => Some(&later.concerns),
             _ => None,
         }
@@ -105,7 +105,7 @@ pub(super) fn is_critical(case: &Case, path: &RepoPath) -> bool {
         || concerns.is_some_and(|concerns| concerns.check_files.contains(path))
 }
 
-/// Keeps a proposal's concerns for its rechecks. A session has at most one change that waits or
+/// Keeps what engine 2 has found in a proposal, for its rechecks. A session has at most one change that waits or
 /// can be retried, so they are kept by session.
 pub(super) fn observe(state: &mut State, entry: &Entry) {
     let (Op::ChangePropose(_), Some(session)) = (&entry.op, entry.actor.session()) else { return };
@@ -114,8 +114,8 @@ pub(super) fn observe(state: &mut State, entry: &Entry) {
     }
     let open = state.requests.values().chain(state.failed.iter().map(|(_, request)| request));
     let askers: BTreeSet<_> = open.filter_map(|request| request.actor.session()).collect();
-    state.concerns.retain(|asker, _| *asker != session && askers.contains(asker));
+    state.later_facts.retain(|asker, _| *asker != session && askers.contains(asker));
     if let Some(Facts::ProposalV2 { later, .. }) = &entry.facts {
-        state.concerns.insert(session, later.concerns.clone());
+        state.later_facts.insert(session, later.clone());
     }
 }

@@ -97,8 +97,11 @@ fn escalate(case: &Case, facts: &IntegrationFactsV2, change: Seq, found: &mut Fi
         let flakes = summary.flakes.iter().filter(|it| it.fails_again && it.was_stable(case.state));
         flaky.extend(flakes.map(|flake| Reason::TestFlaky(flake.test.clone())));
     }
+    let remade = case.ctx.facts.iter().flat_map(|it| it.remade()).filter(|it| it.change == change);
+    let packages = remade.flat_map(|it| &it.new_packages).cloned().map(Reason::NewPackage);
     let config = case.config();
-    for reason in weakenings.into_iter().filter(|_| config.escalate.weakened_tests).chain(flaky) {
+    let weakenings = weakenings.into_iter().filter(|_| config.escalate.weakened_tests);
+    for reason in weakenings.chain(flaky).chain(packages) {
         found.escalate(reason, config.approvals.changes.get());
     }
 }

@@ -3,21 +3,26 @@
 mod concerns;
 mod flaky;
 mod landing;
+mod line;
+mod lockfiles;
 mod retry;
+mod sharing;
 mod take_back;
 mod test_facts;
 mod upgrade;
 
 pub use concerns::{Concerns, Secret};
 pub use flaky::FlakyTest;
+pub use lockfiles::RemadeLockfile;
 pub use take_back::{PathFilter, ProposalFactsV2, RecentChange};
 pub use test_facts::{Flake, IntegrationFactsV2, TestCounts, TestRun, TestSummary, TestedTree};
 pub use upgrade::Upgrade;
 
-use crate::steps::{Case, FormatRules};
+use crate::steps::holdings::Obstacle;
+use crate::steps::{Case, FormatRules, Moment};
 use crate::v1::V1;
 use crate::{
-    Actor, Check, Entry, Explanation, Facts, Findings, Op, Policy, Reason, RepoPath, Seq, State,
+    Actor, Check, Entry, Explanation, Facts, Findings, Interest, Request, SessionId, SymbolId, Op, Policy, Reason, RepoPath, Seq, State,
 };
 
 pub(crate) struct V2;
@@ -29,15 +34,27 @@ impl FormatRules for V2 {
             Op::ChangeRetry { change } => return retry::check(case, *change, found),
             Op::ChangePropose(_) => {
                 V1.check(case, found);
+                line::excuse(case, found);
                 take_back::check(case, found);
                 Concerns::of(case).inspect(|concerns| concerns.escalate(case, found));
             }
             Op::ChangeIntegrate(integration) => {
+                line::check_landing(case, integration, found);
+                if !found.denials.is_empty() {
+                    return None;
+                }
                 let objection = V1.check(case, found);
                 if objection.is_some() || !found.denials.is_empty() {
                     return objection;
                 }
                 return landing::check(case, integration, found);
+            }
+            Op::LeaseAcquire(_) | Op::LeaseInterest(_) | Op::LeaseRelease { .. } | Op::Negotiate(_) => {
+                V1.check(case, found);
+                sharing::excuse(case, found);
+                if let Op::LeaseAcquire(request) = case.op {
+                    sharing::check_turn(case, request, found);
+                }
             }
             Op::TestQuarantine { .. } => {}
             _ => return V1.check(case, found),
@@ -50,6 +67,7 @@ impl FormatRules for V2 {
             Op::FormatUpgrade(upgrade) => {
                 upgrade::count_signatures(case, upgrade, &mut explanation.decision)
             }
+            Op::ChangePropose(_) => line::name_holders(case, &mut explanation.decision),
             _ => V1.conclude(case, explanation),
         }
     }
@@ -58,12 +76,32 @@ impl FormatRules for V2 {
         retry::observe(state, entry);
         concerns::observe(state, entry);
         flaky::observe(state, entry);
+        line::observe(state, entry);
+    }
+
+    fn settle(&self, state: &mut State) {
+        line::bound_leases(state);
+    }
+
+    fn is_in_the_way(&self, moment: Moment, hold: &Obstacle, asker: SessionId, wanted: &SymbolId) -> bool {
+        moment.is_in_the_way(hold, asker, wanted)
+    }
+
+    fn yields_to(&self, moment: Moment, session: SessionId, interest: &Interest) -> bool {
+        moment.yields_to(session, interest)
+    }
+
+    fn is_shared(&self, moment: Moment, request: &Request, path: &RepoPath) -> bool {
+        moment.is_shared(request, path)
     }
 
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         match (op, actor) {
             (Op::FormatUpgrade(upgrade), _) => upgrade::take_effect(state, seq, upgrade),
             (Op::ChangeRetry { change }, _) => retry::take_effect(state, seq, *change),
+            (Op::LeaseAcquire(request), Actor::Agent { session, .. }) => {
+                sharing::acquire(state, *session, request)
+            }
             (Op::TestQuarantine { test, lift }, _) => flaky::set_quarantine(state, test, *lift),
             (Op::HumanRevoke { name }, _) | (Op::HumanRecover { .. }, Actor::Human { name }) => {
                 retry::disown(state, name);

@@ -10,7 +10,7 @@ use crate::steps::Case;
 use crate::{Facts, Findings, Hash, Millis, ObjectId, Reason, RepoPath, Seq, SessionId, State};
 
 /// What engine 2 finds in a proposal, beside what engine 1 does.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
 #[non_exhaustive]
 pub struct ProposalFactsV2 {
     /// The recent changes, of humans and of other workspaces, of which it takes back any part.
@@ -19,6 +19,9 @@ pub struct ProposalFactsV2 {
     /// What it does to the things that judge it.
     #[serde(default, skip_serializing_if = "Concerns::is_empty")]
     pub concerns: Concerns,
+    /// Those of its files that its base's `.gitattributes` marks `merge=union`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unions: BTreeSet<RepoPath>,
 }
 
 /// Who landed a change, and when.

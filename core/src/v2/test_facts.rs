@@ -25,6 +25,11 @@ pub struct IntegrationFactsV2 {
 }
 
 impl IntegrationFactsV2 {
+    /// Whether nothing was found.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The last run of `check` on one of the trees.
     pub fn last_run(&self, check: Check, on: TestedTree) -> Option<&TestRun> {
         self.runs.iter().rfind(|run| run.check == check && run.on == on)

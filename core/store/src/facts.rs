@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    Actor, Facts, Format, Integration, IntegrationFacts, Landing, Merge, Millis, ObjectId, Op,
+    Actor, Facts, Format, IntegrationFacts, Millis, ObjectId, Op,
     Proposal, ProposalFacts, ProposalFactsV2, RepoPath, Seq, State, SymbolId,
 };
 
@@ -58,18 +58,21 @@ impl Store {
         Ok(self.prepare(state, actor, op, time_ms)?.facts)
     }
 
-    /// The facts that `entry` should have, coming next in `state`. Only its runs are taken from those
-    /// that it has.
+    /// The facts that `entry` should have, coming next in `state`. Only its runs and the lockfiles that
+    /// were made anew are taken from those that it has.
     pub fn facts_again(
         &self,
         state: &State,
         entry: &lonca_core::Entry,
     ) -> Result<Option<Facts>, StoreError> {
-        match (&entry.op, entry.facts.as_ref().and_then(Facts::integration_v2)) {
-            (Op::ChangeIntegrate(integration), Some(tests)) if entry.actor == Actor::Daemon => {
-                let changes = integration.changes.iter().map(|landing| landing.change);
-                let (_, facts) = self.integrate(state, integration.parent, changes)?;
-                self.tested(state, integration, facts, tests.runs.clone()).map(Some)
+        match (&entry.op, &entry.facts) {
+            (Op::ChangeIntegrate(integration), Some(Facts::IntegrationV2 { tests, remade, .. }))
+                if entry.actor == Actor::Daemon =>
+            {
+                let (changes, mut remade) =
+                    (integration.changes.iter().map(|landing| landing.change), remade.clone());
+                let (_, facts) = self.integrate_with(state, integration.parent, changes, &mut remade)?;
+                Ok(Some(self.tested(state, integration, facts, tests.runs.clone())?.with_remade(remade)))
             }
             _ => self.facts(state, &entry.actor, &entry.op, entry.time_ms),
         }
@@ -154,6 +157,7 @@ impl Store {
                 {
                     later.takes_back = self.taken_back(state, session, proposal)?;
                     let trees = [self.tree_of(proposal.base)?, proposal.tree];
+                    later.unions = self.unions(self.tree_of(proposal.base)?, facts.delta.paths())?;
                     later.concerns = self.concerns(state.policy(), trees, &facts.delta)?;
                 }
                 (Box::new(facts), later)
@@ -232,42 +236,5 @@ impl Store {
             affected.extend(is_affected.then(|| lease.clone()));
         }
         Ok(affected)
-    }
-
-    /// Merges waiting changes onto `parent`, each on top of the one before, and stops after the
-    /// first that conflicts or before the first that is not waiting.
-    pub fn integrate(
-        &self,
-        state: &State,
-        parent: ObjectId,
-        changes: impl IntoIterator<Item = Seq>,
-    ) -> Result<(Integration, IntegrationFacts), StoreError> {
-        let engine = engine_of(state.format());
-        let mut integration = Integration { parent, changes: Vec::new() };
-        let mut facts = IntegrationFacts { engine: engine.number(), merges: Vec::new() };
-        let mut tip = parent;
-        for change in changes {
-            let Some(request) = state.requests().get(&change) else { break };
-            let Some((proposal, _)) = request.change() else { break };
-            let ours = self.tree_of(tip)?;
-            let merged =
-                self.merge_with(engine, self.tree_of(proposal.base)?, ours, proposal.tree)?;
-            if !merged.conflicts.is_empty() {
-                integration.changes.push(Landing { change, commit: None });
-                facts.merges.push(Merge::Conflict { change, symbols: merged.conflicts });
-                break;
-            }
-            let tree = merged.tree;
-            tip = self.write_change_commit(state, (change, request, proposal), tree, tip)?;
-            integration.changes.push(Landing { change, commit: Some(tip) });
-            facts.merges.push(Merge::Clean {
-                change,
-                commit: tip,
-                tree,
-                delta: Box::new(self.delta_with(engine, ours, tree)?),
-                follows_rename: merged.follows_rename,
-            });
-        }
-        Ok((integration, facts))
     }
 }

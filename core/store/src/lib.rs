@@ -3,12 +3,14 @@
 //! This crate reads refs and writes objects, and never moves a ref. Its answers depend on the
 //! objects alone: not on Git's configuration, and not on libgit2's diff or rename detection.
 
+mod attributes;
 mod case;
 mod commit;
 mod concerns;
 mod delta;
 mod diff;
 mod facts;
+mod integrate;
 mod ledger;
 mod log;
 mod merge;
@@ -30,7 +32,7 @@ pub use facts::{ENGINE, Prepared, engine_of};
 pub use ledger::{
     KEPT_PREFIXES, LOG_REF, Ledger, NAMESPACE, OTHER_LOGS, OUTPUTS, POLICY_REF, kept_objects,
 };
-pub use lonca_symbols::Engine;
+pub use lonca_symbols::{Engine, Lockfile};
 pub use merge::TreeMerge;
 pub use redaction::redacted_with;
 pub use take_back::LaterChange;

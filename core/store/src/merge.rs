@@ -22,6 +22,9 @@ pub struct TreeMerge {
     pub follows_rename: bool,
 }
 
+/// Merges a base, ours and theirs.
+type FileMerge<'a> = &'a dyn Fn(&[u8], &[u8], &[u8]) -> Result<Merged, StoreError>;
+
 /// One path in the three trees.
 #[derive(Clone, Copy)]
 struct Versions {
@@ -66,7 +69,14 @@ impl Store {
 
         let (mut files, mut unmarked) = (Vec::new(), BTreeSet::new());
         for (path, versions) in paths {
-            let file = self.merge_file(engine, &path, versions, &mut conflicts, &mut unmarked)?;
+            let merge = |base: &[u8], left: &[u8], right: &[u8]| {
+                let merge = match Engine::V2 <= engine && self.is_union(ours, &path)? {
+                    true => Engine::merge_by_union,
+                    false => Engine::merge,
+                };
+                Ok(merge(engine, &path.unescaped(), base, left, right))
+            };
+            let file = self.merge_file(&merge, &path, versions, &mut conflicts, &mut unmarked)?;
             files.push((path, file));
         }
         let (tree, collisions) = self.write_tree(Some(ours), files)?;
@@ -119,7 +129,7 @@ impl Store {
 
     fn merge_file(
         &self,
-        engine: Engine,
+        merge: FileMerge,
         path: &RepoPath,
         Versions { base, ours, theirs }: Versions,
         conflicts: &mut BTreeSet<SymbolId>,
@@ -130,7 +140,7 @@ impl Store {
         }
         let merged = match (ours, theirs) {
             (Some(ours), Some(theirs)) => {
-                self.merge_content(engine, path, base, ours, theirs, conflicts)?
+                self.merge_content(merge, path, base, ours, theirs, conflicts)?
             }
             _ => None,
         };
@@ -143,7 +153,7 @@ impl Store {
     /// `None` if the two cannot be put in one file, not even with markers.
     fn merge_content(
         &self,
-        engine: Engine,
+        merge: FileMerge,
         path: &RepoPath,
         base: Option<File>,
         ours: File,
@@ -157,7 +167,7 @@ impl Store {
         else {
             return Ok(None);
         };
-        let bytes = match engine.merge(&path.unescaped(), &old, &left, &right) {
+        let bytes = match merge(&old, &left, &right)? {
             Merged::Clean(bytes) => bytes,
             Merged::Conflict { marked, .. } if marked == left => return Ok(None),
             Merged::Conflict { marked, symbols } => {

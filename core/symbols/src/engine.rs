@@ -1,11 +1,10 @@
 //! The versions of the facts and the merge. A released one never changes an answer, and all of them
-//! give the same symbol names.
+//! give the same names to the symbols that they find.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{FileDelta, Merged};
-
-const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
+use crate::merge::engine_2;
+use crate::{FileDelta, Merged, Symbol};
 
 /// A version of the facts and the merge. A log's format determines it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,31 +27,40 @@ impl Engine {
 
     /// Its [`compare`](crate::compare).
     pub fn compare(self, path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> FileDelta {
-        match self {
-            Self::V1 | Self::V2 => crate::compare(path, old, new),
-        }
+        crate::compare(&self.spelt(path), old, new)
     }
 
     /// Its [`merge`](crate::merge).
     pub fn merge(self, path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
         match self {
-            // Markers inside a pointer would leave neither side's file.
-            Self::V2 if [ours, theirs].iter().any(|it| it.starts_with(LFS_POINTER_START)) => {
-                match crate::merge(path, base, ours, theirs) {
-                    Merged::Conflict { symbols, .. } => {
-                        Merged::Conflict { marked: ours.to_vec(), symbols }
-                    }
-                    clean => clean,
-                }
-            }
-            Self::V1 | Self::V2 => crate::merge(path, base, ours, theirs),
+            Self::V1 => crate::merge(path, base, ours, theirs),
+            Self::V2 => engine_2::merge(&self.spelt(path), [base, ours, theirs], false),
+        }
+    }
+
+    /// The same for a file that `.gitattributes` marks `merge=union`, which engine 1 does not heed.
+    pub fn merge_by_union(self, path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
+        match self {
+            Self::V1 => crate::merge(path, base, ours, theirs),
+            Self::V2 => engine_2::merge(&self.spelt(path), [base, ours, theirs], true),
         }
     }
 
     /// Its [`references`](crate::references).
     pub fn references(self, path: &str, bytes: &[u8]) -> BTreeMap<String, BTreeSet<String>> {
-        match self {
-            Self::V1 | Self::V2 => crate::references(path, bytes),
+        crate::references(&self.spelt(path), bytes)
+    }
+
+    /// Its [`symbols`](crate::symbols).
+    pub fn symbols(self, path: &str, bytes: &[u8]) -> Vec<Symbol> {
+        crate::symbols(&self.spelt(path), bytes)
+    }
+
+    /// Since engine 2, a file's ending counts in any letter case.
+    fn spelt(self, path: &str) -> String {
+        match path.rsplit_once('.').filter(|(_, ending)| Self::V2 <= self && !ending.contains('/')) {
+            Some((stem, ending)) => format!("{stem}.{}", ending.to_ascii_lowercase()),
+            None => path.to_owned(),
         }
     }
 }

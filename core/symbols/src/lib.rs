@@ -38,7 +38,7 @@ use std::ops::Range;
 pub use compare::{FileDelta, Test, compare};
 pub use diff::{diff_by_symbol, unified_diff};
 pub use engine::Engine;
-pub use merge::{Merged, merge};
+pub use merge::{Lockfile, Merged, merge};
 pub use reapply::{Reapplied, reapply};
 pub use secrets::secrets;
 pub use take_back::{ChangedLines, Edit, takes_back};

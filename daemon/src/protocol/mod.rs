@@ -8,7 +8,7 @@ mod replies;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Record, RepoPath,
+    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason, Record, RepoPath,
     Seq, SessionId, SymbolId, Token, Upgrade,
 };
 use lonca_store::FileDiff;
@@ -312,6 +312,22 @@ methods! {
         /// The repository.
         repo: Name,
     } -> (), Formats;
+
+    /// Asks which queued changes wait for other sessions. Each has `in_line` reasons that name those.
+    "line" GetLine {
+        /// The repository.
+        repo: Name,
+    } -> (), BTreeMap<Seq, Vec<Reason>>;
+
+    /// Asks which of some files are shared text, and need no lease.
+    "shared" GetShared {
+        /// The repository.
+        repo: Name,
+        /// The commit whose `.gitattributes` count, or trunk.
+        base: Option<ObjectId>,
+        /// The files.
+        paths: BTreeSet<RepoPath>,
+    } -> (), BTreeSet<RepoPath>;
 
     /// Asks what is known about the repository's tests.
     "tests" GetTests {

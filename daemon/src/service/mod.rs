@@ -20,7 +20,7 @@ use self::access::{Access, forbidden};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
-    GetDiff, GetEvents, GetFormat, GetLfs, GetLog, GetMissingLfs, GetNextKey, GetObjects,
+    GetDiff, GetEvents, GetFormat, GetLfs, GetLine, GetShared, GetLog, GetMissingLfs, GetNextKey, GetObjects,
     GetPolicy, GetRefs, GetStatus, GetTests, Greeting, Hello, KeepUpgrade, Method, Observe,
     PolicyInForce, PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Watch,
 };
@@ -92,6 +92,8 @@ impl<'a> Service<'a> {
             GetChanged::NAME => run(params, |call| self.changed(call)),
             Explain::NAME => run(params, |call| self.explain(call)),
             GetFormat::NAME => run(params, |call| self.formats(call)),
+            GetLine::NAME => run(params, |call| self.line(call)),
+            GetShared::NAME => run(params, |call| self.shared(call)),
             GetTests::NAME => run(params, |GetTests { repo }| Ok(self.repo(&repo)?.tests())),
             RehearseUpgrade::NAME => run(params, |call| self.rehearse_upgrade(call)),
             KeepUpgrade::NAME => run(params, |call| self.keep_upgrade(call)),

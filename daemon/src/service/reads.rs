@@ -1,14 +1,14 @@
 //! The methods that only read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lonca_core::{Millis, Op, Record, Session, State, SymbolId};
+use lonca_core::{Format, Millis, Op, Reason, Record, RepoPath, Seq, Session, State, SymbolId};
 
 use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
-    Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLog, GetObjects,
+    Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLine, GetShared, GetLog, GetObjects,
     GetStatus, QueueStatus, Status, Watch,
 };
 use crate::repo::history;
@@ -58,6 +58,24 @@ impl Service<'_> {
         };
         self.access.censor(state, &mut status);
         Ok(status)
+    }
+
+    pub(super) fn line(&self, GetLine { repo }: GetLine) -> Result<BTreeMap<Seq, Vec<Reason>>, Error> {
+        let repo = self.repo(&repo)?;
+        let line = repo.view().state.changes_in_line(repo.timeline.now()).into_iter();
+        Ok(line.map(|(seq, ahead)| (seq, ahead.into_iter().map(Reason::InLine).collect())).collect())
+    }
+
+    pub(super) fn shared(
+        &self,
+        GetShared { repo, base, mut paths }: GetShared,
+    ) -> Result<BTreeSet<RepoPath>, Error> {
+        let repo = self.repo(&repo)?;
+        let (state, store) = (&repo.view().state, repo.store()?);
+        let base = base.filter(|it| store.is_in_history(*it, state.trunk()).unwrap_or(false));
+        let unions: BTreeSet<_> = store.unions(store.tree_of(base.unwrap_or(state.trunk()))?, &paths)?;
+        paths.retain(|it| Format::V2 <= state.format() && (unions.contains(it) || state.policy().shares(it)));
+        Ok(paths)
     }
 
     pub(super) fn watch(&self, Watch { repo, entries, wait_ms }: Watch) -> Result<(), Error> {

@@ -140,7 +140,7 @@ pub enum Lease {
 
 #[derive(Args)]
 pub struct Wanted {
-    /// Ids as `lonca symbols` prints them; a path alone is the whole file
+    /// Ids as `lonca symbols` prints them; a path alone is the whole file, and any other word a name
     #[arg(required = true, value_name = "SYMBOL")]
     pub symbols: Vec<String>,
     /// What the leases are for; an agent that is refused them sees this

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::steps::holdings;
 use crate::steps::limits::ASKED_LEASE_TTL;
+use crate::steps::{holdings, rules_of};
 use crate::{
     Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Millis, Negotiation,
     SessionId, State, Step, SymbolId,
@@ -160,18 +160,18 @@ pub(crate) fn update_line(state: &mut State) {
             }
         }
     }
+    let (moment, rules) = (state.moment(now), rules_of(state.format));
     let mut line: Vec<Interest> = Vec::new();
-    for mut interest in std::mem::take(&mut state.interests) {
+    for mut interest in state.interests.iter().cloned() {
         let holds = (interest.request.symbols())
-            .flat_map(|wanted| holdings::competing(state, policy.config(), now, wanted))
-            .filter(|hold| !state.share_workspace(hold.session, interest.session));
+            .flat_map(|wanted| holdings::in_the_way(moment, Some(interest.session), wanted));
         let mut turn_ms =
             holds.map(|hold| hold.until_ms).max().unwrap_or(interest.turn_ms.min(now));
         for ahead in
             line.iter().filter(|it| it.request.symbols().any(|it| interest.request.wants(it)))
         {
             let gone_ms = ahead.reserved_until_ms.min(ahead.until_ms);
-            if ahead.turn_ms <= turn_ms.max(now) {
+            if ahead.turn_ms <= turn_ms.max(now) || rules.yields_to(moment, interest.session, ahead) {
                 turn_ms = turn_ms.max(gone_ms);
             }
         }

@@ -1,5 +1,6 @@
 //! The three-way merge by lines.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::draft::{Draft, slice};
@@ -48,18 +49,37 @@ pub(super) fn refuse(files: Three<&[u8]>, is_suspect: impl Fn([Range<usize>; 2])
     if draft.conflicts.is_empty() { contrast(files) } else { draft }
 }
 
+/// Where changes collide, it has the lines that both have kept or either has added, ours first.
+pub(super) fn union(files: Three<&[u8]>) -> Vec<u8> {
+    let mut draft = Draft::default();
+    merge(files, files.map(|file| 0..file.len()), None, &mut draft, |Region { bytes, .. }| {
+        let Three { base, ours, theirs } = bytes.map(lines);
+        let [old, kept] = [&base, &theirs].map(|it| it.iter().map(|it| it.trim_ascii_end()).collect::<BTreeSet<_>>());
+        let leading = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+        let is_old = |line: &&&[u8]| old.contains(line.trim_ascii_end());
+        let ours = ours.iter().filter(|line| !is_old(line) || kept.contains(line.trim_ascii_end()));
+        let mut text = Vec::new();
+        for line in ours.chain(theirs.iter().skip(leading).filter(|line| !is_old(line))) {
+            text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+            text.extend_from_slice(line);
+        }
+        Some(bytes.resolve().map_or(text, <[u8]>::to_vec))
+    });
+    draft.clean().unwrap_or_default().to_vec()
+}
+
 /// Lines that one side or both changed.
 struct Region<'a> {
     bytes: Three<&'a [u8]>,
     offsets: Three<Range<usize>>,
 }
 
-fn merge<'a>(
+fn merge<'a, Settled: AsRef<[u8]>>(
     files: Three<&'a [u8]>,
     ranges: Three<Range<usize>>,
     parsed: Option<Three<&Syntax<'_>>>,
     draft: &mut Draft,
-    settle: impl Fn(Region<'a>) -> Option<&'a [u8]>,
+    settle: impl Fn(Region<'a>) -> Option<Settled>,
 ) {
     let texts = files.zip(ranges).map(|(file, range)| Text::new(file, range));
     let Three { base, ours, theirs } = texts.as_ref();

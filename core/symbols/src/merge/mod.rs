@@ -6,13 +6,17 @@
 mod align;
 mod check;
 mod draft;
+pub(crate) mod engine_2;
 mod imports;
 mod items;
 mod layout;
 mod ledger;
 mod lines;
+mod lists;
 mod names;
 mod order;
+mod packages;
+mod sequence;
 mod spacing;
 mod subject;
 mod three;
@@ -23,6 +27,7 @@ use std::ops::Range;
 use check::Method;
 use draft::Draft;
 use ledger::Ledger;
+pub use packages::Lockfile;
 use three::Three;
 
 use crate::FILE;

@@ -19,10 +19,10 @@ pub(super) fn between<'a>(
         })
     };
     let first = gaps_at(entry.map(|_| Some(0)));
-    let Some(previous) = previous else { return choose(first).unwrap_or_default() };
+    let Some(previous) = previous else { return first.choose().unwrap_or_default() };
     let after_previous = previous.map(|index| Some(index? + 1));
     let adjacent = entry.zip(after_previous).map(|(index, next)| index.filter(|_| index == next));
-    if let Some(gap) = choose(gaps_at(adjacent)) {
+    if let Some(gap) = gaps_at(adjacent).choose() {
         return gap;
     }
     let (Some(left), Some(right)) = (any_version(items, previous), any_version(items, entry))
@@ -44,7 +44,7 @@ pub(super) fn between<'a>(
     let are_imports = [left, right].iter().all(|located| located.item.role() == Role::Import);
     let others = [own, after_previous].into_iter().filter(|_| !are_imports);
     let gaps = alike.into_iter().chain(others).map(gaps_at).chain([first]);
-    let mut gaps = gaps.filter_map(choose).filter(|gap| !gap.is_empty());
+    let mut gaps = gaps.filter_map(Three::choose).filter(|gap| !gap.is_empty());
     // Whatever followed a comment on its line would become part of it.
     let ends_in_comment = left.item.role() == Role::Comment || !left.trailer().is_empty();
     if ends_in_comment || starts_line(left) {
@@ -63,7 +63,7 @@ fn starts_line(located: Located<'_>) -> bool {
 /// The gap after the last item.
 pub(super) fn closing<'a>(sources: Three<&'a str>, lists: Three<Option<&List>>) -> &'a str {
     let gaps = sources.zip(lists).map(|(source, list)| source.get(list?.closing_gap()));
-    choose(gaps).unwrap_or_default()
+    gaps.choose().unwrap_or_default()
 }
 
 /// Whether the last item is followed by a separator.
@@ -72,16 +72,11 @@ pub(super) fn ends_with_separator(items: Three<&[Located<'_>]>) -> bool {
         let last = items.iter().rfind(|located| located.item.takes_separator())?;
         Some(last.item.has_separator())
     });
-    choose(styles).unwrap_or(false)
+    styles.choose().unwrap_or(false)
 }
 
 /// The version of an item that is likeliest to end in a comment.
 fn any_version<'a>(items: Three<&[Located<'a>]>, entry: Entry) -> Option<Located<'a>> {
     let versions = items.zip(entry).map(|(items, index)| items.get(index?).copied());
     versions.into_array().into_iter().flatten().max_by_key(|located| located.trailer().len())
-}
-
-/// The merged value among the versions that have one.
-fn choose<T: Copy + PartialEq>(values: Three<Option<T>>) -> Option<T> {
-    values.transpose().map(Three::prefer_ours).or(values.ours).or(values.theirs).or(values.base)
 }

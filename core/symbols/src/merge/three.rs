@@ -51,3 +51,10 @@ impl<T> Three<Option<T>> {
         Some(Three { base: self.base?, ours: self.ours?, theirs: self.theirs? })
     }
 }
+
+impl<T: Copy + PartialEq> Three<Option<T>> {
+    /// The merged value of something cosmetic, among the versions that have one.
+    pub fn choose(self) -> Option<T> {
+        self.transpose().map(Three::prefer_ours).or(self.ours).or(self.theirs).or(self.base)
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lonca_core::{
     Actor, Check, Ctx, Decision, Evidence, Facts, Format, Integration, IntegrationFacts, Line,
-    Merge, Millis, ObjectId, Op, Outcome, Reason, Seq, Stage, State, TestRun, decide,
+    Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Seq, Stage, State, SymbolId, TestRun, decide,
 };
 use lonca_store::{Prepared, Store};
 
@@ -15,6 +15,8 @@ use crate::repo::Submission;
 pub(super) struct Batch {
     integration: Integration,
     facts: IntegrationFacts,
+    /// Only its first change can have any.
+    remade: Vec<RemadeLockfile>,
     format: Format,
     policy_seq: Seq,
     /// How many approvers each change has. A revocation takes one away.
@@ -39,11 +41,13 @@ impl Lineup {
         store: &Store,
         state: &State,
         mut changes: Vec<Seq>,
+        lockfiles: &[RemadeLockfile],
         time_ms: Millis,
     ) -> Result<Self, Error> {
         loop {
+            let mut remade = lockfiles.to_vec();
             let (integration, facts) =
-                store.integrate(state, state.trunk(), changes.iter().copied())?;
+                store.integrate_with(state, state.trunk(), changes.iter().copied(), &mut remade)?;
             let approvers = changes
                 .iter()
                 .map(|it| state.requests().get(it).map_or(0, |it| it.approvers.len()))
@@ -52,6 +56,7 @@ impl Lineup {
             let batch = Batch {
                 integration,
                 facts,
+                remade,
                 format: state.format(),
                 policy_seq,
                 approvers,
@@ -82,6 +87,14 @@ impl Batch {
             Merge::Clean { tree, .. } => Some(*tree),
             Merge::Conflict { .. } => None,
         })
+    }
+
+    pub(super) fn conflicts(&self) -> impl Iterator<Item = &SymbolId> {
+        let conflicts = self.facts.merges.iter().filter_map(|merge| match merge {
+            Merge::Clean { .. } => None,
+            Merge::Conflict { symbols, .. } => Some(symbols),
+        });
+        conflicts.flatten()
     }
 
     /// The commit of the last change.
@@ -117,8 +130,9 @@ impl Batch {
         let (trunk, policy_seq, changes) =
             (self.integration.parent, self.policy_seq, self.changes());
         let (format, approvers) = (self.format, self.approvers.clone());
-        let quarantine = self.quarantine.clone();
+        let (quarantine, time_ms) = (self.quarantine.clone(), self.time_ms);
         move |state| {
+            let line = state.changes_in_line(time_ms.max(state.time_ms()));
             let is_queued = |(seq, approvers): (&Seq, &usize)| {
                 state
                     .requests()
@@ -128,6 +142,7 @@ impl Batch {
             (state.trunk(), state.policy_seq(), state.format()) == (trunk, policy_seq, format)
                 && state.frozen().is_none()
                 && *state.quarantine() == quarantine
+                && !changes.iter().any(|seq| line.contains_key(seq))
                 && changes.iter().zip(&approvers).all(is_queued)
         }
     }
@@ -139,7 +154,8 @@ impl Batch {
         state: &State,
         runs: Vec<TestRun>,
     ) -> Result<Facts, Error> {
-        Ok(store.tested(state, &self.integration, self.facts.clone(), runs)?)
+        let facts = store.tested(state, &self.integration, self.facts.clone(), runs)?;
+        Ok(facts.with_remade(self.remade.clone()))
     }
 
     /// The request to land it.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use lonca_core::{Actor, Millis, ObjectId, Op, Request, Seq, State};
 
 use super::batch::{Batch, Lineup};
-use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn, attempts, queued};
+use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn, attempts};
 use crate::base::{AtPath, Error};
 use crate::checks::{CheckResults, Job, Purpose};
 use crate::protocol::Receipt;
@@ -60,8 +60,8 @@ impl Queue {
             return self.conclude(turn, alone, results.followed_by(again));
         }
         // It may take several of the waiting changes to fix trunk.
-        let all = queued(state).map(|(seq, _)| seq).take(BATCH_MAX).collect();
-        if let Lineup::Ready(all) = Lineup::of(store, state, all, repo.timeline.now())?
+        let all = turn.queued().map(|(seq, _)| seq).take(BATCH_MAX).collect();
+        if let Lineup::Ready(all) = Lineup::of(store, state, all, &[], repo.timeline.now())?
             && self.failure(state, all.tree()).is_none()
             && !self.doubted.contains(&all.tree())
         {
@@ -73,7 +73,7 @@ impl Queue {
             ..Submission::new(Actor::Daemon, Op::ChangeHold { change })
         })?;
         // A tree that is proposed again gets a new run of the checks.
-        if queued(state).all(|(seq, is_held)| is_held || seq == change) {
+        if turn.queued().all(|(seq, is_held)| is_held || seq == change) {
             self.failed.clear();
         }
         Ok(Some(receipt))

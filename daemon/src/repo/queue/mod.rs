@@ -3,13 +3,14 @@
 
 mod batch;
 mod blame;
+mod lockfiles;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lonca_core::{Action, Actor, Line, Name, ObjectId, Op, Request, Seq, Stage, State};
+use lonca_core::{Action, Actor, Line, Millis, Name, ObjectId, Op, Seq, State};
 use lonca_store::Store;
 
 use crate::base::{AtPath, Error, ErrorKind, Home};
@@ -19,6 +20,7 @@ use crate::repo::{Repo, Submission};
 use crate::sandbox::Toolchains;
 use batch::{Batch, Lineup};
 use blame::TrunkResults;
+use lockfiles::Remade;
 use trial::Baseline;
 
 const BATCH_MAX: usize = 64;
@@ -26,6 +28,9 @@ const ERRORS_MAX: u32 = 3;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Trunk may be red only because a service is down.
 const RED_TRUNK_RECHECK: Duration = Duration::from_mins(5);
+
+/// A lease that a change waits for can expire without any entry.
+const LINE_RECHECK: Duration = Duration::from_secs(1);
 
 /// What the queue remembers. All of it can be found out again, so a restart loses only time.
 pub(crate) struct Queue {
@@ -41,6 +46,8 @@ pub(crate) struct Queue {
     baseline: Baseline,
     /// The quarantine under which `failed` and `trunk` were found.
     quarantine: BTreeSet<Line>,
+    /// The lockfiles that were made anew, by trunk's commit and the change.
+    remade: BTreeMap<(ObjectId, Seq), Remade>,
     errors: BTreeMap<Seq, u32>,
     /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
     /// its change would keep all the others from landing.
@@ -50,10 +57,14 @@ pub(crate) struct Queue {
 /// Works until the repository closes.
 pub(crate) fn run(repo: &Repo) {
     loop {
+        let has_line = |state: &State| !state.changes_in_line(repo.timeline.now()).is_empty();
+        let had_line = has_line(&repo.view().state);
         let has_work = |state: &State, queue: &QueueStatus| {
-            queued(state).any(|(_, is_held)| !is_held || queue.red_trunk != Some(state.trunk()))
+            let is_due = |(_, is_held): (Seq, bool)| !is_held || queue.red_trunk != Some(state.trunk());
+            queued(state, repo.timeline.now()).any(is_due) || (!had_line && has_line(state))
         };
-        if repo.wait_until(RED_TRUNK_RECHECK, has_work).is_err() {
+        let patience = if had_line { LINE_RECHECK } else { RED_TRUNK_RECHECK };
+        if repo.wait_until(patience, has_work).is_err() {
             return;
         }
         if let Err(error) = repo.step_queue() {
@@ -64,12 +75,10 @@ pub(crate) fn run(repo: &Repo) {
     }
 }
 
-/// The queued changes, longest waiting first, and whether each is held. A freeze leaves none.
-fn queued(state: &State) -> impl Iterator<Item = (Seq, bool)> {
-    let is_due = |request: &Request| request.stage == Stage::Queued && state.frozen().is_none();
-    let mut queued: Vec<_> = state.requests().iter().filter(|(_, it)| is_due(it)).collect();
-    queued.sort_by_key(|(_, request)| request.since_ms);
-    queued.into_iter().map(|(seq, request)| (*seq, request.held_by.is_some()))
+/// The changes whose way is free, in order, and whether each is held. A freeze leaves none.
+fn queued(state: &State, now: Millis) -> impl Iterator<Item = (Seq, bool)> {
+    let due = state.changes_due(now).into_iter().filter(|_| state.frozen().is_none());
+    due.map(|(seq, request)| (seq, request.held_by.is_some()))
 }
 
 fn attempts(state: &State) -> u32 {
@@ -81,6 +90,12 @@ struct Turn<'a> {
     repo: &'a Repo,
     state: &'a State,
     store: Store,
+}
+
+impl Turn<'_> {
+    fn queued(&self) -> impl Iterator<Item = (Seq, bool)> {
+        queued(self.state, self.repo.timeline.now())
+    }
 }
 
 impl Queue {
@@ -95,6 +110,7 @@ impl Queue {
             trunk: None,
             baseline: Baseline::default(),
             quarantine: BTreeSet::new(),
+            remade: BTreeMap::new(),
             errors: BTreeMap::new(),
             interrupted: Vec::new(),
         }
@@ -109,7 +125,7 @@ impl Queue {
                 self.quarantine = turn.state.quarantine().clone();
                 (self.failed, self.trunk) = Default::default();
             }
-            let changes = self.next_changes(turn.state);
+            let changes = self.next_changes(&turn);
             let Some(&first) = changes.first() else { break };
             match self.advance(&turn, changes.clone()) {
                 Ok(None) => {}
@@ -138,10 +154,11 @@ impl Queue {
         Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
     }
 
-    fn next_changes(&self, state: &State) -> Vec<Seq> {
+    fn next_changes(&self, turn: &Turn) -> Vec<Seq> {
+        let state = turn.state;
         let is_red = self.red_trunk(state).is_some();
         let is_due = |(seq, is_held): (Seq, bool)| (!is_red || !is_held).then_some(seq);
-        let mut changes: Vec<Seq> = queued(state).filter_map(is_due).collect();
+        let mut changes: Vec<Seq> = turn.queued().filter_map(is_due).collect();
         if changes.iter().any(|seq| self.interrupted.contains(seq)) {
             changes.retain(|seq| self.interrupted.contains(seq));
         }
@@ -155,14 +172,27 @@ impl Queue {
     /// Runs one run of the checks, or makes one entry.
     fn advance(&mut self, turn: &Turn, changes: Vec<Seq>) -> Result<Option<Receipt>, Error> {
         let Turn { repo, state, store } = turn;
-        if self.trunk_results(state).is_none() && queued(state).any(|(_, is_held)| is_held) {
+        if self.trunk_results(state).is_none() && turn.queued().any(|(_, is_held)| is_held) {
             return self.try_trunk(turn).map(|_| None);
         }
-        let batch = match Lineup::of(store, state, changes, repo.timeline.now())? {
+        let first = (state.trunk(), changes.first().copied().unwrap_or_default());
+        self.remade.retain(|(trunk, seq), _| *trunk == first.0 && state.requests().contains_key(seq));
+        let remade = self.remade.get(&first);
+        let lockfiles = remade.map_or(&[][..], |it| &it.lockfiles);
+        let batch = match Lineup::of(store, state, changes, lockfiles, repo.timeline.now())? {
             Lineup::Ready(batch) => batch,
             Lineup::Refused(batch) => {
+                // If the tool has failed, its agent is shown why.
+                let evidence = remade.map(|it| it.results.record(store)).transpose()?;
+                if evidence.is_none()
+                    && let Some(remade) = self.remake_lockfiles(turn, &batch, first.1)?
+                {
+                    self.remade.insert(first, remade);
+                    return Ok(None);
+                }
                 let facts = batch.facts(store, state, Vec::new())?;
-                return repo.submit(batch.submission(state, facts, Vec::new())).map(Some);
+                let submission = batch.submission(state, facts, evidence.unwrap_or_default());
+                return repo.submit(submission).map(Some);
             }
         };
         // What is being undone may have left something in the caches.
@@ -272,8 +302,9 @@ impl Queue {
         }
         self.errors.remove(&change);
         let cause = Line::flatten(&error.message);
+        let now = repo.timeline.now();
         repo.submit(Submission {
-            is_current: Box::new(move |state| queued(state).any(|(seq, _)| seq == change)),
+            is_current: Box::new(move |state| queued(state, now).any(|(seq, _)| seq == change)),
             ..Submission::new(Actor::Daemon, Op::ChangePark { change, cause })
         })
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lonca_core::{Check, Facts, Format, ObjectId, Outcome, Seq, State, TestRun, TestedTree};
 
 use super::batch::Batch;
-use super::{Queue, Turn, attempts, queued};
+use super::{Queue, Turn, attempts};
 use crate::base::Error;
 use crate::checks::{CheckResults, Job, Purpose};
 use crate::protocol::Receipt;
@@ -128,7 +128,7 @@ impl Queue {
         }
         // What failed on a red trunk, or beside changes that have gone, proves nothing now.
         let goes_on =
-            has_landed && batch.len() < queued(state).count() && self.red_trunk(state).is_none();
+            has_landed && batch.len() < turn.queued().count() && self.red_trunk(state).is_none();
         self.failed.retain(|_, _| goes_on);
         self.doubted.retain(|_| goes_on);
         Ok(Some(receipt))

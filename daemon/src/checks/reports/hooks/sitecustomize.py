@@ -64,15 +64,18 @@ def watch(unittest: Any) -> None:
 
 
 class UnittestFinder:
-    """Waits for the import of unittest, and then steps aside."""
+    """Waits for the import of unittest. `python -m` looks for it once before it imports it."""
+
+    is_finding = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "unittest":
+        if name != "unittest" or self.is_finding:
             return None
         from importlib.util import find_spec
 
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        self.is_finding = True
         spec = find_spec(name)
+        self.is_finding = False
         loader: Any = spec and spec.loader
         if loader:
             execute = loader.exec_module
