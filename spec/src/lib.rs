@@ -3,16 +3,18 @@
 //! The prose is in `format-1.md` and `format-2.md`, beside this crate's manifest. The code follows
 //! it section by section, shares nothing with `lonca-core`, and is plain at the cost of speed.
 //!
-//! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed` and
-//! `flaky`, and each list of words has a `since` beside it.
+//! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed`,
+//! `flaky`, `sharing` and `line`, and each list of words has a `since` beside it.
 
 mod chain;
 mod decide;
 mod disagreement;
 mod fold;
+mod line;
 mod policy;
 mod reasons;
 mod record;
+mod sharing;
 mod state;
 mod values;
 

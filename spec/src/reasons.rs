@@ -28,13 +28,15 @@ const CODES_IN_ORDER: &str = "
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
     test_skipped test_weakened test_lost test_broken test_flaky report_missing secret_added
-    takes_back parked quorum
+    new_package takes_back parked quorum
 
     policy policy_default_deny policy_error
+
+    in_line
 ";
 const SINCE_FORMAT_2: &str = "
     format_current bad_cosignature signatures_missing takes_back not_failed test_weakened test_lost
-    test_broken test_flaky report_missing secret_added";
+    test_broken test_flaky report_missing secret_added new_package in_line";
 
 /// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
@@ -131,6 +133,18 @@ pub fn list(reasons: &BTreeSet<String>) -> Vec<String> {
         listed.push(format!("omitted={}", reasons.len() - listed.len()));
     }
     listed
+}
+
+pub fn code(reason: &str) -> &str {
+    reason.split_once([':', '=']).map_or(reason, |(code, _)| code)
+}
+
+/// Whether `reason` may be one that `listed` had no room for, or a count of no more such reasons.
+pub fn may_be_omitted(reason: &str, listed: &[String]) -> bool {
+    let count = |reason: &str| reason.strip_prefix("omitted=")?.parse::<u64>().ok();
+    let Some(omitted) = listed.iter().find_map(|other| count(other)) else { return false };
+    let of_code = listed.iter().filter(|other| code(other) == code(reason));
+    count(reason).is_some_and(|count| count <= omitted) || of_code.count() >= LISTED_PER_CODE_MAX
 }
 
 /// The number of approvals that a list of reasons asks for.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::iter;
 
 use crate::policy::Policy;
-use crate::reasons::asks_for;
+use crate::reasons::{asks_for, may_be_omitted};
 use crate::record::{
     Actor, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation, ProposalFacts,
 };
@@ -113,13 +113,14 @@ impl State {
             session: &lease.session,
             intent: &lease.intent,
             end_ms: lease.until_ms,
-            is_lease: true,
+            change: None,
         });
         let pins = self.requests.values().flat_map(|request| self.pins(request));
         leases
             .chain(pins)
             .filter(|hold| now < hold.end_ms && hold.symbol.competes(symbol))
             .filter(|hold| !self.share_workspace(hold.session, session))
+            .filter(|hold| !self.lets_pass(hold, session, symbol, now))
             .collect()
     }
 
@@ -134,8 +135,8 @@ impl State {
             Stage::Queued => NEVER,
             Stage::Pending => after(request.since_ms, self.policy.settings.pin_ms),
         };
-        let pin =
-            |symbol| Hold { symbol, session, intent: &proposal.intent, end_ms, is_lease: false };
+        let change = Some(request);
+        let pin = |symbol| Hold { symbol, session, intent: &proposal.intent, end_ms, change };
         facts.delta.symbols().map(pin).collect()
     }
 }
@@ -225,7 +226,14 @@ pub struct Hold<'a> {
     pub session: &'a str,
     pub intent: &'a str,
     pub end_ms: u64,
-    pub is_lease: bool,
+    /// `None` for a lease.
+    pub change: Option<&'a Request>,
+}
+
+impl Hold<'_> {
+    pub fn is_lease(&self) -> bool {
+        self.change.is_none()
+    }
 }
 
 pub struct RecentChange {
@@ -263,14 +271,18 @@ impl Request {
         self.facts.as_ref()?.of_proposal()
     }
 
-    pub fn has_seen(&self, reasons: &[String]) -> bool {
+    pub fn has_seen(&self, reasons: &[String], format: Format) -> bool {
         let is_count =
             |reason: &str| reason.starts_with("approvals=") || reason == "approvals_capped";
-        reasons.iter().all(|reason| is_count(reason) || self.reasons.contains(reason))
+        reasons.iter().all(|reason| {
+            is_count(reason)
+                || self.reasons.contains(reason)
+                || (format >= Format::Two && may_be_omitted(reason, &self.reasons))
+        })
     }
 
-    pub fn answers(&self, reasons: &[String], approvals: u64) -> bool {
-        self.has_seen(reasons) && asks_for(reasons) <= approvals
+    pub fn answers(&self, reasons: &[String], approvals: u64, format: Format) -> bool {
+        self.has_seen(reasons, format) && asks_for(reasons) <= approvals
     }
 }
 

@@ -32,7 +32,7 @@ impl<'a> Case<'a> {
                 recheck.reasons.insert(0, "recheck_failed".to_owned());
                 recheck
             }
-            Outcome::Escalate if !request.answers(&recheck.reasons, given) => recheck,
+            Outcome::Escalate if !request.answers(&recheck.reasons, given, self.format) => recheck,
             Outcome::Escalate | Outcome::Allow => Decision::new(Outcome::Allow, "released"),
         }
     }

@@ -4,7 +4,7 @@ use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Delta, Proposal, ProposalFacts};
 use crate::state::{Observation, Request, Session, Write};
-use crate::values::Symbol;
+use crate::values::{Format, Symbol};
 
 impl Case<'_> {
     pub(super) fn check_proposal(&self, proposal: &Proposal, found: &mut Findings) {
@@ -26,10 +26,11 @@ impl Case<'_> {
         let Some(session) = self.session() else { return };
         found.deny_if(proposal.commit.is_some(), "wrong_actor:import.external");
         for symbol in footprint {
-            if self.is_recheck {
+            if !self.is_recheck {
+                let is_missing = self.lacks_lease(symbol, facts) && !self.is_in_line_for(symbol);
+                found.deny_if(is_missing, format!("lease_missing:{symbol}"));
+            } else if self.format < Format::Two {
                 self.check_freedom(symbol, found);
-            } else if !self.own_leases().any(|leased| leased.covers(symbol)) {
-                found.deny(format!("lease_missing:{symbol}"));
             }
         }
         for reason in self.doubts_about(session, delta).into_iter().chain(self.risks_of(facts)) {

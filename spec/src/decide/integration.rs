@@ -15,7 +15,10 @@ impl<'a> Case<'a> {
             _ => &[],
         };
         let paths = merged_paths(merges);
-        self.check_queue(parent, items, found);
+        self.check_leases_ahead(items, found);
+        if found.is_empty() {
+            self.check_queue(parent, items, found);
+        }
         if found.is_empty() {
             self.check_under_present_policy(items, found);
         }
@@ -56,7 +59,7 @@ impl<'a> Case<'a> {
             let stands = match recheck.outcome {
                 Outcome::Allow => true,
                 Outcome::Escalate => {
-                    change.answers(&recheck.reasons, change.approvers.len() as u64)
+                    change.answers(&recheck.reasons, change.approvers.len() as u64, self.format)
                 }
                 Outcome::Deny => false,
             };
@@ -76,7 +79,9 @@ impl<'a> Case<'a> {
                 {
                     found.deny_if(item.commit.as_ref() != Some(commit), wrong_commit);
                     let proposed = self.queued(item.change).and_then(Request::change);
-                    let is_within = proposed.is_some_and(|facts| delta.is_within(&facts.delta));
+                    let is_within = proposed.is_some_and(|facts| {
+                        delta.is_within(&facts.delta, |path| self.state.is_shared_for(path, facts))
+                    });
                     found.deny_if(*follows_rename || !is_within, "stale_base");
                 }
                 Some(Merge::Conflict { change, symbols })

@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::reasons::Findings;
-use crate::record::{Concerns, Flake, Landing, On, TestFacts};
+use crate::record::{Concerns, Facts, Flake, Landing, On, TestFacts};
 use crate::state::Request;
 use crate::values::Path;
 
@@ -57,8 +57,9 @@ impl<'a> Case<'a> {
     }
 
     fn stands(&self, change: &Request, found: &Findings) -> bool {
+        let approvals = change.approvers.len() as u64;
         found.denials.is_empty()
-            && change.answers(&self.verdict(found).reasons, change.approvers.len() as u64)
+            && change.answers(&self.verdict(found).reasons, approvals, self.format)
     }
 
     /// The escalations of an agent's change.
@@ -69,6 +70,9 @@ impl<'a> Case<'a> {
         let flakes = tests.flakes().filter(|flake| self.is_new(flake));
         let mut reasons: Vec<_> =
             flakes.map(|flake| format!("test_flaky:{}", flake.test)).collect();
+        let remade = self.facts.into_iter().flat_map(Facts::remade);
+        let packages = remade.filter(|file| file.change == seq).flat_map(|file| &file.new_packages);
+        reasons.extend(packages.map(|package| format!("new_package:{package}")));
         if self.settings.escalates_weakened_tests {
             reasons.extend(
                 tests.concerns_of(seq).flat_map(|concerns| self.weakened_support(concerns)),

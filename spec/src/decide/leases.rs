@@ -4,7 +4,7 @@ use super::Case;
 use super::sessions::check_lifetime;
 use crate::reasons::Findings;
 use crate::record::{LeaseRequest, Negotiation, Op, Step};
-use crate::state::Hold;
+use crate::state::{Hold, Interest};
 use crate::values::Symbol;
 
 impl Case<'_> {
@@ -24,11 +24,22 @@ impl Case<'_> {
         }
         let due = self.state.line(self.now).filter(|interest| interest.turn_ms <= self.now);
         for ahead in due.take_while(|interest| self.actor.session() != Some(&interest.session)) {
-            let holder = self.describe_holder(&ahead.session, &ahead.request.intent);
-            for reserved in ahead.request.symbols() {
-                let is_asked_for = request.symbols().any(|symbol| symbol.competes(reserved));
-                found.deny_if(is_asked_for, format!("lease_reserved:{reserved}:{holder}"));
-            }
+            self.check_reserved(request, ahead, found);
+        }
+        self.check_yielding(request, found);
+    }
+
+    pub(super) fn check_reserved(
+        &self,
+        request: &LeaseRequest,
+        ahead: &Interest,
+        found: &mut Findings,
+    ) {
+        let holder = self.describe_holder(&ahead.session, &ahead.request.intent);
+        for reserved in ahead.request.symbols() {
+            let is_contested = request.symbols().any(|symbol| symbol.competes(reserved))
+                && !self.state.is_shared(&reserved.path);
+            found.deny_if(is_contested, format!("lease_reserved:{reserved}:{holder}"));
         }
     }
 
@@ -38,7 +49,8 @@ impl Case<'_> {
         for symbol in symbols {
             let frees_something = self.own_leases().any(|leased| symbol.covers(leased))
                 || interest.is_some_and(|interest| interest.wants(symbol));
-            found.deny_if(!frees_something, format!("not_held:{symbol}"));
+            let is_shared = self.state.is_shared(&symbol.path);
+            found.deny_if(!frees_something && !is_shared, format!("not_held:{symbol}"));
         }
     }
 
@@ -71,7 +83,7 @@ impl Case<'_> {
         let Some(asker) = asker.filter(|_| reply.step == Step::Give) else { return };
         for symbol in asker.gift(&reply.symbols).symbols() {
             for hold in self.state.holds_in_the_way(&asker.session, symbol, self.now) {
-                let is_given_up = hold.is_lease && hold.session == own;
+                let is_given_up = hold.is_lease() && hold.session == own;
                 found.deny_if(!is_given_up, self.lease_held(&hold));
             }
         }
@@ -81,7 +93,7 @@ impl Case<'_> {
         let Some(own) = self.actor.session() else { return };
         let heeds_leases_alone = self.is_recheck && matches!(self.op.fields, Op::ChangePropose(_));
         for hold in self.state.holds_in_the_way(own, symbol, self.now) {
-            found.deny_if(hold.is_lease || !heeds_leases_alone, self.lease_held(&hold));
+            found.deny_if(hold.is_lease() || !heeds_leases_alone, self.lease_held(&hold));
         }
     }
 
@@ -97,7 +109,7 @@ impl Case<'_> {
         format!("lease_held:{}:{}", hold.symbol, self.describe_holder(hold.session, hold.intent))
     }
 
-    fn describe_holder(&self, session: &str, intent: &str) -> String {
+    pub(super) fn describe_holder(&self, session: &str, intent: &str) -> String {
         let is_tainted = self.state.sessions.get(session).is_some_and(|holder| holder.is_tainted);
         format!("{session}:{}", if is_tainted { "" } else { intent })
     }

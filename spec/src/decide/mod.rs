@@ -10,7 +10,9 @@ mod governance;
 mod integration;
 mod landing;
 mod leases;
+mod line;
 mod sessions;
+mod sharing;
 
 use crate::policy::Settings;
 use crate::reasons::{Decision, Findings, Outcome, list};
@@ -46,6 +48,9 @@ pub fn decide(state: &State, entry: &Entry) -> Decision {
         Op::FormatUpgrade(upgrade) if verdict.outcome != Outcome::Deny => {
             format_2::count_signatures(&case, upgrade, &verdict)
         }
+        Op::ChangePropose(_) if verdict.outcome == Outcome::Allow => {
+            case.name_holders().unwrap_or(verdict)
+        }
         _ => verdict,
     }
 }
@@ -71,6 +76,7 @@ impl<'a> Case<'a> {
     fn findings(&self) -> Findings {
         let mut found = Findings::default();
         self.check_operation(&mut found);
+        self.free_names_from_scope(&mut found);
         self.ask_cedar(&mut found);
         found
     }

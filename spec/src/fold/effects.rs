@@ -1,6 +1,6 @@
 //! "Taking effect".
 
-use super::{failed, flaky, format_2, leases, requests, sessions};
+use super::{failed, flaky, format_2, leases, line, requests, sessions};
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op};
 use crate::state::{Observation, State, Write};
@@ -55,7 +55,7 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
         Op::CapRevoke { session } => sessions::revoke(state, session),
         Op::LeaseAcquire(request) => {
             if let Some(session) = actor.session() {
-                leases::take(state, session, request, state.time_ms);
+                line::acquire(state, session, request);
             }
         }
         Op::LeaseInterest(request) => {

@@ -1,7 +1,6 @@
 //! "Taking leases", "Updating the line", and all else that changes a lease or an interest.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 
 use crate::record::{Item, LeaseRequest, Negotiation, Step};
 use crate::state::{Interest, Lease, Session, State};
@@ -125,22 +124,26 @@ pub fn update_line(state: &mut State) {
             }
         }
     }
-    for mut interest in mem::take(&mut state.interests) {
-        interest.turn_ms = turn(state, &interest);
-        interest.reserved_until_ms = after(interest.turn_ms, settings.reservation_ms);
-        state.interests.push(interest);
+    // The state keeps the old times until the end, since they say which interests are live.
+    let mut updated = Vec::new();
+    for interest in &state.interests {
+        let turn_ms = turn(state, interest, &updated);
+        let reserved_until_ms = after(turn_ms, settings.reservation_ms);
+        updated.push(Interest { turn_ms, reserved_until_ms, ..interest.clone() });
     }
+    state.interests = updated;
 }
 
-/// The turn of an interest that stands behind all those of the state.
-fn turn(state: &State, interest: &Interest) -> u64 {
+/// The turn of an interest that stands behind those of `before`.
+fn turn(state: &State, interest: &Interest, before: &[Interest]) -> u64 {
     let now = state.time_ms;
     let symbols = interest.request.symbols();
     let holds = symbols.flat_map(|symbol| state.holds_in_the_way(&interest.session, symbol, now));
     let mut turn_ms = holds.map(|hold| hold.end_ms).max().unwrap_or(interest.turn_ms.min(now));
-    for ahead in &state.interests {
+    for ahead in before {
         let competes = ahead.request.symbols().any(|symbol| interest.wants(symbol));
-        if competes && ahead.turn_ms <= turn_ms.max(now) {
+        let comes_first = ahead.turn_ms <= turn_ms.max(now);
+        if competes && (comes_first || state.yields_to(&interest.session, ahead, now)) {
             turn_ms = turn_ms.max(ahead.end_ms());
         }
     }

@@ -6,6 +6,7 @@ mod failed;
 mod flaky;
 mod format_2;
 mod leases;
+mod line;
 mod requests;
 mod sessions;
 
@@ -47,11 +48,13 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
 
     failed::update(state, entry);
     flaky::update(state, entry);
+    line::leave_on_proposal(state, entry);
     match entry.decision.outcome {
         Outcome::Allow => allow(state, entry),
         Outcome::Escalate => escalate(state, entry),
         Outcome::Deny => deny(state, entry),
     }
+    line::shorten_leases_ahead(state);
     leases::update_line(state);
 
     state.nonces.retain(|(time_ms, _)| now < after(*time_ms, SIGNATURE_LIFETIME));

@@ -32,7 +32,7 @@ pub fn wait(state: &mut State, entry: &Entry, stage: Stage) {
 
 pub fn wait_again(state: &mut State, seq: u64, decision: &Decision) {
     let Some(request) = state.requests.get_mut(&seq) else { return };
-    if !request.has_seen(&decision.reasons) {
+    if !request.has_seen(&decision.reasons, state.format) {
         request.approvers = first_approvers(&request.actor, decision);
     }
     if request.stage == Stage::Queued {

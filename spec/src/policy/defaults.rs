@@ -33,3 +33,12 @@ pub const TEST_SETTINGS: [&str; 8] = [
     "**/{go.work,.justfile,mvnw,gradle.properties,junit-platform.properties,testng.xml}",
     "**/{.mvn,gradle/wrapper}/**",
 ];
+
+pub const SHARED: [&str; 6] = [
+    "**/{changelog,change[-_]log,changes,history,news,releases,releasenotes,release[-_]notes,authors,contributors,maintainers,credits,thanks}",
+    "**/{changelog,change[-_]log,changes,history,news,releases,releasenotes,release[-_]notes,relnotes,whatsnew,whats[-_]new}.{md,markdown,mdx,rst,txt,adoc,asciidoc,rdoc,org}",
+    "**/{authors,contributors,maintainers,credits,thanks}.{md,markdown,rst,txt,adoc}",
+    "**/{changelog,changes,releasenotes,release[-_]notes}[-_.]*.{md,rst,txt,adoc}",
+    "**/{changelog,changelogs,changes,releases,releasenotes,release[-_]notes,whatsnew}/*.{md,rst,txt,adoc}",
+    "**/{*.lock,package-lock.json,npm-shrinkwrap.json,pnpm-lock.yaml,go.sum,go.work.sum,Package.resolved}",
+];

@@ -11,7 +11,7 @@ use crate::values::{Format, Globs, check, is_line, is_name};
 
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
-const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits tests secrets";
+const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits sharing tests secrets";
 /// The keys that are later than their section.
 const KEYS_SINCE_FORMAT_2: [(&str, &str); 1] = [("verification", "copy")];
 
@@ -27,11 +27,12 @@ pub struct Settings {
     pub escalates_weakened_tests: bool,
     pub critical: Globs,
     /// The globs of `critical` that are none of its defaults. Every policy has this list and the
-    /// next three, but no rule of format 1 reads them.
+    /// next four, but no rule of format 1 reads them.
     pub custom_critical: Globs,
     pub harness_settings: Globs,
     pub test_settings: Globs,
     pub secret_fixtures: Globs,
+    pub shared: Globs,
     pub change_approvals: u64,
     pub policy_approvals: u64,
     pub caps_to_enrolled_humans: bool,
@@ -102,6 +103,7 @@ impl Settings {
             harness_settings: paths("harnesses", "settings", &defaults::HARNESS_SETTINGS),
             test_settings: paths("tests", "settings", &defaults::TEST_SETTINGS),
             secret_fixtures: paths("secrets", "fixtures", &[]),
+            shared: paths("sharing", "paths", &defaults::SHARED),
             change_approvals: number("approvals", "changes", 1),
             policy_approvals: number("approvals", "policy_updates", 1),
             caps_to_enrolled_humans: flag("approvals", "cap_to_enrolled_humans", true),
@@ -168,7 +170,7 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         | ("tests", "settings" | "reports")
         | ("secrets", "fixtures")
         | ("verification", "caches" | "copy")
-        | ("taint", "paths")
+        | ("taint" | "sharing", "paths")
         | ("workspace", "copy" | "seed") => globs(value).is_some(),
         ("verification", "prepare_hosts") | ("sandbox", "hosts") => {
             strings(value, is_host).is_some()

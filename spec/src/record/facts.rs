@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Concerns, TestFacts};
+use super::{Concerns, Remade, TestFacts};
 use crate::values::{Format, Path, Symbol};
 
-const SINCE_FORMAT_2: [&str; 3] = ["takes_back", "concerns", "tests"];
+const SINCE_FORMAT_2: [&str; 5] = ["takes_back", "concerns", "unions", "tests", "remade"];
 
 /// The first format whose facts have the field.
 pub fn since(field: &str) -> Format {
@@ -22,6 +22,8 @@ pub enum Facts {
         merges: Vec<Merge>,
         #[serde(default)]
         tests: TestFacts,
+        #[serde(default)]
+        remade: Vec<Remade>,
     },
     Trunk {
         tree: String,
@@ -46,6 +48,13 @@ impl Facts {
         }
     }
 
+    pub fn remade(&self) -> &[Remade] {
+        match self {
+            Self::Integration { remade, .. } => remade,
+            _ => &[],
+        }
+    }
+
     /// What a waiting request keeps of them.
     pub fn kept(&self) -> Self {
         let mut kept = self.clone();
@@ -67,6 +76,8 @@ pub struct ProposalFacts {
     pub takes_back: Vec<u64>,
     #[serde(default)]
     pub concerns: Concerns,
+    #[serde(default)]
+    pub unions: Vec<Path>,
     pub affected: Vec<Symbol>,
 }
 
@@ -122,14 +133,16 @@ impl Delta {
         self.symbols().filter(|symbol| !symbol.is_imports() && !is_covered(symbol)).collect()
     }
 
-    /// Whether this merge does only what `proposed` was judged for.
-    pub fn is_within(&self, proposed: &Self) -> bool {
+    /// Whether this merge does only what `proposed` was judged for. In a shared path, it may
+    /// touch any symbol.
+    pub fn is_within(&self, proposed: &Self, is_shared: impl Fn(&Path) -> bool) -> bool {
+        let was_proposed = |symbol| proposed.symbols().any(|other| other.is_alike(symbol));
         let all_alike = |merged: &[Symbol], judged: &[Symbol]| {
             merged.iter().all(|symbol| judged.iter().any(|other| symbol.is_alike(other)))
         };
         self.case_collisions.is_empty()
             && self.files.is_subset(&proposed.files)
-            && self.symbols().all(|symbol| proposed.symbols().any(|other| symbol.is_alike(other)))
+            && self.symbols().all(|symbol| was_proposed(symbol) || is_shared(&symbol.path))
             && all_alike(&self.tests_deleted, &proposed.tests_deleted)
             && all_alike(&self.tests_skipped, &proposed.tests_skipped)
     }

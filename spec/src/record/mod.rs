@@ -3,6 +3,7 @@
 mod concerns;
 mod facts;
 mod op;
+mod remade;
 mod signature;
 mod test_facts;
 
@@ -16,6 +17,7 @@ pub use self::op::{
     Files, Grant, Item, Landing, LeaseRequest, Limits, Negotiation, Op, Operation, Proposal, Step,
     Upgrade,
 };
+pub use self::remade::Remade;
 pub use self::signature::{Cosignature, HumanKey, HumanSignature};
 pub use self::test_facts::{Counts, Flake, On, TestFacts};
 use crate::Disagreement;

@@ -22,6 +22,10 @@ impl Symbol {
         self.name == "<imports>"
     }
 
+    pub fn is_name(&self) -> bool {
+        self.name == "<name>"
+    }
+
     pub fn covers(&self, other: &Self) -> bool {
         self.path == other.path
             && (self.is_file()
