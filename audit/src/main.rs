@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use indicatif::ProgressBar;
-use lonca_audit::{Expectations, Key, KeySwitch, Audited, audit};
+use lonca_audit::{Audited, Expectations, Key, KeySwitch, audit};
 use lonca_core::{Hash, printable, printable_json};
 use serde_json::json;
 
@@ -53,14 +53,11 @@ fn main() -> ExitCode {
     // It would grow with the log, to 256 MiB.
     git2::opts::enable_caching(false);
     let bar = ProgressBar::no_length();
-    let audited = audit(
-        &store,
-        Expectations { root, extends, shared_trunk, cross_check },
-        &|done, all| {
+    let audited =
+        audit(&store, Expectations { root, extends, shared_trunk, cross_check }, &|done, all| {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
-        },
-    );
+        });
     bar.finish_and_clear();
     let audited = match audited {
         Ok(audited) => audited,
@@ -123,9 +120,11 @@ fn as_text(Audited { report, remade, .. }: &Audited) -> String {
             .iter()
             .map(|seq| format!("unmediated: entry {seq} records a write around the gate")),
     );
-    lines.extend(remade.iter().map(|it| {
-        format!("remade:     entry {} has {} as its tool wrote it", it.seq, it.path)
-    }));
+    lines.extend(
+        remade
+            .iter()
+            .map(|it| format!("remade:     entry {} has {} as its tool wrote it", it.seq, it.path)),
+    );
     lines.extend(report.unaudited.iter().map(|commit| format!("unaudited:  {commit}")));
     lines.extend(report.findings.iter().map(|finding| printable(&finding.to_string())));
     lines.push(if report.findings.is_empty() { "ok" } else { "FAILED" }.to_owned());

@@ -9,7 +9,7 @@ use lonca_store::{
 };
 
 use crate::refs::RefCheck;
-use crate::{Audited, Remade, Expectations, Fault, Finding, Key, KeySwitch, Report, reader};
+use crate::{Audited, Expectations, Fault, Finding, Key, KeySwitch, Remade, Report, reader};
 
 /// Merges leave their objects in memory, so the store is opened afresh after this many commits.
 const COMMITS_PER_OPENING: usize = 4096;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
 use crate::{
-    Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RemadeLockfile, RepoPath, Seq, SymbolId,
-    Touch,
+    Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RemadeLockfile, RepoPath,
+    Seq, SymbolId, Touch,
 };
 
 /// The facts of an entry.
@@ -111,8 +111,12 @@ impl Facts {
     pub fn with_remade(self, remade: Vec<RemadeLockfile>) -> Self {
         match self {
             _ if remade.is_empty() => self,
-            Self::Integration(facts) => Self::IntegrationV2 { facts, tests: Box::default(), remade },
-            Self::IntegrationV2 { facts, tests, .. } => Self::IntegrationV2 { facts, tests, remade },
+            Self::Integration(facts) => {
+                Self::IntegrationV2 { facts, tests: Box::default(), remade }
+            }
+            Self::IntegrationV2 { facts, tests, .. } => {
+                Self::IntegrationV2 { facts, tests, remade }
+            }
             other => other,
         }
     }

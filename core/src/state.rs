@@ -8,8 +8,8 @@ use strum::Display;
 
 use crate::steps::Moment;
 use crate::{
-    Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease,
-    Line, Millis, Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
+    Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
+    Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
     RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Token,
 };
 

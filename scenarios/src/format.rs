@@ -274,13 +274,15 @@ pub enum Act {
         cosigners: Vec<Name>,
         config: Option<String>,
     },
-    /// An integration whose checks' reports the scenario makes up.
+    /// An integration whose reports and lockfiles the scenario makes up.
     #[serde(rename = "change.land")]
     #[strum(to_string = "change.land")]
     ChangeLand {
         changes: Vec<String>,
         #[serde(default)]
         runs: Vec<ReportedRun>,
+        #[serde(default)]
+        remade: BTreeMap<RepoPath, String>,
     },
 }
 

@@ -1,7 +1,10 @@
 //! Integrations that a scenario writes itself, with runs that never were.
 
+use std::collections::BTreeMap;
+
 use lonca_core::{
-    Actor, Check, Evidence, Line, Millis, ObjectId, Op, Sandbox, Seq, TestRun, TestedTree,
+    Actor, Check, Evidence, Line, Millis, ObjectId, Op, RemadeLockfile, RepoPath, Sandbox, Seq,
+    TestRun, TestedTree,
 };
 use lonca_daemon::Submission;
 use lonca_daemon::protocol::Receipt;
@@ -17,6 +20,7 @@ impl World {
         changes: &[String],
         runs: &[Run],
         reported: &[ReportedRun],
+        lockfiles: &BTreeMap<RepoPath, String>,
     ) -> Result<Receipt, Failure> {
         let (repo, state) = (self.repo()?, self.state()?);
         let store = repo.store()?;
@@ -24,10 +28,18 @@ impl World {
             changes.iter().map(|it| self.entry_named(it)).collect::<Result<Vec<Seq>, _>>()?;
         let is_stale = step.forge == Some(Forgery::Reference);
         let parent = if is_stale { self.genesis.trunk } else { state.trunk() };
-        let (mut integration, facts) = store.integrate(&state, parent, changes)?;
+        let (mut remade, first) = (Vec::new(), changes.first().copied().unwrap_or_default());
+        for (path, text) in lockfiles {
+            let blob = store.write_blob(text.as_bytes())?;
+            remade.push(RemadeLockfile::new(first, path.clone(), Line::default(), blob));
+        }
+        let (mut integration, facts) =
+            store.integrate_with(&state, parent, changes, &mut remade)?;
         let reported = reported.iter().map(|run| run.record(&store)).collect::<Result<_, _>>()?;
-        let prepared =
-            Prepared::tested(store.tested(&state, &integration, facts, reported)?, &state);
+        let prepared = Prepared::tested(
+            store.tested(&state, &integration, facts, reported)?.with_remade(remade),
+            &state,
+        );
 
         let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
         let evidence = made_up(&store, runs, parent, Some(last))?;
@@ -46,6 +58,7 @@ impl World {
         step: &Step,
         changes: &[String],
         reported: &[ReportedRun],
+        lockfiles: &BTreeMap<RepoPath, String>,
     ) -> Result<Receipt, Failure> {
         let state = self.state()?;
         let merged = reported.iter().rfind(|run| run.on == TestedTree::Merged);
@@ -57,7 +70,7 @@ impl World {
             on_trunk: false,
         };
         let runs: Vec<Run> = state.policy().checks().into_iter().map(run).collect();
-        self.integrate(step, changes, &runs, reported)
+        self.integrate(step, changes, &runs, reported, lockfiles)
     }
 }
 

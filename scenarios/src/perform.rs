@@ -67,9 +67,11 @@ impl World {
             }
             Act::ChangeIntegrate { changes: None, .. } => return Ok(self.repo()?.step_queue()?),
             Act::ChangeIntegrate { changes: Some(changes), evidence } => {
-                return self.integrate(step, &changes, &evidence, &[]).map(Some);
+                return self.integrate(step, &changes, &evidence, &[], &[].into()).map(Some);
             }
-            Act::ChangeLand { changes, runs } => return self.land(step, &changes, &runs).map(Some),
+            Act::ChangeLand { changes, runs, remade } => {
+                return self.land(step, &changes, &runs, &remade).map(Some);
+            }
             Act::ChangeHold { change, evidence } => {
                 let op = Op::ChangeHold { change: self.entry_named(&change)? };
                 let evidence = made_up(&self.repo()?.store()?, &evidence, state.trunk(), None)?;

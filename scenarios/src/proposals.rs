@@ -1,6 +1,8 @@
 //! Proposals, made from the edits of a step.
 
-use lonca_core::{Delta, Format, Reason, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Work};
+use lonca_core::{
+    Delta, Format, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Reason, Work,
+};
 use lonca_daemon::Clock;
 use lonca_daemon::protocol::{GetShared, Receipt};
 use lonca_store::{File, Mode, Store};
@@ -60,11 +62,15 @@ impl World {
             return Ok(None);
         }
         let request = lease_request(lacking, edit.intent.clone(), LEASE_TTL)?;
-        let (request, step) = (LeaseRequest { until_landed: true, ..request }, Step { forge: None, ..step.clone() });
+        let (request, step) =
+            (LeaseRequest { until_landed: true, ..request }, Step { forge: None, ..step.clone() });
         let mut receipt = self.send(&step, Op::LeaseAcquire(request.clone()), &[])?;
         let reasons = &receipt.decision.reasons;
         let is_contended = |it: &Reason| it.holder().is_some() || matches!(it, Reason::Omitted(_));
-        if is_format_2 && receipt.decision.outcome == Outcome::Deny && reasons.iter().all(is_contended) {
+        if is_format_2
+            && receipt.decision.outcome == Outcome::Deny
+            && reasons.iter().all(is_contended)
+        {
             receipt = self.send(&step, Op::LeaseInterest(request), &[])?;
         }
         Ok(Some(receipt).filter(|it| it.decision.outcome != Outcome::Allow))

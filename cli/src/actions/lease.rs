@@ -74,9 +74,15 @@ fn request(
 
 /// A word that names no file is a name, such as that of a test database. Where it could also be a new
 /// file of the session's, that file is leased, which keeps others off the name too.
-pub fn symbol_or_name(context: &mut Context, workspace: &Workspace, text: &str) -> Result<SymbolId> {
+pub fn symbol_or_name(
+    context: &mut Context,
+    workspace: &Workspace,
+    text: &str,
+) -> Result<SymbolId> {
     let (word, symbol) = (text.trim(), typed_symbol(Some(workspace), text));
-    if word.contains(['/', '#']) || symbol.as_ref().is_ok_and(|it| workspace.file(it.path()).is_file()) {
+    if word.contains(['/', '#'])
+        || symbol.as_ref().is_ok_and(|it| workspace.file(it.path()).is_file())
+    {
         return symbol;
     }
     let (name, status) = (SymbolId::of_name(word.parse()?), context.client.status()?);
@@ -187,7 +193,8 @@ fn note_if_new(workspace: &Workspace, symbol: &SymbolId) -> Option<String> {
     // Only a plain file: reading a pipe or a device might never end.
     let Some(bytes) = file.is_file().then(|| std::fs::read(&file).ok()).flatten() else {
         let is_bare_name = symbol.is_file() && !path.unescaped().contains(['/', '.']);
-        let hint = if is_bare_name { ", and that name with it; a function goes by FILE#NAME" } else { "" };
+        let hint =
+            if is_bare_name { ", and that name with it; a function goes by FILE#NAME" } else { "" };
         return Some(format!("there is no file {path} yet, so {symbol} is reserved as new{hint}"));
     };
     let found = engine_of(Format::LATEST).symbols(&path.unescaped(), &bytes);

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use lonca_core::{Line, Negotiation, Op, SessionId, Step, SymbolId};
 
 use crate::actions::context::Context;
+use crate::actions::lease::symbol_or_name;
 use crate::base::failure::Result;
 use crate::client::repo::Decided;
-use crate::actions::lease::symbol_or_name;
 
 /// An answer without `to` goes to the first session in line.
 pub fn run(

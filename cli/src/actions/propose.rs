@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{
-    Claim, Delta, Format, ObjectId, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op, Outcome,
-    Proposal, SessionId,
+    Claim, Delta, Format, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, ObjectId,
+    Op, Outcome, Proposal, SessionId,
 };
 use lonca_daemon::protocol::{Fate, Status};
 use lonca_daemon::random_bytes;
@@ -115,7 +115,13 @@ fn propose(
     if arguments.auto {
         let delta = local.delta(local.store.tree_of(work.base)?, work.tree)?;
         claim = delta.claim();
-        let lacking = lacking_leases(context, &delta, Some(work.base), (status, workspace.marker.session), intent.clone())?;
+        let lacking = lacking_leases(
+            context,
+            &delta,
+            Some(work.base),
+            (status, workspace.marker.session),
+            intent.clone(),
+        )?;
         if let Some(request) = lacking {
             let agent = workspace.identity();
             let mut decided = context.ask(&agent, Op::LeaseAcquire(request.clone()))?;

@@ -6,16 +6,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lonca_core::policy::{Config, ConfigV2, PolicyFiles};
-use lonca_core::{Reason, RepoPath, 
-    Entry, Format, Name, ObjectId, Op, Outcome, Policy, Record, Request, Seq, SessionId, State,
-    fold_record,
+use lonca_core::{
+    Entry, Format, Name, ObjectId, Op, Outcome, Policy, Reason, Record, RepoPath, Request, Seq,
+    SessionId, State, fold_record,
 };
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
-    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLine, GetShared, GetLog, GetPolicy, GetStatus, GetTests, Hello,
-    Method, PolicyInForce, Receipt, Status, Submit, Tests,
+    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLine, GetLog, GetPolicy, GetShared,
+    GetStatus, GetTests, Hello, Method, PolicyInForce, Receipt, Status, Submit, Tests,
 };
 use lonca_store::{FileDiff, Store, engine_of};
 use lonca_symbols::Engine;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use lonca_core::{
-    Holding,    Delta, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq, Session,
-    Stage, Step, SymbolId,
+    Delta, Holding, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq,
+    Session, Stage, Step, SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;

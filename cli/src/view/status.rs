@@ -35,8 +35,16 @@ pub struct OwnWorkspace {
 }
 
 pub fn render(audience: &Audience, overview: Overview) -> Rendered {
-    let Overview { repo, status, greeting, tests, line, failed_changes, unproposed, workspace: own } =
-        overview;
+    let Overview {
+        repo,
+        status,
+        greeting,
+        tests,
+        line,
+        failed_changes,
+        unproposed,
+        workspace: own,
+    } = overview;
     let (mode, meaning) = hardened::mode(greeting.is_hardened);
     let Status { id, entries, time_ms, branch, trunk, checks, humans, .. } = &status;
     let sessions = || status.sessions.values().filter(|session| session.is_live(*time_ms));

@@ -72,7 +72,8 @@ pub struct Tests {
 
 impl Default for Tests {
     fn default() -> Self {
-        static SETTINGS: LazyLock<PathSet> = LazyLock::new(|| globs(include_str!("runner-settings.txt")));
+        static SETTINGS: LazyLock<PathSet> =
+            LazyLock::new(|| globs(include_str!("runner-settings.txt")));
         Self { settings: SETTINGS.clone(), reports: PathSet::empty(), ask_runners: true }
     }
 }

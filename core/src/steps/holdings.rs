@@ -29,7 +29,12 @@ pub(crate) fn in_the_way<'a>(
 }
 
 /// Names a holder. A tainted agent's words could carry an outsider's orders to the next one.
-pub(crate) fn holding(state: &State, symbol: &SymbolId, session: SessionId, intent: &Line) -> Holding {
+pub(crate) fn holding(
+    state: &State,
+    symbol: &SymbolId,
+    session: SessionId,
+    intent: &Line,
+) -> Holding {
     let intent = if state.is_tainted(session) { Line::default() } else { intent.clone() };
     Holding { symbol: symbol.clone(), session, intent }
 }

@@ -13,8 +13,9 @@ use crate::policy::Config;
 use crate::v1::V1;
 use crate::v2::V2;
 use crate::{
-    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature, Interest, Millis, Op,
-    Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session, SessionId, State, SymbolId,
+    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature,
+    Interest, Millis, Op, Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session,
+    SessionId, State, SymbolId,
 };
 use holdings::Obstacle;
 
@@ -46,7 +47,13 @@ pub(crate) trait FormatRules {
     }
 
     /// Whether `hold`, which is another workspace's, keeps `asker` from `wanted`.
-    fn is_in_the_way(&self, _: Moment, _hold: &Obstacle, _asker: SessionId, _wanted: &SymbolId) -> bool {
+    fn is_in_the_way(
+        &self,
+        _: Moment,
+        _hold: &Obstacle,
+        _asker: SessionId,
+        _wanted: &SymbolId,
+    ) -> bool {
         true
     }
 

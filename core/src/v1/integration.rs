@@ -142,7 +142,9 @@ fn is_within(merged: &Delta, judged: &Delta, is_shared: impl Fn(&RepoPath) -> bo
     };
     merged.files.is_subset(&judged.files)
         && merged.case_collisions.is_empty()
-        && merged.symbols().all(|it| judged.symbols_near(it).any(|other| same(it, other)) || is_shared(it.path()))
+        && merged
+            .symbols()
+            .all(|it| judged.symbols_near(it).any(|other| same(it, other)) || is_shared(it.path()))
         && all_among(&merged.tests_deleted, &judged.tests_deleted)
         && all_among(&merged.tests_skipped, &judged.tests_skipped)
 }

@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use super::{scope, sessions};
 use crate::steps::Case;
 use crate::steps::holdings::{self, Obstacle, holding};
-use crate::{
-    Findings, Interest, Lease, LeaseRequest, Negotiation, Reason, Step,
-    SymbolId,
-};
+use crate::{Findings, Interest, Lease, LeaseRequest, Negotiation, Reason, Step, SymbolId};
 
 /// What must hold both for taking leases and for waiting for them.
 pub(super) fn check_request(case: &Case, request: &LeaseRequest, found: &mut Findings) {
@@ -35,7 +32,12 @@ pub(super) fn check_acquire(case: &Case, request: &LeaseRequest, found: &mut Fin
         check_free(case, wanted, found);
         for Interest { session, request, .. } in &due {
             for symbol in request.symbols().filter(|symbol| symbol.competes(wanted)) {
-                found.deny(Reason::LeaseReserved(holding(case.state, symbol, *session, &request.intent)));
+                found.deny(Reason::LeaseReserved(holding(
+                    case.state,
+                    symbol,
+                    *session,
+                    &request.intent,
+                )));
             }
         }
     }
@@ -87,7 +89,12 @@ fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: 
     {
         for hold in holdings::in_the_way(case.moment(), Some(asker.session), wanted) {
             if hold.change.is_some() || Some(hold.session) != case.actor.session() {
-                found.deny(Reason::LeaseHeld(holding(case.state, hold.symbol, hold.session, hold.intent)));
+                found.deny(Reason::LeaseHeld(holding(
+                    case.state,
+                    hold.symbol,
+                    hold.session,
+                    hold.intent,
+                )));
             }
         }
     }

@@ -26,7 +26,8 @@ impl State {
         }
         for (seq, change) in self.requests.iter().filter(|(_, it)| it.stage == Stage::Queued) {
             let leases = moment.leases_ahead(change).into_iter();
-            let mut ahead: Vec<_> = leases.map(|(symbol, it)| (symbol, it.session, &it.intent)).collect();
+            let mut ahead: Vec<_> =
+                leases.map(|(symbol, it)| (symbol, it.session, &it.intent)).collect();
             for interest in self.interests(time_ms).filter(|it| is_behind(change, it)) {
                 let used = interest.request.symbols().find(|it| moment.uses(change, it));
                 let used = used.filter(|_| !moment.is_stalled(interest));
@@ -34,7 +35,8 @@ impl State {
             }
             for earlier in line.keys().filter(|_| change.got_in_line()) {
                 let Some(earlier) = self.requests.get(earlier) else { continue };
-                let Some((session, (proposal, facts))) = earlier.actor.session().zip(earlier.change())
+                let Some((session, (proposal, facts))) =
+                    earlier.actor.session().zip(earlier.change())
                 else {
                     continue;
                 };
@@ -43,8 +45,11 @@ impl State {
             }
             let own = change.actor.session().unwrap_or_default();
             ahead.retain(|(_, session, _)| !self.share_workspace(*session, own));
-            let holding = |(symbol, session, intent)| holdings::holding(self, symbol, session, intent);
-            line.extend((!ahead.is_empty()).then(|| (*seq, ahead.into_iter().map(holding).collect())));
+            let holding =
+                |(symbol, session, intent)| holdings::holding(self, symbol, session, intent);
+            line.extend(
+                (!ahead.is_empty()).then(|| (*seq, ahead.into_iter().map(holding).collect())),
+            );
         }
         line
     }
@@ -56,7 +61,8 @@ impl State {
         let mut due: Vec<_> = queued.map(|(seq, it)| (*seq, it)).collect();
         due.retain(|(seq, _)| !line.contains_key(seq));
         // A lease would be of no use if those who waited for it went before its holder's change.
-        let leased: Vec<&Request> = due.iter().map(|it| it.1).filter(|it| !it.got_in_line()).collect();
+        let leased: Vec<&Request> =
+            due.iter().map(|it| it.1).filter(|it| !it.got_in_line()).collect();
         due.sort_by_cached_key(|(_, change)| {
             let holders = leased.iter().filter(|other| {
                 let mut symbols = other.facts.iter().flat_map(|it| it.delta.symbols());
@@ -71,7 +77,9 @@ impl State {
 impl<'a> Moment<'a> {
     /// The leases that an agent's change waits for. One whose holder has proposed its work is spent.
     fn leases_ahead(self, change: &Request) -> BTreeMap<&'a SymbolId, &'a Lease> {
-        let (state, Some(own)) = (self.state, change.actor.session()) else { return BTreeMap::new() };
+        let (state, Some(own)) = (self.state, change.actor.session()) else {
+            return BTreeMap::new();
+        };
         let is_spent = |symbol, lease: &Lease| {
             state.requests.values().any(|it| {
                 it.actor.session().is_some_and(|it| state.share_workspace(it, lease.session))
@@ -89,8 +97,11 @@ impl<'a> Moment<'a> {
 
 /// Whether the actor is in line for `symbol`, as `propose --auto` gets when it is refused a lease.
 fn awaits(case: &Case, symbol: &SymbolId) -> bool {
-    let own = case.state.interests(case.ctx.time_ms).find(|it| Some(it.session) == case.actor.session());
-    own.is_some_and(|it| it.request.until_landed && it.request.symbols().any(|it| it.covers(symbol)))
+    let own =
+        case.state.interests(case.ctx.time_ms).find(|it| Some(it.session) == case.actor.session());
+    own.is_some_and(|it| {
+        it.request.until_landed && it.request.symbols().any(|it| it.covers(symbol))
+    })
 }
 
 fn is_shared(case: &Case, symbol: &SymbolId) -> bool {
@@ -156,9 +167,13 @@ pub(super) fn bound_leases(state: &mut State) {
     let moment = state.moment(state.time_ms);
     let longest = Millis::minutes(state.policy.config().leases.contended_minutes_max);
     let mut ends = Vec::new();
-    for change in state.requests.values().filter(|it| it.stage == Stage::Queued && it.held_by.is_none()) {
+    for change in
+        state.requests.values().filter(|it| it.stage == Stage::Queued && it.held_by.is_none())
+    {
         let end = |lease: &Lease| change.since_ms.max(lease.since_ms) + longest;
-        ends.extend(moment.leases_ahead(change).into_iter().map(|(symbol, it)| (symbol.clone(), end(it))));
+        ends.extend(
+            moment.leases_ahead(change).into_iter().map(|(symbol, it)| (symbol.clone(), end(it))),
+        );
     }
     for (symbol, end) in ends {
         state.leases.entry(symbol).and_modify(|lease| lease.until_ms = lease.until_ms.min(end));

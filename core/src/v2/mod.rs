@@ -22,7 +22,8 @@ use crate::steps::holdings::Obstacle;
 use crate::steps::{Case, FormatRules, Moment};
 use crate::v1::V1;
 use crate::{
-    Actor, Check, Entry, Explanation, Facts, Findings, Interest, Request, SessionId, SymbolId, Op, Policy, Reason, RepoPath, Seq, State,
+    Actor, Check, Entry, Explanation, Facts, Findings, Interest, Op, Policy, Reason, RepoPath,
+    Request, Seq, SessionId, State, SymbolId,
 };
 
 pub(crate) struct V2;
@@ -49,7 +50,10 @@ impl FormatRules for V2 {
                 }
                 return landing::check(case, integration, found);
             }
-            Op::LeaseAcquire(_) | Op::LeaseInterest(_) | Op::LeaseRelease { .. } | Op::Negotiate(_) => {
+            Op::LeaseAcquire(_)
+            | Op::LeaseInterest(_)
+            | Op::LeaseRelease { .. }
+            | Op::Negotiate(_) => {
                 V1.check(case, found);
                 sharing::excuse(case, found);
                 if let Op::LeaseAcquire(request) = case.op {
@@ -83,7 +87,13 @@ impl FormatRules for V2 {
         line::bound_leases(state);
     }
 
-    fn is_in_the_way(&self, moment: Moment, hold: &Obstacle, asker: SessionId, wanted: &SymbolId) -> bool {
+    fn is_in_the_way(
+        &self,
+        moment: Moment,
+        hold: &Obstacle,
+        asker: SessionId,
+        wanted: &SymbolId,
+    ) -> bool {
         moment.is_in_the_way(hold, asker, wanted)
     }
 

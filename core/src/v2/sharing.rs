@@ -35,13 +35,19 @@ impl<'a> Moment<'a> {
     }
 
     /// Whether `hold`, which is another workspace's, keeps `asker` from `wanted`.
-    pub(super) fn is_in_the_way(self, hold: &Obstacle, asker: SessionId, wanted: &SymbolId) -> bool {
+    pub(super) fn is_in_the_way(
+        self,
+        hold: &Obstacle,
+        asker: SessionId,
+        wanted: &SymbolId,
+    ) -> bool {
         let Some(change) = hold.change else { return !self.policy.shares(wanted.path()) };
         // Whom the change waits for was there first, and must be able to finish.
         let was_first = || {
             self.leases_of(asker).any(|(symbol, _)| self.uses(change, symbol))
-                || (self.state.interests(self.now))
-                    .any(|it| it.session == asker && it.request.wants(wanted) && is_behind(change, it))
+                || (self.state.interests(self.now)).any(|it| {
+                    it.session == asker && it.request.wants(wanted) && is_behind(change, it)
+                })
         };
         !self.is_shared(change, wanted.path()) && !was_first()
     }
@@ -99,7 +105,8 @@ pub(super) fn check_turn(case: &Case, request: &LeaseRequest, found: &mut Findin
         let wanted = ahead.request.symbols().filter(|it| request.wants(it));
         let mut wanted = wanted.filter(|it| !moment.policy.shares(it.path())).peekable();
         if wanted.peek().is_some() && moment.yields_to(own, ahead) {
-            let holding = |it| holdings::holding(case.state, it, ahead.session, &ahead.request.intent);
+            let holding =
+                |it| holdings::holding(case.state, it, ahead.session, &ahead.request.intent);
             found.denials.extend(wanted.map(holding).map(Reason::LeaseReserved));
         }
     }

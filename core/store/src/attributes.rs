@@ -43,7 +43,9 @@ fn merge_of(line: &str, path: &str) -> Option<bool> {
         matches!(*it, "merge" | "-merge" | "!merge" | "binary") || it.starts_with("merge=")
     })?;
     let anywhere = if pattern.contains('/') { "" } else { "**/" };
-    let pattern = format!("{anywhere}{}", pattern.trim_start_matches('/')).replace('{', "\\{").replace('}', "\\}");
+    let pattern = format!("{anywhere}{}", pattern.trim_start_matches('/'))
+        .replace('{', "\\{")
+        .replace('}', "\\}");
     let glob = GlobBuilder::new(&pattern).literal_separator(true).build().ok()?;
     glob.compile_matcher().is_match(path).then_some(last == "merge=union")
 }

@@ -4,8 +4,8 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    Actor, Facts, Format, IntegrationFacts, Millis, ObjectId, Op,
-    Proposal, ProposalFacts, ProposalFactsV2, RepoPath, Seq, State, SymbolId,
+    Actor, Facts, Format, IntegrationFacts, Millis, ObjectId, Op, Proposal, ProposalFacts,
+    ProposalFactsV2, RepoPath, Seq, State, SymbolId,
 };
 
 use crate::{Engine, Store, StoreError};
@@ -66,13 +66,17 @@ impl Store {
         entry: &lonca_core::Entry,
     ) -> Result<Option<Facts>, StoreError> {
         match (&entry.op, &entry.facts) {
-            (Op::ChangeIntegrate(integration), Some(Facts::IntegrationV2 { tests, remade, .. }))
-                if entry.actor == Actor::Daemon =>
-            {
+            (
+                Op::ChangeIntegrate(integration),
+                Some(Facts::IntegrationV2 { tests, remade, .. }),
+            ) if entry.actor == Actor::Daemon => {
                 let (changes, mut remade) =
                     (integration.changes.iter().map(|landing| landing.change), remade.clone());
-                let (_, facts) = self.integrate_with(state, integration.parent, changes, &mut remade)?;
-                Ok(Some(self.tested(state, integration, facts, tests.runs.clone())?.with_remade(remade)))
+                let (_, facts) =
+                    self.integrate_with(state, integration.parent, changes, &mut remade)?;
+                Ok(Some(
+                    self.tested(state, integration, facts, tests.runs.clone())?.with_remade(remade),
+                ))
             }
             _ => self.facts(state, &entry.actor, &entry.op, entry.time_ms),
         }
@@ -157,7 +161,8 @@ impl Store {
                 {
                     later.takes_back = self.taken_back(state, session, proposal)?;
                     let trees = [self.tree_of(proposal.base)?, proposal.tree];
-                    later.unions = self.unions(self.tree_of(proposal.base)?, facts.delta.paths())?;
+                    later.unions =
+                        self.unions(self.tree_of(proposal.base)?, facts.delta.paths())?;
                     later.concerns = self.concerns(state.policy(), trees, &facts.delta)?;
                 }
                 (Box::new(facts), later)

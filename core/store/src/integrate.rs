@@ -75,10 +75,13 @@ impl Store {
         }
         let (mut files, mut used) = (Vec::new(), Vec::new());
         for mut lockfile in offered.into_iter().cloned() {
-            let (path, file) = (lockfile.path.clone(), File { mode: Mode::Plain, id: lockfile.blob });
+            let (path, file) =
+                (lockfile.path.clone(), File { mode: Mode::Plain, id: lockfile.blob });
             let packages = |file| {
                 let bytes = self.text(file)?;
-                Ok::<_, StoreError>(Lockfile::of(&path.unescaped()).and_then(|it| it.packages(&bytes)))
+                Ok::<_, StoreError>(
+                    Lockfile::of(&path.unescaped()).and_then(|it| it.packages(&bytes)),
+                )
             };
             let Some(mut new) = packages(Some(file))? else { return Ok(Vec::new()) };
             for side in sides {
@@ -89,7 +92,8 @@ impl Store {
             files.push((path, Some(file)));
             used.push(lockfile);
         }
-        (merged.tree, merged.conflicts) = (self.write_tree(Some(merged.tree), files)?.0, BTreeSet::new());
+        (merged.tree, merged.conflicts) =
+            (self.write_tree(Some(merged.tree), files)?.0, BTreeSet::new());
         Ok(used)
     }
 }

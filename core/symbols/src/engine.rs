@@ -58,7 +58,8 @@ impl Engine {
 
     /// Since engine 2, a file's ending counts in any letter case.
     fn spelt(self, path: &str) -> String {
-        match path.rsplit_once('.').filter(|(_, ending)| Self::V2 <= self && !ending.contains('/')) {
+        match path.rsplit_once('.').filter(|(_, ending)| Self::V2 <= self && !ending.contains('/'))
+        {
             Some((stem, ending)) => format!("{stem}.{}", ending.to_ascii_lowercase()),
             None => path.to_owned(),
         }

@@ -8,8 +8,8 @@ mod replies;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason, Record, RepoPath,
-    Seq, SessionId, SymbolId, Token, Upgrade,
+    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason, Record,
+    RepoPath, Seq, SessionId, SymbolId, Token, Upgrade,
 };
 use lonca_store::FileDiff;
 use serde::de::DeserializeOwned;

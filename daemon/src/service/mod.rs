@@ -20,9 +20,10 @@ use self::access::{Access, forbidden};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
-    GetDiff, GetEvents, GetFormat, GetLfs, GetLine, GetShared, GetLog, GetMissingLfs, GetNextKey, GetObjects,
-    GetPolicy, GetRefs, GetStatus, GetTests, Greeting, Hello, KeepUpgrade, Method, Observe,
-    PolicyInForce, PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Watch,
+    GetDiff, GetEvents, GetFormat, GetLfs, GetLine, GetLog, GetMissingLfs, GetNextKey, GetObjects,
+    GetPolicy, GetRefs, GetShared, GetStatus, GetTests, Greeting, Hello, KeepUpgrade, Method,
+    Observe, PolicyInForce, PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint,
+    Watch,
 };
 use crate::repo::Repo;
 use crate::repo::registry::Registry;

@@ -8,8 +8,8 @@ use lonca_core::{Format, Millis, Op, Reason, Record, RepoPath, Seq, Session, Sta
 use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
-    Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLine, GetShared, GetLog, GetObjects,
-    GetStatus, QueueStatus, Status, Watch,
+    Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLine, GetLog, GetObjects,
+    GetShared, GetStatus, QueueStatus, Status, Watch,
 };
 use crate::repo::history;
 use crate::storage::index::{self, Row};
@@ -60,10 +60,15 @@ impl Service<'_> {
         Ok(status)
     }
 
-    pub(super) fn line(&self, GetLine { repo }: GetLine) -> Result<BTreeMap<Seq, Vec<Reason>>, Error> {
+    pub(super) fn line(
+        &self,
+        GetLine { repo }: GetLine,
+    ) -> Result<BTreeMap<Seq, Vec<Reason>>, Error> {
         let repo = self.repo(&repo)?;
         let line = repo.view().state.changes_in_line(repo.timeline.now()).into_iter();
-        Ok(line.map(|(seq, ahead)| (seq, ahead.into_iter().map(Reason::InLine).collect())).collect())
+        Ok(line
+            .map(|(seq, ahead)| (seq, ahead.into_iter().map(Reason::InLine).collect()))
+            .collect())
     }
 
     pub(super) fn shared(
@@ -73,8 +78,11 @@ impl Service<'_> {
         let repo = self.repo(&repo)?;
         let (state, store) = (&repo.view().state, repo.store()?);
         let base = base.filter(|it| store.is_in_history(*it, state.trunk()).unwrap_or(false));
-        let unions: BTreeSet<_> = store.unions(store.tree_of(base.unwrap_or(state.trunk()))?, &paths)?;
-        paths.retain(|it| Format::V2 <= state.format() && (unions.contains(it) || state.policy().shares(it)));
+        let unions: BTreeSet<_> =
+            store.unions(store.tree_of(base.unwrap_or(state.trunk()))?, &paths)?;
+        paths.retain(|it| {
+            Format::V2 <= state.format() && (unions.contains(it) || state.policy().shares(it))
+        });
         Ok(paths)
     }
 

@@ -9,8 +9,9 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use lonca_core::{Format, Reason};
 use lonca_scenarios::{Failure, Scenario};
 
-/// In these, agents revert each other's work, which from format 2 on waits for a reason of its own.
-const ABOUT_REVERTS: [&str; 2] = ["revert-loop", "reverts-by-hand"];
+/// Format 2 answers these otherwise: it has agents wait who revert each other's work, serves the line in
+/// order, and turns no approved change away for a lease.
+const OF_FORMAT_1: [&str; 4] = ["revert-loop", "reverts-by-hand", "a-place-in-line", "pins"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut trials = vec![
@@ -24,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let scenario = read(&path).map_err(|failed| format!("{name}: {failed:?}"))?;
         let formats = if name.starts_with("format-2-") {
             vec![scenario.first_format()]
-        } else if ABOUT_REVERTS.contains(&&*name) {
+        } else if OF_FORMAT_1.contains(&&*name) {
             vec![scenario.earliest_format()]
         } else {
             vec![Format::V1, Format::V2]

@@ -57,7 +57,9 @@ pub(super) fn prepare(
     }
     let intent =
         session.and_then(|it| it.grant.task.clone()).unwrap_or_else(|| Line::flatten("editing"));
-    let Some(request) = lacking_leases(context, &delta, None, (status, workspace.marker.session), intent)? else {
+    let Some(request) =
+        lacking_leases(context, &delta, None, (status, workspace.marker.session), intent)?
+    else {
         return Ok(None);
     };
     let op = Op::LeaseAcquire(request.clone());

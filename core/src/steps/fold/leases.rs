@@ -171,7 +171,8 @@ pub(crate) fn update_line(state: &mut State) {
             line.iter().filter(|it| it.request.symbols().any(|it| interest.request.wants(it)))
         {
             let gone_ms = ahead.reserved_until_ms.min(ahead.until_ms);
-            if ahead.turn_ms <= turn_ms.max(now) || rules.yields_to(moment, interest.session, ahead) {
+            if ahead.turn_ms <= turn_ms.max(now) || rules.yields_to(moment, interest.session, ahead)
+            {
                 turn_ms = turn_ms.max(gone_ms);
             }
         }

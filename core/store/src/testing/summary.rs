@@ -46,8 +46,9 @@ impl Store {
             };
             it.count();
             let added = it.find_lost();
-            it.find_broken(&on(TestedTree::TrunkTests)?);
-            it.find_proof(&on(TestedTree::NewTests)?, &added);
+            let with_old_tests = on(TestedTree::TrunkTests)?;
+            it.find_broken(&with_old_tests);
+            it.find_proof(&on(TestedTree::NewTests)?, &added, &with_old_tests.failures());
             let with = |runs: &Runs, repeats: Runs| Runs([runs.0.clone(), repeats.0].concat());
             it.find_flakes(
                 &with(&merged, on(TestedTree::MergedAgain)?),
@@ -172,17 +173,21 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn find_proof(&mut self, runs: &Runs, added: &BTreeSet<&Line>) {
+    /// An expectation that follows the code proves nothing, so no test of `rewritten` does.
+    fn find_proof(&mut self, runs: &Runs, added: &BTreeSet<&Line>, rewritten: &BTreeSet<&Line>) {
         if runs.last_passed() != Some(false) {
             return;
         }
         let (failed, whole) = (runs.failures(), self.whole_check());
         // A new test that cannot even be loaded without the change does not pass there either.
         let proves = |test: &&Line| {
-            !runs.ever_passed(test) && (failed.contains(test) || added.contains(test))
+            !runs.ever_passed(test)
+                && !rewritten.contains(test)
+                && (failed.contains(test) || added.contains(test))
         };
         let mut proving: Vec<_> = self.merged.passes().filter(proves).collect();
         if self.merged.last_report().is_none()
+            && self.summary.counts.broken == 0
             && self.summary.check == Check::Test
             && self.trunk.last_passed() == Some(true)
         {

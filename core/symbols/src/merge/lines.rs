@@ -54,7 +54,8 @@ pub(super) fn union(files: Three<&[u8]>) -> Vec<u8> {
     let mut draft = Draft::default();
     merge(files, files.map(|file| 0..file.len()), None, &mut draft, |Region { bytes, .. }| {
         let Three { base, ours, theirs } = bytes.map(lines);
-        let [old, kept] = [&base, &theirs].map(|it| it.iter().map(|it| it.trim_ascii_end()).collect::<BTreeSet<_>>());
+        let [old, kept] = [&base, &theirs]
+            .map(|it| it.iter().map(|it| it.trim_ascii_end()).collect::<BTreeSet<_>>());
         let leading = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
         let is_old = |line: &&&[u8]| old.contains(line.trim_ascii_end());
         let ours = ours.iter().filter(|line| !is_old(line) || kept.contains(line.trim_ascii_end()));

@@ -2,6 +2,7 @@
 
 mod cases;
 mod compare;
+mod lists;
 mod merge;
 mod outline;
 mod properties;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use lonca_core::{
     Actor, Check, Ctx, Decision, Evidence, Facts, Format, Integration, IntegrationFacts, Line,
-    Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Seq, Stage, State, SymbolId, TestRun, decide,
+    Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Seq, Stage, State, SymbolId,
+    TestRun, decide,
 };
 use lonca_store::{Prepared, Store};
 

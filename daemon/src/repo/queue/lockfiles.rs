@@ -34,7 +34,9 @@ fn script(path: &RepoPath) -> Option<String> {
     let path = path.unescaped();
     let command = command(Lockfile::of(&path)?)?;
     Some(match path.rsplit_once('/') {
-        Some((folder, _)) => format!("cd {} && {command}", shlex::try_quote(&format!("./{folder}")).ok()?),
+        Some((folder, _)) => {
+            format!("cd {} && {command}", shlex::try_quote(&format!("./{folder}")).ok()?)
+        }
         None => command.to_owned(),
     })
 }
@@ -51,7 +53,8 @@ impl Queue {
         let paths: BTreeSet<&RepoPath> = refused.conflicts().map(|it| it.path()).collect();
         let scripts: Option<Vec<String>> = paths.iter().map(|path| script(path)).collect();
         let request = state.requests().get(&change).filter(|it| it.actor.session().is_some());
-        let (Some(scripts), Some(proposal)) = (scripts, request.and_then(|it| it.op.proposal())) else {
+        let (Some(scripts), Some(proposal)) = (scripts, request.and_then(|it| it.op.proposal()))
+        else {
             return Ok(None);
         };
         if scripts.is_empty() || state.format() < Format::V2 {
@@ -59,10 +62,13 @@ impl Queue {
         }
         // The tool starts from trunk's lockfiles, and the merged manifests.
         let (engine, trunk) = (engine_of(state.format()), store.tree_of(state.trunk())?);
-        let merged = store.merge_with(engine, store.tree_of(proposal.base)?, trunk, proposal.tree)?;
+        let merged =
+            store.merge_with(engine, store.tree_of(proposal.base)?, trunk, proposal.tree)?;
         let on_trunk = paths.iter().map(|path| Ok(((*path).clone(), store.file_at(trunk, path)?)));
-        let tree = store.write_tree(Some(merged.tree), on_trunk.collect::<Result<Vec<_>, Error>>()?)?.0;
-        let commit = store.write_commit(tree, Some(state.trunk()), "lonca", state.time_ms(), "Lock anew")?;
+        let tree =
+            store.write_tree(Some(merged.tree), on_trunk.collect::<Result<Vec<_>, Error>>()?)?.0;
+        let commit =
+            store.write_commit(tree, Some(state.trunk()), "lonca", state.time_ms(), "Lock anew")?;
         let checks = scripts.iter().map(|script| (Check::Prepare, script.as_str())).collect();
         let job = Job { commit, checks, attempts: 1, purpose: Purpose::Repeat };
         let results = self.run_job(turn, &job, vec![change], &refused.is_current())?;
@@ -74,7 +80,12 @@ impl Queue {
             let file = root.join(path.unescaped());
             if file.canonicalize().is_ok_and(|real| real == file && real.is_file()) {
                 let blob = store.write_blob(&fs::read(&file).at(&file)?)?;
-                lockfiles.push(RemadeLockfile::new(change, path.clone(), Line::flatten(script), blob));
+                lockfiles.push(RemadeLockfile::new(
+                    change,
+                    path.clone(),
+                    Line::flatten(script),
+                    blob,
+                ));
             }
         }
         Ok(Some(Remade { lockfiles, results }))

@@ -60,7 +60,8 @@ pub(crate) fn run(repo: &Repo) {
         let has_line = |state: &State| !state.changes_in_line(repo.timeline.now()).is_empty();
         let had_line = has_line(&repo.view().state);
         let has_work = |state: &State, queue: &QueueStatus| {
-            let is_due = |(_, is_held): (Seq, bool)| !is_held || queue.red_trunk != Some(state.trunk());
+            let is_due =
+                |(_, is_held): (Seq, bool)| !is_held || queue.red_trunk != Some(state.trunk());
             queued(state, repo.timeline.now()).any(is_due) || (!had_line && has_line(state))
         };
         let patience = if had_line { LINE_RECHECK } else { RED_TRUNK_RECHECK };
@@ -176,7 +177,8 @@ impl Queue {
             return self.try_trunk(turn).map(|_| None);
         }
         let first = (state.trunk(), changes.first().copied().unwrap_or_default());
-        self.remade.retain(|(trunk, seq), _| *trunk == first.0 && state.requests().contains_key(seq));
+        self.remade
+            .retain(|(trunk, seq), _| *trunk == first.0 && state.requests().contains_key(seq));
         let remade = self.remade.get(&first);
         let lockfiles = remade.map_or(&[][..], |it| &it.lockfiles);
         let batch = match Lineup::of(store, state, changes, lockfiles, repo.timeline.now())? {

@@ -67,7 +67,9 @@ impl Genre {
         let markup = match name.rsplit_once('.').map(|(_, ending)| ending) {
             Some("md" | "markdown" | "mdown" | "mkd" | "mdx") => Markup::Markdown,
             Some("rst" | "rest") => Markup::Restructured,
-            Some("txt" | "text" | "adoc" | "asciidoc" | "rdoc" | "org" | "textile") => Markup::Plain,
+            Some("txt" | "text" | "adoc" | "asciidoc" | "rdoc" | "org" | "textile") => {
+                Markup::Plain
+            }
             None if is_changelog || lists_people || ["readme", "todo"].contains(&&*name) => {
                 Markup::Plain
             }
@@ -157,7 +159,10 @@ impl Reader {
             || rest.iter().find(|line| !is_blank(&[line])).is_some_and(|it| self::is_entry(it));
         match is_entry {
             true => (Kind::Entry, rank, count),
-            _ if markup == Markup::Plain && (count, rank) == (1, BODY_RANK) && is_above_a_list() => {
+            _ if markup == Markup::Plain
+                && (count, rank) == (1, BODY_RANK)
+                && is_above_a_list() =>
+            {
                 (Kind::Heading, LABEL_RANK, 1)
             }
             _ => (Kind::Text, rank, count),
@@ -221,7 +226,9 @@ fn is_entry(line: &[u8]) -> bool {
     let mut words = line.trim_ascii().split(u8::is_ascii_whitespace);
     match (words.next().unwrap_or_default(), words.next()) {
         (_, None) => false,
-        (b"-" | b"*" | b"+" | b"#." | [b'[', .., b']', b':'], _) | (b"..", Some([b'_', ..])) => true,
+        (b"-" | b"*" | b"+" | b"#." | [b'[', .., b']', b':'], _) | (b"..", Some([b'_', ..])) => {
+            true
+        }
         ([digits @ .., b'.' | b')'], _) => {
             (1..=3).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit)
         }

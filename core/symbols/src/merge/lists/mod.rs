@@ -21,7 +21,8 @@ const COMPARISONS_MAX: usize = 10_000;
 /// `None` also if the file is no prose, or more than its lists collide.
 pub(super) fn merge(path: &str, files: Three<&[u8]>, usual: Option<&[u8]>) -> Option<Vec<u8>> {
     let genre = Genre::of(path)?;
-    let newline: &[u8] = if files.ours.windows(2).any(|it| it == b"\r\n") { b"\r\n" } else { b"\n" };
+    let newline: &[u8] =
+        if files.ours.windows(2).any(|it| it == b"\r\n") { b"\r\n" } else { b"\n" };
     let complete = |file: &[u8]| {
         let text = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
         [text, if text.ends_with(b"\n") { b"" } else { newline }].concat()
@@ -79,14 +80,17 @@ impl<'a> Merger<'a> {
             side.iter().filter(|it| !old.contains(it)).map(|it| it.0.0).collect::<BTreeSet<_>>()
         });
         // What both have removed, they may have rewritten in two ways.
-        for block in sequence::gone_from_both(keys).into_iter().filter_map(|it| lists.base.get(it)) {
+        for block in sequence::gone_from_both(keys).into_iter().filter_map(|it| lists.base.get(it))
+        {
             let sides = kinds_added.iter().filter(|it| it.contains(&block.kind)).count();
             if sides == 2 || (sides == 1 && block.kind == Kind::Text) {
                 return None;
             }
         }
-        let in_document = |places: Places| indexes.zip(places).map(|(all, at)| all.get(at?).copied());
-        let block = |places: Places| self.at(in_document(places)).into_array().into_iter().flatten().next();
+        let in_document =
+            |places: Places| indexes.zip(places).map(|(all, at)| all.get(at?).copied());
+        let block =
+            |places: Places| self.at(in_document(places)).into_array().into_iter().flatten().next();
         let is_sorted = lists.base.len() > 2
             && lists.as_ref().into_array().iter().all(|list| list.is_sorted_by_key(|it| &it.words));
         let precedes = |theirs, ours| {
@@ -97,7 +101,8 @@ impl<'a> Merger<'a> {
             })
         };
         let adds_text = |run: &[Places]| {
-            run.iter().any(|it| it.base.is_none() && block(*it).is_some_and(|it| it.kind == Kind::Text))
+            run.iter()
+                .any(|it| it.base.is_none() && block(*it).is_some_and(|it| it.kind == Kind::Text))
         };
         let mut merged = Merged::new();
         for run in sequence::runs(keys)? {
@@ -149,8 +154,8 @@ impl<'a> Merger<'a> {
 
     /// A block that a side has edited goes by the key that it had.
     fn keys(&self, lists: Three<&Vec<&'a Block<'a>>>) -> Three<Vec<Key<'a>>> {
-        let mut keys =
-            lists.map(|list| sequence::numbered(list.iter().map(|it| (it.kind, it.words.as_slice()))));
+        let mut keys = lists
+            .map(|list| sequence::numbered(list.iter().map(|it| (it.kind, it.words.as_slice()))));
         let old_keys: BTreeSet<Key> = keys.base.iter().copied().collect();
         let sides = [
             (&mut keys.ours, lists.ours, self.documents.ours),

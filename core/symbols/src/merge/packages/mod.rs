@@ -78,7 +78,8 @@ impl Lockfile {
             let found = versions.as_ref().map(|it| it.get(name));
             let [by_ours, by_theirs] = new_words.each_ref().map(|words| words.contains(name));
             // One side's new use of a package is of the version that it had.
-            let is_stale = |changed, kept, is_used| changed != found.base && kept == found.base && is_used;
+            let is_stale =
+                |changed, kept, is_used| changed != found.base && kept == found.base && is_used;
             found.resolve().is_some()
                 && (found.base.is_none()
                     || !(is_stale(found.ours, found.theirs, by_theirs)
@@ -132,14 +133,17 @@ pub(super) fn is_readable_lockfile(path: &str, file: &[u8]) -> bool {
 impl Dialect {
     /// In a set, both sides may add at one place.
     fn list<'a>(self, lists: Three<&[Node<'a>]>, is_set: bool) -> Option<Vec<Node<'a>>> {
-        let key = |node: &Node<'a>| (node.line, ["name", "version"].map(|it| package_field(node, it)));
+        let key =
+            |node: &Node<'a>| (node.line, ["name", "version"].map(|it| package_field(node, it)));
         let keys = lists.map(|list| sequence::numbered(list.iter().map(key)));
         let keys = keys.as_ref().map(Vec::as_slice);
         let at = |places: Places| lists.zip(places).map(|(list, index)| list.get(index?));
         let name = |places| at(places).map(|it| Some(self.name(it?))).choose();
         let mut merged = Vec::new();
         for run in sequence::runs(keys)? {
-            if !is_set && [&run.ours, &run.theirs].iter().all(|it| it.iter().any(|it| it.base.is_none())) {
+            if !is_set
+                && [&run.ours, &run.theirs].iter().all(|it| it.iter().any(|it| it.base.is_none()))
+            {
                 return None;
             }
             for places in run.joined(|theirs, ours| name(theirs) < name(ours)) {
@@ -160,7 +164,11 @@ impl Dialect {
     }
 
     /// The outer `None` is a conflict, and the inner one a node that is removed.
-    fn node<'a>(self, nodes: Three<Option<&Node<'a>>>, is_in_set: bool) -> Option<Option<Node<'a>>> {
+    fn node<'a>(
+        self,
+        nodes: Three<Option<&Node<'a>>>,
+        is_in_set: bool,
+    ) -> Option<Option<Node<'a>>> {
         let content = nodes.map(|it| it.map(|it| (&it.children, it.closer)));
         let any = nodes.ours.or(nodes.theirs)?;
         let gap = nodes.map(|it| Some(it?.gap)).choose()?;

@@ -46,7 +46,8 @@ impl<'a> Node<'a> {
         }
         close(&mut open, 1);
         let root = open.pop()?.1;
-        Some(root).filter(|root| root.write(is_json, newline_of(text)).trim_end() == text.trim_end())
+        Some(root)
+            .filter(|root| root.write(is_json, newline_of(text)).trim_end() == text.trim_end())
     }
 
     pub fn write(&self, is_json: bool, newline: &str) -> String {
@@ -65,7 +66,10 @@ impl<'a> Node<'a> {
     pub fn word(&self) -> &'a str {
         let line = self.line.trim_start();
         let line = line.strip_prefix("{ name = ").unwrap_or(line).trim_start_matches(['"', '\'']);
-        line.split([' ', '"', '\'', '=', '<', '>', '~', '!', ';']).next().unwrap_or_default().trim_end_matches(':')
+        line.split([' ', '"', '\'', '=', '<', '>', '~', '!', ';'])
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(':')
     }
 
     /// What follows that word, without the marks around it.
