@@ -5,7 +5,9 @@
 use std::collections::BTreeSet;
 
 use lonca_core::SymbolId;
-use lonca_symbols::{Merged, compare, diff_by_symbol, merge, partition, references, symbols};
+use lonca_symbols::{
+    Engine, Merged, compare, diff_by_symbol, merge, partition, references, symbols,
+};
 
 use crate::{project_files, text};
 
@@ -18,6 +20,11 @@ pub fn run(bytes: &[u8]) -> bool {
     let path = format!("a.{}", text(extension));
     check_outline(&path, ours);
     check_facts(&path, base, ours);
+    // Engine 2 takes more ways through the same code, and none may panic.
+    drop(Engine::V2.merge_by_union(&path, base, ours, theirs));
+    ["NEWS.rst", "Cargo.lock", "package-lock.json", "go.mod"]
+        .iter()
+        .for_each(|path| drop(Engine::V2.merge(path, base, ours, theirs)));
     match merge(&path, base, ours, theirs) {
         Merged::Conflict { symbols, .. } => {
             assert!(!symbols.is_empty() && ours != theirs && base != ours && base != theirs);

@@ -15,7 +15,13 @@ fn both_land(start: &str, check: &str, pairs: &[[&str; 2]]) -> usize {
         let changes = [0, 1].map(|side| {
             let agent = format!("a{round}{side}");
             shell.quietly(&format!("lonca session start --agent {agent} --workspace ../{agent}"));
-            shell.propose(&agent, &format!("{} 2>&1", pair[side]))
+            shell.propose(
+                &agent,
+                &format!(
+                    "(rm -rf node_modules; {}) >~/said 2>&1 || {{ cat ~/said >&2; false; }}",
+                    pair[side]
+                ),
+            )
         });
         for change in changes {
             let printed = shell.quietly(&format!("lonca approve {change} --wait"));
@@ -78,7 +84,7 @@ fn go() {
         r#"checks=; go env -w GOPROXY=file://$HOME/proxy GOSUMDB=off GOFLAGS=-modcacherw
         for it in a b c; do (
             to=~/proxy/m.test/$it/@v; own=m.test/$it@v1.0.0; mkdir -p $to ~/$own; cd
-            echo v1.0.0 >$to/list; echo "package $it" >$own/it.go
+            echo v1.0.0 >$to/list; echo '{{"Version": "v1.0.0"}}' >$to/v1.0.0.info; echo "package $it" >$own/it.go
             echo "module m.test/$it" | tee $own/go.mod >$to/v1.0.0.mod
             python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.argv[1], "w"); [*map(z.write, sys.argv[2:])]; z.close()' $to/v1.0.0.zip $own/*
         ) done; go mod init shop; {}"#,

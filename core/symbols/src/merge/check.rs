@@ -17,6 +17,8 @@ pub(super) enum Method {
     Lines,
     /// This resolves what lines could not, and so must meet more.
     Structure,
+    /// This must meet the same, but for statements, which it merges inside their lines.
+    Tokens,
 }
 
 /// The symbols in which `result` may be wrong. Empty if it passes every check.
@@ -33,6 +35,11 @@ pub(super) fn doubts<'a>(
     check.edits_are_present(method);
     if method == Method::Structure {
         check.statements_merge_by_lines();
+    }
+    if method == Method::Tokens {
+        check.no_type_changes_its_kind_under_an_edit();
+    }
+    if method != Method::Lines {
         check.no_addition_is_kept_in_two_spellings();
         check.no_word_is_lost_or_repeated();
         check.names.extend(names::doubts(versions, &result));
@@ -102,7 +109,7 @@ impl<'a> Check<'_, 'a> {
                 _ if has_rename && found.transpose().is_none() => true,
                 // What one side changed may have taken in the code that the other side edited.
                 Some(expected)
-                    if has_rename && method == Method::Lines && expected != found.base =>
+                    if has_rename && method != Method::Structure && expected != found.base =>
                 {
                     true
                 }
@@ -155,6 +162,19 @@ impl<'a> Check<'_, 'a> {
         for (spelling, offset) in ours {
             self.in_result
                 .extend(theirs.get(&spelling).into_iter().flat_map(|twin| [offset, *twin]));
+        }
+    }
+
+    /// What suits a class need not suit the interface that the other side made of it.
+    fn no_type_changes_its_kind_under_an_edit(&mut self) {
+        for (address, unit) in &self.result.units {
+            let found = self.versions.map(|it| Some((it.outline, it.units.get(address)?.first)));
+            let Some(found) = found.transpose() else { continue };
+            let kinds = found.map(|(_, item)| item.shape.kind);
+            let texts = found.map(|(outline, item)| outline.text(item.span()));
+            if kinds.ours != kinds.theirs && texts.resolve().is_none() {
+                self.in_result.push(unit.first.content.start);
+            }
         }
     }
 

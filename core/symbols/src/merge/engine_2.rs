@@ -1,14 +1,16 @@
-//! Engine 2's merge of one file: engine 1's, but for what lists and lockfiles need.
+//! Engine 2's merge of one file: engine 1's down to tokens, but for what lists and lockfiles need.
 
+use super::lines::Grain;
 use super::three::Three;
-use super::{Merged, lines, lists, packages, whole_file, with_merged_line_endings};
+use super::{Merged, lines, lists, merge_down_to, packages, whole_file, with_merged_line_endings};
 use crate::diff::is_binary;
 
 const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
 
 /// With `by_union`, lines that still collide are all kept, as under Git's `merge=union`.
 pub(crate) fn merge(path: &str, [base, ours, theirs]: [&[u8]; 3], by_union: bool) -> Merged {
-    let (files, usual) = (Three { base, ours, theirs }, super::merge(path, base, ours, theirs));
+    let files = Three { base, ours, theirs };
+    let usual = merge_down_to(Grain::Tokens, path, files);
     if files.resolve().is_some() || files.into_array().into_iter().any(is_binary) {
         return usual;
     }

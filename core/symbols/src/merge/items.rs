@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use super::align::Located;
 use super::draft::Draft;
+use super::lines::Grain;
 use super::order::{self, Entry};
 use super::three::Three;
 use super::{imports, layout, lines, spacing};
 use crate::languages::{Order, Role};
 use crate::outline::{Item, List, Outline};
 
-pub(super) fn merge(outlines: Three<&Outline<'_>>) -> Draft {
+pub(super) fn merge(outlines: Three<&Outline<'_>>, grain: Grain) -> Draft {
     let sources = outlines.map(|outline| outline.syntax.source);
-    let mut merger = Merger { outlines, sources, draft: Draft::default() };
+    let mut merger = Merger { outlines, sources, grain, draft: Draft::default() };
     merger.content(Some(&outlines.base.root), &outlines.ours.root, &outlines.theirs.root);
     merger.draft
 }
@@ -20,6 +21,7 @@ pub(super) fn merge(outlines: Three<&Outline<'_>>) -> Draft {
 struct Merger<'a> {
     outlines: Three<&'a Outline<'a>>,
     sources: Three<&'a str>,
+    grain: Grain,
     draft: Draft,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Merger<'a> {
             self.draft.unindent();
         }
         let files = self.outlines.map(|outline| &outline.syntax);
-        lines::merge_parsed(files, whole_lines.unwrap_or(ranges), &mut self.draft);
+        lines::merge_parsed(files, whole_lines.unwrap_or(ranges), self.grain, &mut self.draft);
     }
 
     fn content(&mut self, base: Option<&'a Item>, ours: &'a Item, theirs: &'a Item) {

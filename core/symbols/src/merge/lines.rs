@@ -1,15 +1,23 @@
 //! The three-way merge by lines.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::draft::{Draft, slice};
-use super::layout;
 use super::subject::Subject;
 use super::three::Three;
+use super::{layout, tokens};
 use crate::diff::{Hunk, hunks, lines};
 use crate::languages::Layout;
 use crate::syntax::Syntax;
+
+/// The smallest parts of code that two sides may not both change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grain {
+    Lines,
+    Tokens,
+}
 
 /// As in Git, changes that touch each other conflict.
 pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
@@ -24,15 +32,20 @@ pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
 pub(super) fn merge_parsed(
     files: Three<&Syntax<'_>>,
     ranges: Three<Range<usize>>,
+    grain: Grain,
     draft: &mut Draft,
 ) {
     let parsed = Some(files).filter(|files| files.base.language.layout != Layout::Exact);
     merge(files.map(|file| file.source.as_bytes()), ranges, parsed, draft, |region| {
         let Three { base, ours, theirs } = files.zip(region.offsets.clone());
         let same = layout::are_same_lines;
+        let by_tokens =
+            || tokens::merge(parsed.filter(|_| grain == Grain::Tokens)?, region.offsets);
         (region.bytes.resolve())
             .or_else(|| (same(&base, &theirs) || same(&ours, &theirs)).then_some(region.bytes.ours))
             .or_else(|| same(&base, &ours).then_some(region.bytes.theirs))
+            .map(Cow::Borrowed)
+            .or_else(|| by_tokens().map(Cow::Owned))
     });
 }
 

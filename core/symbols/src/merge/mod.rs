@@ -2,6 +2,7 @@
 //!
 //! A merge by lines comes first, so that what Git merges well comes out the same. If that
 //! conflicts or fails the checks, the outlines are merged, and that result is checked in turn.
+//! Engine 2 then tries both again, token by token.
 
 mod align;
 mod check;
@@ -20,6 +21,7 @@ mod sequence;
 mod spacing;
 mod subject;
 mod three;
+mod tokens;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -27,6 +29,7 @@ use std::ops::Range;
 use check::Method;
 use draft::Draft;
 use ledger::Ledger;
+use lines::Grain;
 pub use packages::Lockfile;
 use three::Three;
 
@@ -53,20 +56,23 @@ pub enum Merged {
 
 /// Merges two versions of a file that both descend from `base`, which is empty if both added it.
 pub fn merge(path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
-    let files = Three { base, ours, theirs };
+    merge_down_to(Grain::Lines, path, Three { base, ours, theirs })
+}
+
+fn merge_down_to(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
     if let Some(bytes) = files.resolve() {
         return Merged::Clean(bytes.to_vec());
     }
     if files.into_array().into_iter().any(is_binary) {
-        return Merged::Conflict { marked: ours.to_vec(), symbols: whole_file() };
+        return Merged::Conflict { marked: files.ours.to_vec(), symbols: whole_file() };
     }
     match Language::of(path).and_then(|_| with_merged_line_endings(files)) {
-        Some(converted) => merge_text(path, converted.as_ref().map(String::as_bytes)),
-        None => merge_text(path, files),
+        Some(converted) => merge_text(grain, path, converted.as_ref().map(String::as_bytes)),
+        None => merge_text(grain, path, files),
     }
 }
 
-fn merge_text(path: &str, files: Three<&[u8]>) -> Merged {
+fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
     let by_lines = lines::merge_files(files);
     let Some(outlines) = files.map(|bytes| Outline::read(path, bytes)).transpose() else {
         return match by_lines.clean() {
@@ -86,22 +92,38 @@ fn merge_text(path: &str, files: Three<&[u8]>) -> Merged {
         return Merged::Clean(bytes.to_vec());
     }
 
-    let by_structure = items::merge(outlines);
-    let Some(bytes) = by_structure.clean() else {
-        let symbols = conflicting_symbols(&by_structure, outlines);
-        return Merged::Conflict { marked: by_structure.marked(files), symbols };
+    // The text without imports that nothing needs any more, or the symbols in doubt.
+    let checked = |bytes: &[u8], method| {
+        let unpruned = Outline::read(path, bytes);
+        let pruned = unpruned.as_ref().and_then(|result| imports::prune(outlines, result));
+        let (bytes, result) = match &pruned {
+            Some(text) => (text.as_bytes(), Outline::read(path, text.as_bytes())),
+            None => (bytes, unpruned),
+        };
+        let symbols = doubts(result.as_ref(), method);
+        if symbols.is_empty() { Ok(bytes.to_vec()) } else { Err(symbols) }
     };
-    let unpruned = Outline::read(path, bytes);
-    let pruned = unpruned.as_ref().and_then(|result| imports::prune(outlines, result));
-    let (bytes, result) = match &pruned {
-        Some(text) => (text.as_bytes(), Outline::read(path, text.as_bytes())),
-        None => (bytes, unpruned),
+    let by_structure = items::merge(outlines, Grain::Lines);
+    let conflict = match by_structure.clean().map(|bytes| checked(bytes, Method::Structure)) {
+        Some(Ok(bytes)) => return Merged::Clean(bytes),
+        Some(Err(symbols)) => {
+            Merged::Conflict { marked: refusal(files, outlines, &symbols).marked(files), symbols }
+        }
+        None => {
+            let symbols = conflicting_symbols(&by_structure, outlines);
+            Merged::Conflict { marked: by_structure.marked(files), symbols }
+        }
     };
-    let symbols = doubts(result.as_ref(), Method::Structure);
-    if symbols.is_empty() {
-        return Merged::Clean(bytes.to_vec());
+    if grain == Grain::Lines || by_lines.clean().is_some() {
+        return conflict;
     }
-    Merged::Conflict { marked: refusal(files, outlines, &symbols).marked(files), symbols }
+    let mut in_place = Draft::default();
+    let whole = files.map(|file| 0..file.len());
+    lines::merge_parsed(outlines.map(|it| &it.syntax), whole, grain, &mut in_place);
+    let sound = |draft: Draft, method| checked(draft.clean()?, method).ok();
+    (sound(in_place, Method::Tokens))
+        .or_else(|| sound(items::merge(outlines, grain), Method::Structure))
+        .map_or(conflict, Merged::Clean)
 }
 
 /// A draft in which every change to one of `symbols` is a conflict, though no lines may collide.
