@@ -137,7 +137,7 @@ impl Search<'_> {
                 }
             }
             "tox" => {
-                let texts = self.read_all(&["tox.ini"])?;
+                let texts = self.read_all(["tox.ini"])?;
                 self.unread.extend(texts.iter().map(|(_, text)| text.replace("commands", "")));
             }
             "jest" | "vitest" | "mocha" => self.set_up_files(&loaded)?,

@@ -14,6 +14,8 @@ const COPY_LINES_MIN: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
+    /// Lines too, where the outlines cannot say what should be present.
+    Git,
     Lines,
     /// This resolves what lines could not, and so must meet more.
     Structure,
@@ -32,14 +34,16 @@ pub(super) fn doubts<'a>(
         Check { versions, result: &result, in_result: Vec::new(), names: BTreeSet::new() };
     check.no_new_syntax_error();
     check.no_new_duplicate();
-    check.edits_are_present(method);
+    if method != Method::Git {
+        check.edits_are_present(method);
+    }
     if method == Method::Structure {
         check.statements_merge_by_lines();
     }
     if method == Method::Tokens {
         check.no_type_changes_its_kind_under_an_edit();
     }
-    if method != Method::Lines {
+    if matches!(method, Method::Structure | Method::Tokens) {
         check.no_addition_is_kept_in_two_spellings();
         check.no_word_is_lost_or_repeated();
         check.names.extend(names::doubts(versions, &result));

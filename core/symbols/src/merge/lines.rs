@@ -187,7 +187,7 @@ impl Change {
 }
 
 /// Whether two lines have one indentation, and half of the shorter in common at their ends.
-fn is_edit_of(old: &[u8], new: &[u8]) -> bool {
+pub(super) fn is_edit_of(old: &[u8], new: &[u8]) -> bool {
     let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
     let is_level = indent(old) == indent(new);
     let (old, new) = (old.trim_ascii(), new.trim_ascii());

@@ -105,7 +105,16 @@ fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
     };
     let by_structure = items::merge(outlines, Grain::Lines);
     let conflict = match by_structure.clean().map(|bytes| checked(bytes, Method::Structure)) {
-        Some(Ok(bytes)) => return Merged::Clean(bytes),
+        Some(Ok(bytes)) => {
+            // If one side has given a type's name to another, the outlines do not see what the other side
+            // has deleted from the first, and bring it back.
+            let count = |text: &[u8]| check::words(&String::from_utf8_lossy(text)).count();
+            let shorter =
+                by_lines.clean().filter(|it| grain == Grain::Tokens && count(it) < count(&bytes));
+            let is_valid =
+                |it: &&[u8]| doubts(Outline::read(path, it).as_ref(), Method::Git).is_empty();
+            return Merged::Clean(shorter.filter(is_valid).map_or(bytes, <[u8]>::to_vec));
+        }
         Some(Err(symbols)) => {
             Merged::Conflict { marked: refusal(files, outlines, &symbols).marked(files), symbols }
         }

@@ -1,5 +1,5 @@
 //! Engine 2's merge of lines that collide: token by token, where the two sides have changed
-//! different ones.
+//! different lines in more than their layout.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -49,6 +49,11 @@ struct Edit {
 pub(super) fn merge(files: Three<&Syntax<'_>>, ranges: Three<Range<usize>>) -> Option<Vec<u8>> {
     let parts = files.zip(ranges);
     let texts = parts.as_ref().map(|(file, range)| file.text(range.clone()));
+    for (part, whole) in [(texts.ours, texts.theirs), (texts.theirs, texts.ours)] {
+        if goes_further(texts.base, part, whole) {
+            return Some(whole.into());
+        }
+    }
     if texts.base.is_empty() {
         return joined_insertions(parts.as_ref(), texts);
     }
@@ -91,7 +96,7 @@ pub(super) fn merge(files: Three<&Syntax<'_>>, ranges: Three<Range<usize>>) -> O
             .all(|it| it.is_prose)
     });
     // Two changes to one paragraph may each make sense only alone.
-    if rewords == [true, true] || uses_what_is_gone(tokens) || undermines(tokens.base, &single) {
+    if rewords == [true, true] || uses_what_is_gone(tokens) || share_a_line(tokens, &single) {
         return None;
     }
 
@@ -128,6 +133,32 @@ pub(super) fn merge(files: Three<&Syntax<'_>>, ranges: Three<Range<usize>>) -> O
     Some(output.text.into_bytes())
 }
 
+/// Whether `whole` makes every change to the lines of `base` that `part` makes, as when one branch was
+/// started from the other.
+fn goes_further(base: &str, part: &str, whole: &str) -> bool {
+    let [base, part, whole] = [base, part, whole].map(|text| lines(text.as_bytes()));
+    let [(removed, added), (also_removed, all_added)] = [&part, &whole].map(|side| {
+        let found = hunks(&base, side);
+        let removed: BTreeSet<usize> = found.iter().flat_map(|it| it.old.clone()).collect();
+        (removed, found.into_iter().flat_map(|it| slice(side, it.new)).copied().collect::<Vec<_>>())
+    });
+    let mut rest = all_added.clone();
+    let start = (0..=rest.len()).find(|at| slice(&rest, *at..rest.len()).starts_with(&added));
+    let Some(start) = start else { return false };
+    rest.drain(start..start + added.len());
+    // Otherwise `whole` has only edited what `part` removed.
+    let gone: Vec<&[u8]> = removed.iter().filter_map(|index| base.get(*index).copied()).collect();
+    let has_words = |line: &&[u8]| line.iter().any(u8::is_ascii_alphanumeric);
+    let is_edited =
+        gone.iter().filter(|it| has_words(it)).any(|old| rest.iter().any(|new| is_alike(old, new)));
+    removed.is_subset(&also_removed) && !is_edited && (!part.is_empty() || rest.is_empty())
+}
+
+/// Whether two lines have half of the shorter in common at their ends.
+fn is_alike(old: &[u8], new: &[u8]) -> bool {
+    super::lines::is_edit_of(old.trim_ascii(), new.trim_ascii())
+}
+
 /// Two edits may follow each other directly only from one line to the next, and if it is plain which
 /// goes first.
 fn may_touch(base: &[Token<'_>], edits: [(&Range<usize>, &[Token<'_>]); 2]) -> bool {
@@ -157,18 +188,29 @@ fn uses_what_is_gone(tokens: Three<&[Token<'_>]>) -> bool {
     })
 }
 
-/// Whether one side has edited a line of which the other has left little. What is left may be there by chance.
-fn undermines(base: &[Token<'_>], own: &[&Edit]) -> bool {
-    own.iter().any(|edit| {
-        let Some(at) = base.get(edit.hunk.old.start) else { return false };
-        let others = own.iter().filter(|it| it.is_ours != edit.is_ours);
-        let is_word =
-            |it: &&Token<'_>| it.line == at.line && it.key.contains(char::is_alphanumeric);
-        let removed =
-            others.flat_map(|it| slice(base, it.hunk.old.clone())).filter(is_word).count();
-        let is_new_line = edit.hunk.old.is_empty() && at.starts_line;
-        !is_new_line && 2 * removed > base.iter().filter(is_word).count()
-    })
+/// Whether both sides have edited one line. Of real merges of that kind, half were committed otherwise.
+fn share_a_line(tokens: Three<&[Token<'_>]>, edits: &[&Edit]) -> bool {
+    let (base, side) =
+        (tokens.base, |edit: &Edit| if edit.is_ours { tokens.ours } else { tokens.theirs });
+    let added = |edit: &Edit| slice(side(edit), edit.hunk.new.clone());
+    let is_before_a_line =
+        |edit: &Edit| side(edit).get(edit.hunk.new.end).is_some_and(|it| it.starts_line);
+    let [ours, theirs] = [true, false].map(|is_ours| {
+        let lines = |edit: &&Edit| match edit.hunk.old.clone() {
+            old if !old.is_empty() => slice(base, old),
+            old => match added(edit) {
+                // It goes on the line of the token before it.
+                [first, ..] if !first.starts_line => {
+                    slice(base, old.start.saturating_sub(1)..old.end)
+                }
+                _ if is_before_a_line(edit) => &[],
+                _ => slice(base, old.start..old.end + 1),
+            },
+        };
+        let own = edits.iter().filter(|it| it.is_ours == is_ours);
+        own.flat_map(lines).map(|it| it.line).collect::<BTreeSet<_>>()
+    });
+    !ours.is_disjoint(&theirs)
 }
 
 #[derive(Default)]

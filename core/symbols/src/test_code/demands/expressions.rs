@@ -77,14 +77,8 @@ impl<'t> Follower<'t> {
         let quote = quoted.chars().next()?;
         let content = quoted.trim_end_matches('#').trim_matches(quote).replace("\r\n", "\n");
         let bytes = if prefix.contains(['b', 'B']) { "\0" } else { "" };
-        Some(
-            bytes.to_owned()
-                + &content
-                    .replace("\\\"", "\"")
-                    .replace("\\'", "'")
-                    .trim_end_matches('\\')
-                    .trim_end_matches(['"', '\'']),
-        )
+        let content = content.replace("\\\"", "\"").replace("\\'", "'");
+        Some([bytes, content.trim_end_matches('\\').trim_end_matches(['"', '\''])].concat())
     }
 
     fn read_token(&mut self, node: Node<'t>, reading: &mut Reading<'t>) {
