@@ -64,10 +64,11 @@ pub fn submitted(
     Submitted { decided, change, outcome }: &Submitted,
 ) -> Rendered {
     let Some(outcome) = outcome else {
-        let reasons = &decided.receipt.decision.reasons;
+        let mut reasons = decided.receipt.decision.reasons.clone();
+        reasons.retain(|reason| matches!(reason, Reason::InLine(_)));
         let done = format!(
             "change {change} is queued; `lonca change {change} --wait` follows it\n{}",
-            audience.adviser(*change, &decided.op).explain(reasons)
+            audience.adviser(*change, &decided.op).explain(&reasons)
         );
         return audience.decision(decided, json!({ "change": change }), &done);
     };

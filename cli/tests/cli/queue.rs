@@ -141,7 +141,7 @@ fn a_run_that_does_not_land_leaves_nothing_behind() {
     assert_eq!(shell.fate(&next)["state"], "landed");
     assert_eq!(
         shell.outputs(&next),
-        "compiled\n.:\n.git\nREADME\nout\nscript\nsource\nsrc\n\nout:\nbuilt\ngood\ngood\n"
+        ".:\n.git\nREADME\nout\nscript\nsource\nsrc\n\nout:\nbuilt\ngood\ngood\n"
     );
 }
 
