@@ -245,7 +245,8 @@ impl Run {
         let (who, prepare, land) = match by_agent {
             true => (
                 "other",
-                "lonca sync",
+                // Or its change would wait for them to run out.
+                "lonca -C ~/me lease release; lonca sync",
                 "lonca propose -i other --auto --wait || git reset -q --hard",
             ),
             false => (
