@@ -46,6 +46,14 @@ pub fn seed(number: usize) -> Vec<u8> {
     [vec![(number % OPENINGS.len()) as u8], noise(number, 400)].concat()
 }
 
+/// The operations and the reasons' codes of the scenario that the script of this number starts from.
+pub fn words_of_seed(number: usize) -> Vec<String> {
+    let steps = &OPENINGS[number % OPENINGS.len()].steps;
+    let codes =
+        steps.iter().flat_map(|it| &it.reasons).filter_map(|it| it.split([':', '=']).next());
+    codes.map(str::to_owned).chain(steps.iter().map(|it| it.act.to_string())).collect()
+}
+
 /// An answer that was given after a script had left its scenario's course.
 pub struct Decided {
     /// The operation's name.

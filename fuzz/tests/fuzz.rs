@@ -10,7 +10,7 @@ use lonca_fuzz::replay::Decided;
 use lonca_fuzz::{damage, parsers, replay, symbols};
 use strum::VariantArray;
 
-const SCRIPTS_MAX: usize = 2000;
+const SCRIPTS_MAX: usize = 20_000;
 
 /// Only answers count that were given after a script had left its scenario's course.
 #[test]
@@ -27,9 +27,19 @@ fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
     let mut missing: BTreeSet<String> =
         Op::names().map(op).chain(Reason::CODES.iter().map(|it| it.to_string())).collect();
     let (mut counts, mut scripts) = (BTreeMap::<String, u32>::new(), 0);
-    while !missing.is_empty() {
-        assert!(scripts < SCRIPTS_MAX, "{missing:?} were never reached");
-        for Decided { op, outcome, codes } in replay::run(&replay::seed(scripts)) {
+    let scenarios = replay::seeds().len();
+    for number in 0.. {
+        if missing.is_empty() {
+            break;
+        }
+        assert!(number < SCRIPTS_MAX, "{missing:?} were never reached");
+        // After one script of each scenario, only those are played that come near something missing.
+        let is_missing =
+            |word: &String| missing.iter().any(|it| it.split(' ').next() == Some(word));
+        if number >= scenarios && !replay::words_of_seed(number).iter().any(is_missing) {
+            continue;
+        }
+        for Decided { op, outcome, codes } in replay::run(&replay::seed(number)) {
             for key in
                 codes.into_iter().chain([format!("{op} {outcome}"), format!("all {outcome}")])
             {
