@@ -4,7 +4,8 @@
 //! it section by section, shares nothing with `lonca-core`, and is plain at the cost of speed.
 //!
 //! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed`,
-//! `flaky`, `sharing` and `line`, and each list of words has a `since` beside it.
+//! `flaky`, `sharing`, `line`, `tasks`, `new_tasks`, `settling`, `workers`, `checking` and
+//! `unchecked`, and each list of words has a `since` beside it.
 
 mod chain;
 mod decide;
@@ -16,6 +17,7 @@ mod reasons;
 mod record;
 mod sharing;
 mod state;
+mod tasks;
 mod values;
 
 use serde_json::Value;

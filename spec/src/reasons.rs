@@ -9,11 +9,17 @@ use crate::values::{Format, action, check};
 
 const LISTED_PER_CODE_MAX: usize = 20;
 
-pub const CREDENTIAL_FAILURES: [&str; 5] =
-    ["unknown_human", "bad_signature", "signature_expired", "signature_reused", "unknown_session"];
+pub const CREDENTIAL_FAILURES: [&str; 6] = [
+    "unknown_human",
+    "bad_signature",
+    "signature_expired",
+    "signature_reused",
+    "unknown_session",
+    "unknown_worker",
+];
 
 const CODES_IN_ORDER: &str = "
-    unknown_human bad_signature signature_expired signature_reused unknown_session
+    unknown_human bad_signature signature_expired signature_reused unknown_session unknown_worker
     presence_required unknown_op wrong_actor frozen session_revoked session_ended session_expired
     op_not_granted rate_limited
 
@@ -22,13 +28,14 @@ const CODES_IN_ORDER: &str = "
     case_collision scope_path scope_symbol too_large lease_missing lease_held lease_reserved
     not_asked not_held conflict_markers not_waiting not_failed wrong_entry already_approved
     trunk_moved not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
-    sandbox_required trunk_not_red policy_invalid policy_stale policy_lockout format_current
-    bad_cosignature signatures_missing human_exists key_in_use no_such_human last_human same_key
-    not_frozen not_redactable still_waiting on_trunk
+    sandbox_required unapproved_code trunk_not_red policy_invalid policy_stale policy_lockout
+    format_current bad_cosignature signatures_missing human_exists key_in_use no_such_human
+    last_human same_key not_frozen not_redactable still_waiting on_trunk no_such_worker no_such_task
+    task_exists task_circle too_many_tasks task_is task_waits
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
     test_skipped test_weakened test_lost test_broken test_flaky report_missing secret_added
-    new_package takes_back parked quorum
+    new_package takes_back parked suggested_task quorum
 
     policy policy_default_deny policy_error
 
@@ -36,7 +43,9 @@ const CODES_IN_ORDER: &str = "
 ";
 const SINCE_FORMAT_2: &str = "
     format_current bad_cosignature signatures_missing takes_back not_failed test_weakened test_lost
-    test_broken test_flaky report_missing secret_added new_package in_line";
+    test_broken test_flaky report_missing secret_added new_package in_line unknown_worker
+    no_such_worker no_such_task task_exists task_circle too_many_tasks task_is task_waits
+    suggested_task unapproved_code";
 
 /// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
@@ -111,7 +120,8 @@ impl Findings {
 /// The first format that has all the words of the reason.
 pub fn since(reason: &str) -> Format {
     let (code, detail) = reason.split_once([':', '=']).unwrap_or((reason, ""));
-    if SINCE_FORMAT_2.split_whitespace().any(|listed| listed == code) {
+    if reason == "cap_wider:task" || SINCE_FORMAT_2.split_whitespace().any(|listed| listed == code)
+    {
         Format::Two
     } else if NAMING_AN_ACTION.contains(&code) {
         action::since(detail)

@@ -8,8 +8,9 @@ use crate::reasons::{asks_for, may_be_omitted};
 use crate::record::{
     Actor, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation, ProposalFacts,
 };
+use crate::tasks::{Task, Worker};
 use crate::values::time::{NEVER, after};
-use crate::values::{Format, Hash, Path, Symbol};
+use crate::values::{Format, Hash, Path, Symbol, TaskId, WorkerId};
 
 #[derive(Default)]
 pub struct State {
@@ -31,12 +32,17 @@ pub struct State {
     pub requests: BTreeMap<u64, Request>,
     /// Oldest first, each with its seq. Empty in format 1.
     pub failed: VecDeque<(u64, Request)>,
+    /// The pending changes that await a `change.check`. Empty in format 1.
+    pub unchecked: BTreeSet<u64>,
     pub reverts: Vec<(u64, Vec<Symbol>)>,
     /// Every log has them, but no rule of format 1 reads them.
     pub recent_changes: VecDeque<RecentChange>,
     /// Oldest first. Empty in format 1, as `quarantine` is.
     pub flaky: VecDeque<FlakyTest>,
     pub quarantine: BTreeSet<String>,
+    /// Empty in format 1, as `tasks` is.
+    pub workers: BTreeMap<WorkerId, Worker>,
+    pub tasks: BTreeMap<TaskId, Task>,
     pub nonces: BTreeSet<(u64, String)>,
     pub answered: VecDeque<String>,
 }
@@ -148,16 +154,24 @@ pub struct Session {
     pub until_ms: u64,
     pub is_ended: bool,
     pub is_revoked: bool,
-    pub is_tainted: bool,
+    pub tainted_by: Option<String>,
     pub observation: Observation,
     pub has_unwatched_past: bool,
     pub writes: BTreeMap<Path, Write>,
     pub recent: Vec<u64>,
+    /// The seq of its last `change.propose`, or of the last in the workspace that it resumed.
+    pub last_proposal: Option<u64>,
+    /// The seq of the last change of its workspace to land.
+    pub last_landing: Option<u64>,
 }
 
 impl Session {
     pub fn id(&self) -> &str {
         &self.grant.session
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.tainted_by.is_some()
     }
 
     pub fn is_live(&self, now: u64) -> bool {

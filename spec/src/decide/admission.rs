@@ -15,6 +15,9 @@ impl Case<'_> {
                 let is_known = self.session().is_some_and(|session| session.grant.agent == *name);
                 fail_if(!is_known, "unknown_session")
             }
+            Actor::Worker { worker } => {
+                fail_if(!self.state.workers.contains_key(worker), "unknown_worker")
+            }
             Actor::Daemon => Ok(()),
         }
     }
@@ -50,6 +53,7 @@ impl Case<'_> {
         let may_ask = match self.actor {
             Actor::Human { .. } => action::is_for_humans(action),
             Actor::Agent { .. } => action::is_for_agents(action),
+            Actor::Worker { .. } => action::is_for_workers(action),
             Actor::Daemon => action::is_for_the_daemon(action),
         };
         fail_if(!may_ask, format!("wrong_actor:{action}"))?;
@@ -68,7 +72,8 @@ impl Case<'_> {
     fn admit_session(&self, session: &Session) -> Result<(), String> {
         let action = self.op.name();
         fail_if(session.is_revoked, "session_revoked")?;
-        let outlives_session = self.is_recheck && matches!(self.op.fields, Op::ChangePropose(_));
+        let outlives_session =
+            self.is_recheck && matches!(self.op.fields, Op::ChangePropose(_) | Op::TaskSuggest(_));
         if !outlives_session {
             fail_if(session.is_ended, "session_ended")?;
             fail_if(!session.is_live(self.now), "session_expired")?;

@@ -48,8 +48,25 @@ impl Case<'_> {
                 files.chain([(action, self.describe_change(facts))]).collect()
             }
             (Op::ChangePropose(_), None) => Vec::new(),
-            _ if action::is_evaluated(action) => vec![(action, Vec::new())],
+            _ if action::is_evaluated(action) => {
+                let actions = [action].into_iter().chain(self.implied_actions().iter().copied());
+                actions.map(|action| (action, Vec::new())).collect()
+            }
             _ => Vec::new(),
+        }
+    }
+
+    /// What the request lets happen later, when Cedar is no longer asked.
+    fn implied_actions(&self) -> &'static [&'static str] {
+        let is_suggestion = |seq| {
+            let request = self.state.requests.get(seq);
+            request.is_some_and(|request| matches!(request.op.fields, Op::TaskSuggest(_)))
+        };
+        match &self.op.fields {
+            Op::TaskAdd(_) | Op::TaskRetry(_) => &["session.start"],
+            Op::WorkerEnroll(enrolment) if enrolment.isolates => &["session.isolate"],
+            Op::Approve { request, .. } if is_suggestion(request) => &["task.add", "session.start"],
+            _ => &[],
         }
     }
 
@@ -115,7 +132,7 @@ fn session_standing(session: &Session) -> Context {
         Observation::HooksSandbox => "hookssandbox",
         Observation::Isolated => "isolated",
     };
-    standing(session.is_tainted, observation, session.grant.task.as_deref().unwrap_or_default())
+    standing(session.is_tainted(), observation, session.grant.task.as_deref().unwrap_or_default())
 }
 
 fn standing(is_tainted: bool, observation: &str, task: &str) -> Context {

@@ -58,7 +58,7 @@ impl Case<'_> {
     /// The escalations that come from who proposes.
     fn doubts_about(&self, session: &Session, delta: &Delta) -> Vec<String> {
         let mut reasons = Vec::new();
-        if self.settings.escalates_tainted && session.is_tainted {
+        if self.settings.escalates_tainted && session.is_tainted() {
             reasons.push("tainted_session".to_owned());
         }
         if self.settings.escalates_unobserved {

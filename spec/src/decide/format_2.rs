@@ -1,13 +1,12 @@
-//! Format 2's own rules for deciding: "Taking work back", "Named checks", "change.retry" and
-//! "format.upgrade".
+//! Format 2's own rules for deciding: "Taking work back", "change.retry" and "format.upgrade".
 
 use super::Case;
 use super::governance::probe;
 use crate::reasons::{Decision, Findings, Outcome, asks_for};
 use crate::record::{Cosignature, ProposalFacts, Upgrade};
 use crate::state::Session;
+use crate::values::Format;
 use crate::values::time::after;
-use crate::values::{Format, Path};
 
 impl Case<'_> {
     pub(super) fn check_take_backs(
@@ -30,26 +29,6 @@ impl Case<'_> {
         for reason in fresh.chain(earlier.cloned()) {
             found.escalate(reason, self.settings.change_approvals);
         }
-    }
-
-    /// Each check that a change of `paths` must pass, with its command. A policy of format 1 has no
-    /// named checks, so under it these are format 1's commands.
-    pub(super) fn commands_for(&self, paths: &[&Path]) -> Vec<(&str, &str)> {
-        let mut commands: Vec<(&str, &str)> = Vec::new();
-        for (name, command) in self.settings.checks.iter().filter(|(_, command)| is_set(command)) {
-            commands.push((*name, command.as_str()));
-        }
-        let named = &self.settings.named_checks;
-        for (name, check) in named.iter().filter(|(_, check)| is_set(&check.run)) {
-            if check.paths.is_empty() || paths.iter().any(|path| check.paths.guards(path)) {
-                commands.push((name.as_str(), check.run.as_str()));
-            }
-        }
-        let only_prepares = commands.iter().all(|(name, _)| *name == "prepare");
-        if only_prepares && named.values().any(|check| is_set(&check.run)) {
-            commands.clear();
-        }
-        commands
     }
 
     pub(super) fn check_retry(&self, seq: u64, found: &mut Findings) {
@@ -90,10 +69,6 @@ impl Case<'_> {
             && (!self.settings.requires_presence || cosignature.shows_presence())
             && probe(&state.policy, name, "approve").denials.is_empty()
     }
-}
-
-fn is_set(command: &str) -> bool {
-    !command.trim().is_empty()
 }
 
 /// Replaces a verdict other than `deny`, so that an upgrade never waits.

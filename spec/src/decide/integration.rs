@@ -10,11 +10,6 @@ use crate::values::{Format, Path};
 
 impl<'a> Case<'a> {
     pub(super) fn check_integration(&self, parent: &str, items: &[Landing], found: &mut Findings) {
-        let merges = match self.facts {
-            Some(Facts::Integration { merges, .. }) => merges.as_slice(),
-            _ => &[],
-        };
-        let paths = merged_paths(merges);
         self.check_leases_ahead(items, found);
         if found.is_empty() {
             self.check_queue(parent, items, found);
@@ -23,8 +18,15 @@ impl<'a> Case<'a> {
             self.check_under_present_policy(items, found);
         }
         if found.is_empty() {
-            self.check_merges(items, merges, found);
+            self.check_outcome(items, found);
         }
+    }
+
+    /// Parts 3 to 6, which a `change.check` has too. The listed changes are known to wait.
+    pub(super) fn check_outcome(&self, items: &[Landing], found: &mut Findings) {
+        let merges = self.facts.map(Facts::merges).unwrap_or_default();
+        let paths = merged_paths(merges);
+        self.check_merges(items, merges, found);
         if found.is_empty()
             && let Some(Merge::Clean { tree, .. }) = merges.iter().take(items.len()).next_back()
             && let Some((code, check)) = self.flaw_in_evidence(tree, &paths)
@@ -78,7 +80,7 @@ impl<'a> Case<'a> {
                     if *change == item.change =>
                 {
                     found.deny_if(item.commit.as_ref() != Some(commit), wrong_commit);
-                    let proposed = self.queued(item.change).and_then(Request::change);
+                    let proposed = self.state.requests.get(&item.change).and_then(Request::change);
                     let is_within = proposed.is_some_and(|facts| {
                         delta.is_within(&facts.delta, |path| self.state.is_shared_for(path, facts))
                     });
@@ -101,7 +103,7 @@ impl<'a> Case<'a> {
     fn flaw_in_evidence(&self, tree: &str, paths: &[&Path]) -> Option<(&'static str, &str)> {
         // Trunk's facts have no `tests`, so nothing is excused in a `change.hold`.
         let tests = self.facts.and_then(Facts::tests);
-        self.commands_for(paths).into_iter().find_map(|(check, command)| {
+        self.settings.commands_for(paths).into_iter().find_map(|(check, command)| {
             let mut runs = self.evidence.iter();
             let last =
                 runs.rfind(|run| run.check == check && run.command == command && run.tree == tree);

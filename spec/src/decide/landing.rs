@@ -14,8 +14,11 @@ impl<'a> Case<'a> {
         tests: &TestFacts,
         found: &mut Findings,
     ) {
-        let changes =
-            || items.iter().filter_map(|item| Some((item.change, self.queued(item.change)?)));
+        let changes = || {
+            items
+                .iter()
+                .filter_map(|item| Some((item.change, self.state.requests.get(&item.change)?)))
+        };
         if changes().any(|(_, change)| change.actor.session().is_some())
             && let Some(check) = self.uncompared_check(paths, tests)
         {
@@ -30,7 +33,7 @@ impl<'a> Case<'a> {
 
     /// The first check that lacks a run to which the merged tree's must be compared.
     fn uncompared_check(&self, paths: &[&Path], tests: &TestFacts) -> Option<&str> {
-        let checks = self.commands_for(paths).into_iter().map(|(check, _)| check);
+        let checks = self.settings.commands_for(paths).into_iter().map(|(check, _)| check);
         checks.filter(|check| *check != "prepare").find(|check| {
             (tests.has_report(check, On::Merged) && !tests.has_run(check, On::Trunk))
                 || (tests.trunk_tests.is_some() && !tests.has_run(check, On::TrunkTests))

@@ -110,7 +110,7 @@ impl Case<'_> {
     }
 
     pub(super) fn describe_holder(&self, session: &str, intent: &str) -> String {
-        let is_tainted = self.state.sessions.get(session).is_some_and(|holder| holder.is_tainted);
+        let is_tainted = self.state.sessions.get(session).is_some_and(|holder| holder.is_tainted());
         format!("{session}:{}", if is_tainted { "" } else { intent })
     }
 }

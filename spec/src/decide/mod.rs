@@ -4,6 +4,7 @@ mod admission;
 mod approvals;
 mod cedar;
 mod changes;
+mod checking;
 mod concerns;
 mod format_2;
 mod governance;
@@ -11,12 +12,14 @@ mod integration;
 mod landing;
 mod leases;
 mod line;
+mod new_tasks;
 mod sessions;
 mod sharing;
+mod tasks;
 
 use crate::policy::Settings;
 use crate::reasons::{Decision, Findings, Outcome, list};
-use crate::record::{Actor, Entry, Facts, Limits, Op, Operation, ProposalFacts, Run};
+use crate::record::{Actor, Entry, Facts, Limits, Op, Operation, ProposalFacts, Return, Run};
 use crate::state::{Request, Session, State};
 use crate::values::{Format, action};
 
@@ -88,7 +91,7 @@ impl<'a> Case<'a> {
             Op::CapAttenuate(grant) => self.check_child(grant, found),
             Op::SessionIsolate { session }
             | Op::SessionObserve { session, .. }
-            | Op::SessionTaint { session }
+            | Op::SessionTaint { session, .. }
             | Op::SessionEnd { session }
             | Op::CapRevoke { session } => self.check_named_session(session, found),
             Op::LeaseInterest(request) => self.check_interest(request, found),
@@ -100,7 +103,9 @@ impl<'a> Case<'a> {
             }
             Op::ChangeWithdraw { change } => self.check_withdrawal(*change, found),
             Op::ChangeRetry { change } => self.check_retry(*change, found),
-            Op::Approve { request, entry } | Op::Reject { request, entry } => {
+            Op::Approve { request, entry }
+            | Op::Reject { request, entry, .. }
+            | Op::ChangeReturn(Return { request, entry, .. }) => {
                 self.check_answer(*request, entry, found);
             }
             Op::PolicyUpdate { files, replaces, force } => {
@@ -123,14 +128,23 @@ impl<'a> Case<'a> {
             Op::ChangeIntegrate { parent, changes } => {
                 self.check_integration(parent, changes, found);
             }
+            Op::ChangeCheck(check) => self.check_trial(check, found),
             Op::ChangeHold { change } => self.check_hold(*change, found),
             Op::ChangePark { change } => self.check_parking(*change, found),
+            Op::TaskAdd(add) => self.check_new_tasks(&add.tasks, found),
+            Op::TaskSuggest(suggest) => self.check_suggestion(&suggest.task, found),
+            Op::TaskStart(start) => self.check_task_start(start, found),
+            Op::TaskEnd(end) => self.check_task_end(end, found),
+            Op::TaskRetry(retry) => self.check_task_retry(retry.task, found),
+            Op::TaskCancel(cancel) => self.check_task_cancel(cancel.task, found),
+            Op::WorkerRetire(retire) => self.check_retirement(&retire.workers, found),
             Op::LeaseRenew
             | Op::DaemonResume { .. }
             | Op::Freeze
             | Op::RefUnmediated { .. }
             | Op::BridgePush
             | Op::TestQuarantine { .. }
+            | Op::WorkerEnroll(_)
             | Op::Unknown { .. } => {}
         }
     }
@@ -139,7 +153,7 @@ impl<'a> Case<'a> {
         if !found.denials.is_empty() {
             return Decision { outcome: Outcome::Deny, reasons: list(&found.denials) };
         }
-        if matches!(self.op.fields, Op::Approve { .. } | Op::Reject { .. }) {
+        if matches!(self.op.fields, Op::Approve { .. } | Op::Reject { .. } | Op::ChangeReturn(_)) {
             return Decision { outcome: Outcome::Allow, reasons: Vec::new() };
         }
         let cap = self.state.cap();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Case;
 use crate::reasons::Findings;
-use crate::record::{Grant, Op};
+use crate::record::{Grant, Limits, Op};
 use crate::values::{Globs, Path, Symbol};
 
 const GENERATIONS_MAX: usize = 8;
@@ -29,21 +29,11 @@ impl Case<'_> {
             self.lineage().len() >= GENERATIONS_MAX || live_members >= LIVE_MEMBERS_MAX,
             "too_many_sessions",
         );
-        let (inner, outer) = (&child.limits, &parent.grant.limits);
-        let are_covered = |inner: &Vec<Symbol>, outer: &Vec<Symbol>| {
-            inner.iter().all(|symbol| outer.iter().any(|limit| limit.covers(symbol)))
-        };
+        check_within(&child.limits, &parent.grant.limits, found);
         for (bound, is_wider) in [
             ("agent", child.agent != parent.grant.agent),
             ("harness", child.harness.is_some() || child.harness_sandbox),
             ("resumes", child.resumes.is_some()),
-            ("hold", outer.hold && !inner.hold),
-            ("paths", exceeds(&inner.paths, &outer.paths, Globs::is_within)),
-            ("symbols", exceeds(&inner.symbols, &outer.symbols, are_covered)),
-            ("ops", exceeds(&inner.ops, &outer.ops, BTreeSet::is_subset)),
-            ("files", exceeds(&inner.files, &outer.files, u64::le)),
-            ("lines", exceeds(&inner.lines, &outer.lines, u64::le)),
-            ("rate", exceeds(&inner.rate, &outer.rate, u64::le)),
         ] {
             found.deny_if(is_wider, format!("cap_wider:{bound}"));
         }
@@ -78,6 +68,23 @@ impl Case<'_> {
 
 pub(super) fn check_lifetime(ttl_ms: u64, ttl_ms_max: u64, found: &mut Findings) {
     found.deny_if(!(1..=ttl_ms_max).contains(&ttl_ms), "ttl_out_of_range");
+}
+
+pub(super) fn check_within(inner: &Limits, outer: &Limits, found: &mut Findings) {
+    let are_covered = |inner: &Vec<Symbol>, outer: &Vec<Symbol>| {
+        inner.iter().all(|symbol| outer.iter().any(|limit| limit.covers(symbol)))
+    };
+    for (bound, is_wider) in [
+        ("hold", outer.hold && !inner.hold),
+        ("paths", exceeds(&inner.paths, &outer.paths, Globs::is_within)),
+        ("symbols", exceeds(&inner.symbols, &outer.symbols, are_covered)),
+        ("ops", exceeds(&inner.ops, &outer.ops, BTreeSet::is_subset)),
+        ("files", exceeds(&inner.files, &outer.files, u64::le)),
+        ("lines", exceeds(&inner.lines, &outer.lines, u64::le)),
+        ("rate", exceeds(&inner.rate, &outer.rate, u64::le)),
+    ] {
+        found.deny_if(is_wider, format!("cap_wider:{bound}"));
+    }
 }
 
 fn exceeds<T>(child: &Option<T>, parent: &Option<T>, is_within: impl Fn(&T, &T) -> bool) -> bool {

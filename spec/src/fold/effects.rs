@@ -1,9 +1,13 @@
 //! "Taking effect".
 
-use super::{failed, flaky, format_2, leases, line, requests, sessions};
+use std::slice;
+
+use super::{
+    failed, flaky, format_2, leases, line, new_tasks, requests, sessions, settling, tasks, workers,
+};
 use crate::policy::Policy;
-use crate::record::{Actor, Files, Landing, Op};
-use crate::state::{Observation, State, Write};
+use crate::record::{Actor, Files, Landing, Op, Return};
+use crate::state::{State, Write};
 
 /// Does what `actor` asked for in the entry `seq`.
 pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
@@ -42,15 +46,11 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
         Op::Unfreeze => state.frozen = false,
         Op::SessionStart(grant) => sessions::start(state, grant, None),
         Op::CapAttenuate(grant) => sessions::start(state, grant, actor.session()),
-        Op::SessionIsolate { session } => {
-            if let Some(session) = state.sessions.get_mut(session) {
-                session.observation = Observation::Isolated;
-            }
-        }
+        Op::SessionIsolate { session } => sessions::isolate(state, session),
         Op::SessionObserve { session, seen, unseen } => {
             sessions::observe(state, seq, session, seen, unseen);
         }
-        Op::SessionTaint { session } => sessions::taint(state, session),
+        Op::SessionTaint { session, source } => sessions::taint(state, session, source),
         Op::SessionEnd { session } => sessions::end(state, session),
         Op::CapRevoke { session } => sessions::revoke(state, session),
         Op::LeaseAcquire(request) => {
@@ -69,10 +69,15 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             }
         }
         Op::LeaseRelease { symbols } => leases::release(state, actor.session(), symbols),
-        Op::ChangeWithdraw { change: request } | Op::Reject { request, .. } => {
+        Op::ChangeWithdraw { change: request }
+        | Op::Reject { request, .. }
+        | Op::ChangeReturn(Return { request, .. }) => {
             state.requests.remove(request);
         }
-        Op::ChangeRetry { change } => failed::retry(state, seq, *change),
+        Op::ChangeRetry { change } => {
+            failed::retry(state, seq, *change);
+            settling::follow_again(state, *change);
+        }
         Op::TestQuarantine { test, lift } => flaky::quarantine(state, test, *lift),
         Op::ChangeHold { change } => {
             if let Some(change) = state.requests.get_mut(change) {
@@ -85,12 +90,27 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
                 land(state, item);
             }
         }
+        Op::TaskAdd(add) => new_tasks::add(state, seq, actor, &add.tasks),
+        Op::TaskSuggest(suggest) => {
+            new_tasks::add(state, seq, actor, slice::from_ref(&suggest.task))
+        }
+        Op::TaskStart(start) => tasks::start(state, actor, start),
+        Op::TaskEnd(end) => tasks::end(state, end.task, end.ending),
+        Op::TaskRetry(retry) => tasks::retry(state, actor, retry.task),
+        Op::TaskCancel(cancel) => tasks::cancel(state, cancel.task, cancel.skip),
+        Op::WorkerEnroll(enrolment) => workers::enroll(state, seq, actor, enrolment),
+        Op::WorkerRetire(retire) => {
+            for worker in &retire.workers {
+                workers::retire(state, *worker);
+            }
+        }
         Op::Redact { .. }
         | Op::BridgePush
         | Op::LeaseRenew
         | Op::DaemonResume { .. }
         | Op::ChangePropose(_)
         | Op::ImportExternal { .. }
+        | Op::ChangeCheck(_)
         | Op::ChangePark { .. }
         | Op::Approve { .. }
         | Op::RefUnmediated { .. }
@@ -122,6 +142,7 @@ fn land(state: &mut State, item: &Landing) {
             && delta.symbols().any(|symbol| leased.covers(symbol)))
     });
     for session in sessions::among(state, &workspace) {
+        session.last_landing = Some(item.change);
         session.writes.retain(|path, write| match *write {
             Write::Seen => true,
             Write::Unseen(seq) => seq >= item.change || delta.paths().all(|landed| landed != path),

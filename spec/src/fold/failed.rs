@@ -1,6 +1,6 @@
-//! `failed`: the changes that a `change.retry` can put back in the queue.
+//! `failed`: the changes that a `change.retry` can have wait again.
 
-use super::sessions;
+use super::{sessions, unchecked};
 use crate::reasons::{Decision, Outcome};
 use crate::record::{Entry, Landing, Op};
 use crate::state::{Stage, State};
@@ -16,7 +16,13 @@ pub fn update(state: &mut State, entry: &Entry) {
     let is_denied = entry.decision.outcome == Outcome::Deny;
     match (&entry.op.fields, entry.actor.session()) {
         (Op::ChangeIntegrate { changes, .. }, _) if is_denied && is_red(&entry.decision) => {
-            remember(state, changes);
+            remember(state, changes, Stage::Queued);
+        }
+        (Op::ChangeCheck(check), _) if is_denied && is_red(&entry.decision) => {
+            // The one change of a check that counts is pending.
+            let counts = unchecked::counted(state, &entry.actor, check).is_some();
+            let stage = if counts { Stage::Pending } else { Stage::Queued };
+            remember(state, &check.integration.changes, stage);
         }
         (Op::ChangePropose(_), Some(session)) if !is_denied => {
             let workspace = sessions::sharing_workspace(state, session);
@@ -35,9 +41,9 @@ fn is_red(decision: &Decision) -> bool {
     matches!(decision.reasons.as_slice(), [only] if only.starts_with("check_failed:"))
 }
 
-fn remember(state: &mut State, items: &[Landing]) {
+fn remember(state: &mut State, items: &[Landing], stage: Stage) {
     for item in items {
-        let copy = state.request_at(item.change, Stage::Queued).cloned();
+        let copy = state.request_at(item.change, stage).cloned();
         state.failed.extend(copy.map(|request| (item.change, request)));
     }
     while state.failed.len() > FAILED_MAX {
@@ -45,7 +51,7 @@ fn remember(state: &mut State, items: &[Landing]) {
     }
 }
 
-/// Queues `change` again, at the request of the entry `seq`.
+/// Has `change` wait again at the stage that it had, at the request of the entry `seq`.
 pub fn retry(state: &mut State, seq: u64, change: u64) {
     let Some(mut request) = state.failed_request(change).cloned() else { return };
     state.failed.retain(|(failed, _)| *failed != change);
@@ -53,6 +59,9 @@ pub fn retry(state: &mut State, seq: u64, change: u64) {
     request.is_held = false;
     // No policy has this seq, so the request is rechecked before it lands.
     request.policy_seq = seq;
+    if request.stage == Stage::Pending {
+        state.unchecked.insert(change);
+    }
     state.requests.insert(change, request);
 }
 

@@ -2,14 +2,15 @@
 
 use super::requests;
 use crate::reasons::Outcome;
-use crate::record::{Entry, Facts};
+use crate::record::{Entry, Facts, Op};
 use crate::state::{FlakyTest, State};
 
 const FLAKY_MAX: usize = 1000;
 
 pub fn update(state: &mut State, entry: &Entry) {
     let Some(tests) = entry.facts.as_ref().and_then(Facts::tests) else { return };
-    let lands = entry.decision.outcome == Outcome::Allow;
+    let lands = entry.decision.outcome == Outcome::Allow
+        && matches!(entry.op.fields, Op::ChangeIntegrate { .. });
     for flake in tests.flakes() {
         let is_on_trunk = state.is_flaky_on_trunk(&flake.test) || flake.failed_on_trunk || lands;
         forget(state, &flake.test);

@@ -7,11 +7,16 @@ mod flaky;
 mod format_2;
 mod leases;
 mod line;
+mod new_tasks;
 mod requests;
 mod sessions;
+mod settling;
+mod tasks;
+mod unchecked;
+mod workers;
 
 use crate::reasons::Outcome;
-use crate::record::{Actor, Entry, Op};
+use crate::record::{Actor, Check, Entry, Integration, Op};
 use crate::state::{Stage, State};
 use crate::values::time::{SIGNATURE_LIFETIME, WEEK, after};
 use crate::values::{Hash, action};
@@ -48,12 +53,15 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
 
     failed::update(state, entry);
     flaky::update(state, entry);
+    sessions::note_proposal(state, entry);
     line::leave_on_proposal(state, entry);
     match entry.decision.outcome {
         Outcome::Allow => allow(state, entry),
         Outcome::Escalate => escalate(state, entry),
         Outcome::Deny => deny(state, entry),
     }
+    unchecked::update(state, entry);
+    settling::update(state, entry);
     line::shorten_leases_ahead(state);
     leases::update_line(state);
 
@@ -88,7 +96,8 @@ fn escalate(state: &mut State, entry: &Entry) {
             requests::add_approver(state, *request, &entry.actor);
             requests::wait_again(state, *request, &entry.decision);
         }
-        Op::ChangeIntegrate { changes, .. } => {
+        Op::ChangeIntegrate { changes, .. }
+        | Op::ChangeCheck(Check { integration: Integration { changes, .. }, .. }) => {
             for item in changes {
                 requests::wait_again(state, item.change, &entry.decision);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{effects, failed, sessions};
+use super::{effects, failed, sessions, tasks, workers};
 use crate::reasons::Decision;
 use crate::record::{Actor, Entry, Facts, Op};
 use crate::state::{Request, Stage, State};
@@ -74,6 +74,8 @@ pub fn stop_holding(state: &mut State) {
 
 /// Takes back all that the human has asked for or approved, at the request of the entry `seq`.
 pub fn disown(state: &mut State, name: &str, seq: u64) {
+    workers::disown(state, name);
+    tasks::disown(state, name);
     failed::disown(state, name);
     state.requests.retain(|_, request| request.actor.human() != Some(name));
     for request in state.requests.values_mut() {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::record::Grant;
+use crate::record::{Entry, Grant, Op};
 use crate::state::{Observation, Session, State, Write};
 use crate::values::Path;
 use crate::values::time::{RATE_WINDOW, WEEK, after};
@@ -18,15 +18,17 @@ pub fn start(state: &mut State, grant: &Grant, parent: Option<&str>) {
         until_ms: after(state.time_ms, grant.ttl_ms),
         is_ended: false,
         is_revoked: false,
-        is_tainted: false,
+        tainted_by: None,
         observation: Observation::Unobserved,
         has_unwatched_past: false,
         writes: BTreeMap::new(),
         recent: Vec::new(),
+        last_proposal: None,
+        last_landing: None,
     };
     if let Some(parent) = parent.and_then(|id| state.sessions.get(id)) {
         session.until_ms = session.until_ms.min(parent.until_ms);
-        session.is_tainted = parent.is_tainted;
+        session.tainted_by.clone_from(&parent.tainted_by);
         session.has_unwatched_past = parent.has_unwatched_past;
         if parent.observation == Observation::Isolated {
             session.observation = Observation::Isolated;
@@ -38,8 +40,11 @@ pub fn start(state: &mut State, grant: &Grant, parent: Option<&str>) {
         session.has_unwatched_past = resumed.has_unwatched_past
             || resumed.observation == Observation::Unobserved
             || resumed.writes.values().any(|write| matches!(write, Write::Unseen(_)));
+        session.last_landing = resumed.last_landing;
         let earlier = sharing_workspace(state, resumed.id());
-        session.is_tainted = among(state, &earlier).any(|earlier| earlier.is_tainted);
+        session.tainted_by = among(state, &earlier).find_map(|earlier| earlier.tainted_by.clone());
+        session.last_proposal =
+            among(state, &earlier).filter_map(|earlier| earlier.last_proposal).max();
         for id in &earlier {
             end(state, id);
         }
@@ -68,10 +73,16 @@ pub fn observe(state: &mut State, seq: u64, id: &str, seen: &[Path], unseen: &[P
     }
 }
 
-pub fn taint(state: &mut State, id: &str) {
+pub fn isolate(state: &mut State, id: &str) {
+    if let Some(session) = state.sessions.get_mut(id) {
+        session.observation = Observation::Isolated;
+    }
+}
+
+pub fn taint(state: &mut State, id: &str, source: &str) {
     let family = ids(state.family(id));
     for session in among(state, &family) {
-        session.is_tainted = true;
+        session.tainted_by.get_or_insert_with(|| source.to_owned());
     }
 }
 
@@ -106,6 +117,15 @@ pub fn count_request(state: &mut State, id: &str) {
     }
 }
 
+/// A denied proposal counts too, since it holds work that has not landed.
+pub fn note_proposal(state: &mut State, entry: &Entry) {
+    if matches!(entry.op.fields, Op::ChangePropose(_))
+        && let Some(session) = entry.actor.session().and_then(|id| state.sessions.get_mut(id))
+    {
+        session.last_proposal = Some(entry.seq);
+    }
+}
+
 pub fn forget_old(state: &mut State) {
     let now = state.time_ms;
     let askers = state.requests.values().filter_map(|request| request.actor.session());
@@ -126,6 +146,6 @@ pub fn among<'a>(
     state.sessions.values_mut().filter(|session| ids.contains(session.id()))
 }
 
-fn ids<'a>(sessions: impl IntoIterator<Item = &'a Session>) -> BTreeSet<String> {
+pub fn ids<'a>(sessions: impl IntoIterator<Item = &'a Session>) -> BTreeSet<String> {
     sessions.into_iter().map(|session| session.id().to_owned()).collect()
 }

@@ -126,7 +126,7 @@ fn request(actor: &Actor, action: &str, context: Context) -> Option<Request> {
     let principal = match actor {
         Actor::Human { name } => entity("Lonca::Human", name)?,
         Actor::Agent { name, .. } => entity("Lonca::Agent", name)?,
-        Actor::Daemon => return None,
+        Actor::Worker { .. } | Actor::Daemon => return None,
     };
     let pairs = context.into_iter().map(|(key, value)| (key.to_owned(), value));
     let context = cedar_policy::Context::from_pairs(pairs).ok()?;

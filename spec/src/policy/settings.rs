@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::defaults;
 use crate::values::time::{MINUTE, SECOND};
-use crate::values::{Format, Globs, check, is_line, is_name};
+use crate::values::{Format, Globs, Path, check, is_line, is_name};
 
 const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
@@ -46,6 +46,11 @@ pub struct Settings {
     /// Empty in a policy of format 1.
     pub named_checks: BTreeMap<String, NamedCheck>,
     pub requires_sandbox: bool,
+    /// Whether `[sandbox] env`, `[sandbox] services`, `[sandbox] read_only` or
+    /// `[verification] copy` is not empty.
+    pub has_private_inputs: bool,
+    /// Every policy has them, but no rule of format 1 reads them.
+    pub trusted_sources: Vec<String>,
 }
 
 /// A value of `[checks]`.
@@ -87,6 +92,11 @@ impl Settings {
                 .map_or_else(|| Globs::try_from(default).ok(), globs)
                 .unwrap_or_default()
         };
+        let has_items = |section, key| match get(section, key) {
+            Some(Value::Array(items)) => !items.is_empty(),
+            Some(Value::Table(items)) => !items.is_empty(),
+            _ => false,
+        };
         let critical = paths("paths", "critical", &defaults::CRITICAL);
         let named_checks = file.get("checks").and_then(Value::as_table).into_iter().flatten();
         Self {
@@ -116,7 +126,38 @@ impl Settings {
                 .filter_map(|(name, value)| Some((name.clone(), NamedCheck::parse(value)?)))
                 .collect(),
             requires_sandbox: flag("verification", "require_sandbox", false),
+            has_private_inputs: has_items("sandbox", "env")
+                || has_items("sandbox", "services")
+                || has_items("sandbox", "read_only")
+                || has_items("verification", "copy"),
+            trusted_sources: get("taint", "trusted")
+                .and_then(|value| strings(value, is_line))
+                .unwrap_or_default(),
         }
+    }
+
+    /// Each check that a change of `paths` must pass, with its command. A policy of format 1 has no
+    /// named checks, so under it these are format 1's commands.
+    pub fn commands_for(&self, paths: &[&Path]) -> Vec<(&str, &str)> {
+        let mut commands: Vec<(&str, &str)> = Vec::new();
+        for (name, command) in self.checks.iter().filter(|(_, command)| is_set(command)) {
+            commands.push((*name, command.as_str()));
+        }
+        let named = &self.named_checks;
+        for (name, check) in named.iter().filter(|(_, check)| is_set(&check.run)) {
+            if check.paths.is_empty() || paths.iter().any(|path| check.paths.guards(path)) {
+                commands.push((name.as_str(), check.run.as_str()));
+            }
+        }
+        let only_prepares = commands.iter().all(|(name, _)| *name == "prepare");
+        if only_prepares && named.values().any(|check| is_set(&check.run)) {
+            commands.clear();
+        }
+        commands
+    }
+
+    pub fn prepares(&self) -> bool {
+        self.checks.iter().any(|(name, command)| *name == "prepare" && is_set(command))
     }
 
     /// The most approvals that can be asked for when this many humans are enrolled.
@@ -129,6 +170,10 @@ impl Default for Settings {
     fn default() -> Self {
         Self::read(&Table::new())
     }
+}
+
+fn is_set(command: &str) -> bool {
+    !command.trim().is_empty()
 }
 
 /// The first format that has the section, if any does.

@@ -41,6 +41,13 @@ impl Facts {
         }
     }
 
+    pub fn merges(&self) -> &[Merge] {
+        match self {
+            Self::Integration { merges, .. } => merges,
+            _ => &[],
+        }
+    }
+
     pub fn tests(&self) -> Option<&TestFacts> {
         match self {
             Self::Integration { tests, .. } => Some(tests),

@@ -2,9 +2,11 @@
 
 mod concerns;
 mod facts;
+mod fields;
 mod op;
 mod remade;
 mod signature;
+mod tasks;
 mod test_facts;
 
 use serde::de::Error;
@@ -14,15 +16,16 @@ use serde_json::{Map, Value};
 pub use self::concerns::Concerns;
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
 pub use self::op::{
-    Files, Grant, Item, Landing, LeaseRequest, Limits, Negotiation, Op, Operation, Proposal, Step,
-    Upgrade,
+    Check, Files, Grant, Integration, Item, Landing, LeaseRequest, Limits, Negotiation, Op,
+    Operation, Proposal, Return, Step, Upgrade,
 };
 pub use self::remade::Remade;
 pub use self::signature::{Cosignature, HumanKey, HumanSignature};
+pub use self::tasks::{Ending, NewTask, TaskEnd, TaskStart, WorkerEnroll};
 pub use self::test_facts::{Counts, Flake, On, TestFacts};
 use crate::Disagreement;
 use crate::reasons::{self, Decision};
-use crate::values::{Format, Hash, action, check};
+use crate::values::{Format, Hash, WorkerId, action, check};
 
 const FIELDS: [&str; 11] = [
     "actor", "decision", "evidence", "facts", "format", "human", "op", "prev", "request", "seq",
@@ -91,11 +94,13 @@ impl Entry {
         let fields = written.into_iter().flat_map(Map::keys).map(String::as_str);
         let given = self.decision.reasons.iter().map(String::as_str);
         let checks = self.evidence.iter().map(|run| run.check.as_str());
+        let worker = self.actor.worker().map(|_| ("worker", Format::Two));
         actions
             .map(|name| (name, action::since(name)))
             .chain(fields.map(|field| (field, facts::since(field))))
             .chain(given.map(|reason| (reason, reasons::since(reason))))
             .chain(checks.map(|name| (name, check::since(name))))
+            .chain(worker)
     }
 }
 
@@ -104,6 +109,7 @@ impl Entry {
 pub enum Actor {
     Human { name: String },
     Agent { name: String, session: String },
+    Worker { worker: WorkerId },
     Daemon,
 }
 
@@ -112,7 +118,7 @@ impl Actor {
     pub fn human(&self) -> Option<&str> {
         match self {
             Self::Human { name } => Some(name),
-            Self::Agent { .. } | Self::Daemon => None,
+            Self::Agent { .. } | Self::Worker { .. } | Self::Daemon => None,
         }
     }
 
@@ -120,7 +126,15 @@ impl Actor {
     pub fn session(&self) -> Option<&str> {
         match self {
             Self::Agent { session, .. } => Some(session),
-            Self::Human { .. } | Self::Daemon => None,
+            Self::Human { .. } | Self::Worker { .. } | Self::Daemon => None,
+        }
+    }
+
+    /// The id, if this is a worker.
+    pub fn worker(&self) -> Option<WorkerId> {
+        match self {
+            Self::Worker { worker } => Some(*worker),
+            Self::Human { .. } | Self::Agent { .. } | Self::Daemon => None,
         }
     }
 }
@@ -134,6 +148,15 @@ pub struct Run {
     pub command: String,
     pub exit: Option<i32>,
     pub sandbox: Sandbox,
+    #[serde(default)]
+    pub openings: Openings,
+}
+
+/// The names of what the policy let into a run.
+#[derive(Default, Deserialize)]
+pub struct Openings {
+    pub env: Vec<String>,
+    pub services: Vec<String>,
 }
 
 fn known_check<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {

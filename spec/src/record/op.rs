@@ -6,7 +6,10 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Cosignature, HumanKey};
+use super::tasks::{
+    TaskAdd, TaskCancel, TaskEnd, TaskRetry, TaskStart, TaskSuggest, WorkerEnroll, WorkerRetire,
+};
+use super::{Cosignature, HumanKey, fields};
 use crate::values::{Format, Globs, Hash, Path, Symbol, is_name};
 
 #[derive(Clone, Deserialize)]
@@ -55,7 +58,7 @@ pub enum Op {
     #[serde(rename = "session.isolate")]
     SessionIsolate { session: String },
     #[serde(rename = "session.taint")]
-    SessionTaint { session: String },
+    SessionTaint { session: String, source: String },
     #[serde(rename = "session.end")]
     SessionEnd { session: String },
     #[serde(rename = "lease.acquire")]
@@ -82,6 +85,10 @@ pub enum Op {
     ChangeRetry { change: u64 },
     #[serde(rename = "change.integrate")]
     ChangeIntegrate { parent: String, changes: Vec<Landing> },
+    #[serde(rename = "change.check")]
+    ChangeCheck(Check),
+    #[serde(rename = "change.return")]
+    ChangeReturn(Return),
     #[serde(rename = "change.hold")]
     ChangeHold { change: u64 },
     #[serde(rename = "change.park")]
@@ -89,7 +96,7 @@ pub enum Op {
     #[serde(rename = "approve")]
     Approve { request: u64, entry: Hash },
     #[serde(rename = "reject")]
-    Reject { request: u64, entry: Hash },
+    Reject { request: u64, entry: Hash, message: String },
     #[serde(rename = "policy.update")]
     PolicyUpdate { files: Files, replaces: u64, force: bool },
     #[serde(rename = "human.enroll")]
@@ -118,6 +125,22 @@ pub enum Op {
     FormatUpgrade(Upgrade),
     #[serde(rename = "test.quarantine")]
     TestQuarantine { test: String, lift: bool },
+    #[serde(rename = "task.add")]
+    TaskAdd(TaskAdd),
+    #[serde(rename = "task.suggest")]
+    TaskSuggest(TaskSuggest),
+    #[serde(rename = "task.start")]
+    TaskStart(TaskStart),
+    #[serde(rename = "task.end")]
+    TaskEnd(TaskEnd),
+    #[serde(rename = "task.retry")]
+    TaskRetry(TaskRetry),
+    #[serde(rename = "task.cancel")]
+    TaskCancel(TaskCancel),
+    #[serde(rename = "worker.enroll")]
+    WorkerEnroll(WorkerEnroll),
+    #[serde(rename = "worker.retire")]
+    WorkerRetire(WorkerRetire),
     #[serde(rename = "unknown")]
     Unknown { name: String },
 }
@@ -221,6 +244,32 @@ pub struct Claim {
     pub edits: Vec<Symbol>,
     pub adds: Vec<Symbol>,
     pub deletes: Vec<Symbol>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub integration: Integration,
+    /// Why the evidence proves nothing.
+    #[serde(deserialize_with = "fields::line_or_null")]
+    pub caveat: Option<String>,
+}
+
+/// The `change.integrate` that a `change.check` tries out.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Integration {
+    pub parent: String,
+    pub changes: Vec<Landing>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Return {
+    pub request: u64,
+    pub entry: Hash,
+    #[serde(rename = "text", deserialize_with = "fields::long_text")]
+    _text: String,
 }
 
 /// An item of a `change.integrate`.

@@ -7,6 +7,7 @@ mod globs;
 mod path;
 mod secret;
 mod symbol;
+mod task;
 pub mod time;
 
 use serde::Deserialize;
@@ -16,6 +17,7 @@ pub use self::globs::Globs;
 pub use self::path::Path;
 pub use self::secret::Secret;
 pub use self::symbol::Symbol;
+pub use self::task::{TaskId, WorkerId};
 
 /// The hash of an entry.
 #[derive(Clone, PartialEq, Deserialize)]

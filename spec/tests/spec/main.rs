@@ -3,10 +3,12 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod changes;
+mod checking;
 mod checks;
 mod format_2;
 mod log;
 mod take_backs;
+mod tasks;
 
 use lonca_spec::{Disagreement, Replay};
 use serde_json::{Value, json};
