@@ -106,6 +106,26 @@ pub enum Action {
     ChangeLand,
     #[strum(serialize = "test.quarantine")]
     TestQuarantine,
+    #[strum(serialize = "task.add")]
+    TaskAdd,
+    #[strum(serialize = "task.suggest")]
+    TaskSuggest,
+    #[strum(serialize = "task.start")]
+    TaskStart,
+    #[strum(serialize = "task.end")]
+    TaskEnd,
+    #[strum(serialize = "task.retry")]
+    TaskRetry,
+    #[strum(serialize = "task.cancel")]
+    TaskCancel,
+    #[strum(serialize = "worker.enroll")]
+    WorkerEnroll,
+    #[strum(serialize = "worker.retire")]
+    WorkerRetire,
+    #[strum(serialize = "change.check")]
+    ChangeCheck,
+    #[strum(serialize = "change.return")]
+    ChangeReturn,
 }
 
 serde_as_text!(Action);

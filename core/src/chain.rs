@@ -45,11 +45,9 @@ impl State {
     /// The new key that may sign a human's `op`, since `op` is part of replacing a lost one.
     pub fn candidate_key(&self, actor: &Actor, op: &Op) -> Option<DaemonKey> {
         actor.human()?;
-        let op = match op {
-            Op::Approve { request, .. } | Op::Reject { request, .. } => {
-                &self.requests.get(request)?.op
-            }
-            op => op,
+        let op = match op.answers() {
+            Some(request) => &self.requests.get(&request)?.op,
+            None => op,
         };
         if let Op::DaemonRecover { key } = op { Some(*key) } else { None }
     }

@@ -43,7 +43,8 @@ impl Entry {
         let reasons = self.decision.reasons.iter().map(Reason::since);
         let checks = self.evidence.iter().map(|run| run.check.since());
         let facts = self.facts.as_ref().map(Facts::since);
-        reasons.chain(checks).chain(facts).fold(self.op.since(), Format::max)
+        let actor = self.actor.worker().map(|_| Format::V2);
+        reasons.chain(checks).chain(facts).chain(actor).fold(self.op.since(), Format::max)
     }
 
     /// The context in which to decide this entry again, under `policy`.
@@ -132,6 +133,11 @@ pub enum Actor {
     },
     /// The daemon itself.
     Daemon,
+    /// A worker, which showed its token.
+    Worker {
+        /// The entry that asked for its enrolment.
+        worker: Seq,
+    },
 }
 
 impl Actor {
@@ -139,7 +145,7 @@ impl Actor {
     pub fn session(&self) -> Option<SessionId> {
         match self {
             Self::Agent { session, .. } => Some(*session),
-            Self::Human { .. } | Self::Daemon => None,
+            Self::Human { .. } | Self::Daemon | Self::Worker { .. } => None,
         }
     }
 
@@ -147,7 +153,15 @@ impl Actor {
     pub fn human(&self) -> Option<&Name> {
         match self {
             Self::Human { name } => Some(name),
-            Self::Agent { .. } | Self::Daemon => None,
+            Self::Agent { .. } | Self::Daemon | Self::Worker { .. } => None,
+        }
+    }
+
+    /// Its number, if it is a worker.
+    pub fn worker(&self) -> Option<Seq> {
+        match self {
+            Self::Worker { worker } => Some(*worker),
+            Self::Human { .. } | Self::Agent { .. } | Self::Daemon => None,
         }
     }
 }
@@ -158,6 +172,7 @@ impl fmt::Display for Actor {
             Self::Human { name } => f.pad(&format!("human:{name}")),
             Self::Agent { name, session } => f.pad(&format!("agent:{name}/{session}")),
             Self::Daemon => f.pad("daemon"),
+            Self::Worker { worker } => f.pad(&format!("worker:{worker}")),
         }
     }
 }

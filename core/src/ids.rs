@@ -215,6 +215,19 @@ json_integer!(
     Millis
 );
 
+json_integer!(
+    /// An amount of money, in millionths of a US dollar.
+    Cost
+);
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::new(self.0 + other.0)
+    }
+}
+
 impl Seq {
     /// The place after this one.
     #[must_use]

@@ -26,6 +26,7 @@ mod session;
 mod state;
 mod steps;
 mod symbol;
+mod task;
 mod text;
 mod v1;
 mod v2;
@@ -37,7 +38,7 @@ pub use decision::{ContextValue, Ctx, Decision, Evaluation, Explanation, Finding
 pub use entry::{Actor, Entry, Format};
 pub use evidence::{Check, CheckName, Evidence, Openings, Sandbox};
 pub use facts::{Delta, Facts, FileChange, IntegrationFacts, Merge, ProposalFacts, Redactable};
-pub use ids::{Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
+pub use ids::{Cost, Hash, Invalid, LeaseSetId, Millis, Name, ObjectId, Seq, SessionId, Token};
 pub use keys::{Challenge, DaemonKey, DaemonSigner, DaemonVerifier, HumanKey, HumanSignature};
 pub use lease::{Interest, Lease, LeaseItem, LeaseKind, LeaseRequest, Negotiation, Step};
 pub use op::{Genesis, Op, PolicyUpdate};
@@ -48,6 +49,9 @@ pub use record::{Record, RecordError, Spelling};
 pub use session::{Bound, Grant, Landed, Limits, Observation, Session};
 pub use state::{Request, Stage, State, Trace};
 pub use symbol::SymbolId;
+pub use task::{
+    Ending, Enrolment, NewTask, Phase, Task, TaskEnd, TaskId, TaskRun, TaskText, Worker,
+};
 pub use text::{Line, printable, printable_json};
 pub use v1::governance::{Lockout, lockouts};
 pub use v2::{

@@ -9,8 +9,9 @@ use strum::IntoEnumIterator;
 use crate::operations::Who;
 use crate::policy::PolicyFiles;
 use crate::{
-    Action, DaemonKey, Export, Format, Grant, Hash, HumanKey, Integration, LeaseRequest, Line,
-    Millis, Name, Negotiation, ObjectId, Proposal, RepoPath, Seq, SessionId, SymbolId, Upgrade,
+    Action, DaemonKey, Enrolment, Export, Format, Grant, Hash, HumanKey, Integration, LeaseRequest,
+    Line, Millis, Name, Negotiation, NewTask, ObjectId, Proposal, RepoPath, Seq, SessionId,
+    SymbolId, TaskEnd, TaskId, TaskText, Upgrade,
 };
 
 /// An operation, with all its arguments.
@@ -237,6 +238,72 @@ pub enum Op {
         /// Whether it must pass again from now on.
         lift: bool,
     },
+    /// Adds tasks. Its signature is the grant for their sessions.
+    #[serde(rename = "task.add")]
+    TaskAdd {
+        /// The tasks.
+        tasks: Vec<NewTask>,
+    },
+    /// Asks the humans to add a task.
+    #[serde(rename = "task.suggest")]
+    TaskSuggest {
+        /// The task.
+        task: NewTask,
+    },
+    /// Starts a session for a task that is ready.
+    #[serde(rename = "task.start")]
+    TaskStart {
+        /// The task.
+        task: TaskId,
+        /// The session, which is never wider than the task.
+        grant: Grant,
+    },
+    /// Says how that session's agent ended, and ends the session.
+    #[serde(rename = "task.end")]
+    TaskEnd(TaskEnd),
+    /// Gives a task that has failed, or was called off, all its attempts again.
+    #[serde(rename = "task.retry")]
+    TaskRetry {
+        /// The task.
+        task: TaskId,
+    },
+    /// Calls a task off, with its sessions and its waiting change.
+    #[serde(rename = "task.cancel")]
+    TaskCancel {
+        /// The task.
+        task: TaskId,
+        /// Whether those after it go on without it.
+        skip: bool,
+    },
+    /// Lets a worker start tasks' sessions. It goes by this entry's number.
+    #[serde(rename = "worker.enroll")]
+    WorkerEnroll(Enrolment),
+    /// Ends enrolments, and interrupts those workers' tasks.
+    #[serde(rename = "worker.retire")]
+    WorkerRetire {
+        /// The workers.
+        workers: BTreeSet<Seq>,
+        /// Why.
+        cause: Line,
+    },
+    /// Records how a pending change does on today's trunk. A denial sends it back to its agent.
+    #[serde(rename = "change.check")]
+    ChangeCheck {
+        /// The one change, as it would land.
+        integration: Integration,
+        /// Why the evidence proves nothing either way, if it does not.
+        caveat: Option<Line>,
+    },
+    /// A `reject` whose message has several lines, or a long one.
+    #[serde(rename = "change.return")]
+    ChangeReturn {
+        /// The request's entry.
+        request: Seq,
+        /// The hash of the entry that last escalated it.
+        entry: Hash,
+        /// What is to be changed, with the comments on lines.
+        text: TaskText,
+    },
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -258,6 +325,68 @@ impl Op {
         match self {
             Self::ChangePropose(proposal) | Self::ImportExternal { proposal, .. } => Some(proposal),
             _ => None,
+        }
+    }
+
+    /// The merges that it lands or checks.
+    pub fn integration(&self) -> Option<&Integration> {
+        match self {
+            Self::ChangeIntegrate(integration) | Self::ChangeCheck { integration, .. } => {
+                Some(integration)
+            }
+            _ => None,
+        }
+    }
+
+    /// The pending request that it says yes or no to.
+    pub fn answers(&self) -> Option<Seq> {
+        match self {
+            Self::Approve { request, .. }
+            | Self::Reject { request, .. }
+            | Self::ChangeReturn { request, .. } => Some(*request),
+            _ => None,
+        }
+    }
+
+    /// The earlier requests that it is about.
+    pub fn concerns(&self) -> Vec<Seq> {
+        match self {
+            Self::ChangeHold { change }
+            | Self::ChangePark { change, .. }
+            | Self::ChangeRetry { change }
+            | Self::ChangeWithdraw { change } => vec![*change],
+            op => {
+                let merged = op.integration().into_iter().flat_map(|it| &it.changes);
+                merged.map(|landing| landing.change).chain(op.answers()).collect()
+            }
+        }
+    }
+
+    /// What it tells whoever asked, if it says no to a request.
+    pub fn refusal(&self) -> Option<&str> {
+        match self {
+            Self::Reject { message, .. } => Some(message.as_str()),
+            Self::ChangeReturn { text, .. } => Some(text.as_str()),
+            _ => None,
+        }
+    }
+
+    /// The session that it asks for, if it asks for one.
+    pub fn grant(&self) -> Option<&Grant> {
+        match self {
+            Self::SessionStart(grant)
+            | Self::CapAttenuate(grant)
+            | Self::TaskStart { grant, .. } => Some(grant),
+            _ => None,
+        }
+    }
+
+    /// The tasks that it asks for.
+    pub fn new_tasks(&self) -> &[NewTask] {
+        match self {
+            Self::TaskAdd { tasks } => tasks,
+            Self::TaskSuggest { task } => std::slice::from_ref(task),
+            _ => &[],
         }
     }
 
@@ -302,6 +431,16 @@ impl Op {
             Self::FormatUpgrade(_) => Action::FormatUpgrade,
             Self::ChangeRetry { .. } => Action::ChangeRetry,
             Self::TestQuarantine { .. } => Action::TestQuarantine,
+            Self::TaskAdd { .. } => Action::TaskAdd,
+            Self::TaskSuggest { .. } => Action::TaskSuggest,
+            Self::TaskStart { .. } => Action::TaskStart,
+            Self::TaskEnd(_) => Action::TaskEnd,
+            Self::TaskRetry { .. } => Action::TaskRetry,
+            Self::TaskCancel { .. } => Action::TaskCancel,
+            Self::WorkerEnroll(_) => Action::WorkerEnroll,
+            Self::WorkerRetire { .. } => Action::WorkerRetire,
+            Self::ChangeCheck { .. } => Action::ChangeCheck,
+            Self::ChangeReturn { .. } => Action::ChangeReturn,
             Self::Unknown { name } => return Err(name),
         })
     }
@@ -311,10 +450,7 @@ impl Op {
     /// The fields of a released operation never change, so a field is as old as its operation. New
     /// data goes in a new variant.
     pub fn since(&self) -> Format {
-        let granted = match self {
-            Self::SessionStart(grant) | Self::CapAttenuate(grant) => grant.limits.ops.as_ref(),
-            _ => None,
-        };
+        let granted = self.grant().and_then(|grant| grant.limits.ops.as_ref());
         let actions = granted.into_iter().flatten().copied().chain(self.action().ok());
         actions.map(Action::since).max().unwrap_or_default()
     }

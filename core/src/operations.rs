@@ -19,6 +19,8 @@ pub(crate) enum Who {
     Human,
     Agent,
     HumanOrAgent,
+    Worker,
+    HumanOrWorker,
     Daemon,
     /// It is no operation, and only rules name it.
     Nobody,
@@ -50,7 +52,10 @@ pub(crate) enum Quorum {
 impl Who {
     pub(crate) fn includes(&self, actor: &Actor) -> bool {
         match actor {
-            Actor::Human { .. } => matches!(self, Self::Human | Self::HumanOrAgent),
+            Actor::Human { .. } => {
+                matches!(self, Self::Human | Self::HumanOrAgent | Self::HumanOrWorker)
+            }
+            Actor::Worker { .. } => matches!(self, Self::Worker | Self::HumanOrWorker),
             Actor::Agent { .. } => matches!(self, Self::Agent | Self::HumanOrAgent),
             Actor::Daemon => *self == Self::Daemon,
         }
@@ -63,7 +68,7 @@ impl Action {
         use InFreeze::{GoesOn, Stops};
         use Quorum::{OfPolicy, Single};
         use Rate::{Free, Rated};
-        use Who::{Agent, Daemon, Human, HumanOrAgent, Nobody};
+        use Who::{Agent, Daemon, Human, HumanOrAgent, HumanOrWorker, Nobody, Worker};
 
         let itself = Some(self);
         #[rustfmt::skip]
@@ -110,6 +115,16 @@ impl Action {
             Self::ChangeRetry      => (V2, HumanOrAgent, Stops,  Rated, Single,   itself),
             Self::ChangeLand       => (V2, Nobody,       Stops,  Rated, Single,   itself),
             Self::TestQuarantine   => (V2, Human,        Stops,  Rated, Single,   itself),
+            Self::TaskAdd          => (V2, Human,        Stops,  Rated, Single,   itself),
+            Self::TaskSuggest      => (V2, Agent,        Stops,  Rated, Single,   itself),
+            Self::TaskStart        => (V2, Worker,       Stops,  Rated, Single,   None),
+            Self::TaskEnd          => (V2, Worker,       GoesOn, Rated, Single,   None),
+            Self::TaskRetry        => (V2, Human,        Stops,  Rated, Single,   itself),
+            Self::TaskCancel       => (V2, Human,        GoesOn, Rated, Single,   itself),
+            Self::WorkerEnroll     => (V2, Human,        Stops,  Rated, Single,   itself),
+            Self::WorkerRetire     => (V2, HumanOrWorker, GoesOn, Rated, Single,  None),
+            Self::ChangeCheck      => (V2, Daemon,       Stops,  Rated, Single,   None),
+            Self::ChangeReturn     => (V2, Human,        GoesOn, Rated, Single,   Some(Self::Reject)),
         };
         Row { since, who, in_freeze, rate, quorum, in_cedar }
     }

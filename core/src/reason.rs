@@ -7,7 +7,8 @@ use bincode::{Decode, Encode};
 use strum::{Display, EnumString};
 
 use crate::{
-    Action, Bound, Check, Format, Invalid, Line, Name, RepoPath, Secret, Seq, SessionId, SymbolId,
+    Action, Bound, Check, Format, Invalid, Line, Name, Phase, RepoPath, Secret, Seq, SessionId,
+    SymbolId, TaskId,
 };
 
 macro_rules! reasons {
@@ -75,6 +76,8 @@ reasons! {
     SignatureReused = "signature_reused",
     /// The actor's session does not exist.
     UnknownSession = "unknown_session",
+    /// The actor is no enrolled worker.
+    UnknownWorker = "unknown_worker" since V2,
     /// The policy takes only signatures that somebody touched a security key for.
     PresenceRequired = "presence_required",
     /// There is no such operation.
@@ -162,6 +165,8 @@ reasons! {
     CheckFailed(':', Check) = "check_failed",
     /// The check ran without a sandbox, and the policy requires one.
     SandboxRequired(':', Check) = "sandbox_required",
+    /// A change that nobody has approved ran outside the sandbox, or with what is withheld from it.
+    UnapprovedCode = "unapproved_code" since V2,
     /// A change is held without a failed run on trunk's own tree.
     TrunkNotRed = "trunk_not_red",
     /// A policy file does not parse.
@@ -195,6 +200,20 @@ reasons! {
     StillWaiting(':', Seq) = "still_waiting",
     /// The change has landed, so trunk's history holds it.
     OnTrunk(':', Seq) = "on_trunk",
+    /// No such worker is enrolled.
+    NoSuchWorker(':', Seq) = "no_such_worker" since V2,
+    /// There is no such task.
+    NoSuchTask(':', TaskId) = "no_such_task" since V2,
+    /// This task has the key of a new one.
+    TaskExists(':', TaskId) = "task_exists" since V2,
+    /// The new task of this title comes after itself, or after a place that its list lacks.
+    TaskCircle(':', Line) = "task_circle" since V2,
+    /// As many tasks are unfinished, or as many suggestions wait, as may.
+    TooManyTasks = "too_many_tasks" since V2,
+    /// The operation is not for a task in this phase.
+    TaskIs(':', Phase) = "task_is" since V2,
+    /// The task comes after this one, which is not done.
+    TaskWaits(':', TaskId) = "task_waits" since V2,
     /// Content from outside has entered the session.
     TaintedSession = "tainted_session",
     /// Nothing watches the session.
@@ -227,6 +246,8 @@ reasons! {
     TakesBack(':', Seq) = "takes_back" since V2,
     /// The queue could not run the change's checks.
     Parked = "parked",
+    /// An agent asks for a task.
+    SuggestedTask = "suggested_task" since V2,
     /// It takes several humans to change who or what decides.
     Quorum = "quorum",
 
@@ -273,6 +294,7 @@ impl Reason {
             Self::EvidenceMissing(check)
             | Self::CheckFailed(check)
             | Self::SandboxRequired(check) => Some(check.since()),
+            Self::CapWider(Bound::Task) | Self::TooLarge(Bound::Task) => Some(Format::V2),
             _ => None,
         };
         Self::code_since(self.code()).max(detail).unwrap_or_default()
@@ -295,6 +317,7 @@ impl Reason {
                 | Self::SignatureExpired
                 | Self::SignatureReused
                 | Self::UnknownSession
+                | Self::UnknownWorker
         )
     }
 }

@@ -104,6 +104,7 @@ pub enum Bound {
     Lines,
     Rate,
     Hold,
+    Task,
 }
 
 /// One run of one agent.

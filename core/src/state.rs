@@ -10,7 +10,7 @@ use crate::steps::Moment;
 use crate::{
     Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
     Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
-    RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Token,
+    RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Task, TaskId, Token, Worker,
 };
 
 /// The sum of a log. The default is that of the empty log.
@@ -44,10 +44,15 @@ pub struct State {
     pub(crate) failed: VecDeque<(Seq, Request)>,
     /// Those of each session's last proposal, for its rechecks. Only format 2 fills it.
     pub(crate) later_facts: BTreeMap<SessionId, ProposalFactsV2>,
+    /// The pending changes that have yet to be checked. Only format 2 fills it.
+    pub(crate) unchecked: BTreeSet<Seq>,
     /// The tests that were last seen to flake, oldest first.
     pub(crate) flaky: VecDeque<FlakyTest>,
     /// The tests that need not pass.
     pub(crate) quarantine: BTreeSet<Line>,
+    /// The unfinished tasks, and the last to finish.
+    pub(crate) tasks: BTreeMap<TaskId, Task>,
+    pub(crate) workers: BTreeMap<Seq, Worker>,
 
     /// The last changes to land, oldest first.
     pub(crate) landings: VecDeque<Trace>,
@@ -230,6 +235,16 @@ impl State {
     /// The tests that a human has excused from passing.
     pub fn quarantine(&self) -> &BTreeSet<Line> {
         &self.quarantine
+    }
+
+    /// The unfinished tasks, and the last to finish.
+    pub fn tasks(&self) -> &BTreeMap<TaskId, Task> {
+        &self.tasks
+    }
+
+    /// The enrolled workers, by the entry that asked for each.
+    pub fn workers(&self) -> &BTreeMap<Seq, Worker> {
+        &self.workers
     }
 
     /// The entry that answered a recent request.

@@ -5,7 +5,9 @@ use std::time::Duration;
 use arbitrary::{Result, Unstructured};
 use lonca_core::Step::{Ask, Decline, Give};
 use lonca_core::{Action, Claim, Line, Name, SymbolId};
-use lonca_scenarios::{Act, Edit, Forgery, Leases, NewSession, Scenario, Step};
+use lonca_scenarios::{
+    Act, EarlyCheck, Edit, Forgery, Leases, NewSession, NewWorker, Scenario, Step, WantedTask,
+};
 
 const KEYS: &[&str] = &["spare", "spare", "bora", "fido"];
 const PATHS: &[&str] =
@@ -42,6 +44,7 @@ const SPANS_MS: &[u64] = &[1, 30_000, 60_000, 300_000, 600_000, 1_800_000, 3_600
 pub(crate) struct Cast {
     humans: Vec<Name>,
     agents: Vec<Name>,
+    workers: Vec<Name>,
     requests: Vec<String>,
     paths: Vec<String>,
     symbols: Vec<SymbolId>,
@@ -81,6 +84,7 @@ impl Cast {
         let mut cast = Self {
             humans: scenario.humans.clone(),
             agents: scenario.agents.clone(),
+            workers: "worker".parse().into_iter().collect(),
             requests: vec!["latest".to_owned(); 2],
             paths: PATHS.iter().map(|it| it.to_string()).collect(),
             symbols: SYMBOLS.iter().flat_map(|it| it.parse()).collect(),
@@ -90,7 +94,10 @@ impl Cast {
         for step in &scenario.steps {
             cast.requests.extend(step.name.clone());
             match &step.act {
-                Act::SessionStart(new) | Act::CapAttenuate(new) => {
+                Act::WorkerEnroll(new) => cast.workers.push(new.worker.clone()),
+                Act::SessionStart(new)
+                | Act::CapAttenuate(new)
+                | Act::TaskStart { grant: new, .. } => {
                     cast.agents.extend(new.session.clone().or(new.agent.clone()));
                 }
                 Act::HumanEnroll { human, .. } => cast.humans.push(human.clone()),
@@ -139,7 +146,7 @@ impl Cast {
         let request = one_of(input, &self.requests)?;
         let session = one_of(input, &self.agents)?;
         let evidence = Vec::new();
-        Ok(match input.int_in_range(0..=51)? {
+        Ok(match input.int_in_range(0..=60)? {
             0..=6 => (agents, Act::ChangePropose(self.edit(input)?)),
             7 => (humans, Act::ChangePropose(self.edit(input)?)),
             8..=11 => (humans, Act::Approve { request }),
@@ -186,6 +193,14 @@ impl Cast {
                 humans,
                 Act::TestQuarantine { test: pick(input, &["t", "u"])?, lift: chance(input, 3)? },
             ),
+            52..=57 => return self.on_tasks(input, request),
+            58 | 59 => {
+                let mut check = EarlyCheck::default();
+                (check.change, check.unconfined) = (request, chance(input, 6)?);
+                check.caveat = rarely(input, 4, line)?;
+                (None, Act::ChangeCheck(check.into()))
+            }
+            60 => (humans, Act::ChangeReturn { request, text: pick(input, &["Two\nlines"])? }),
             37 => (None, Act::ChangePark { change: request }),
             38 => (None, Act::ChangeHold { change: request, evidence }),
             39 => (humans, Act::ImportExternal(self.edit(input)?)),
@@ -193,6 +208,29 @@ impl Cast {
             41..=45 => (humans, self.incident(input)?),
             46 => (humans, Act::RepoInit {}),
             _ => (agents, Act::Unknown { called: line(input)? }),
+        })
+    }
+
+    fn on_tasks(&self, input: &mut Unstructured, task: String) -> Result<(Option<&[Name]>, Act)> {
+        use lonca_core::Ending::{Clean, Crashed, Interrupted, Proposed, Stopped};
+        let (humans, workers) = (Some(&self.humans[..]), Some(&self.workers[..]));
+        let mut wanted = WantedTask::default();
+        wanted.key = rarely(input, 3, |it| pick(it, &["k"]))?;
+        wanted.source = rarely(input, 4, line)?;
+        wanted.after_tasks.extend(rarely(input, 3, |_| Ok(task.clone()))?);
+        wanted.after_items.extend(rarely(input, 4, |it| it.int_in_range(0..=2))?);
+        Ok(match input.int_in_range(0..=9)? {
+            0 => (humans, Act::TaskAdd { tasks: vec![wanted; input.int_in_range(1..=2)?] }),
+            1 => (Some(&self.agents[..]), Act::TaskSuggest { task: wanted.into() }),
+            2 | 3 => (workers, Act::TaskStart { task, grant: self.new_session(input)? }),
+            4 | 5 => {
+                let ending = one_of(input, &[Proposed, Clean, Crashed, Interrupted, Stopped])?;
+                (workers, Act::TaskEnd { task, session: one_of(input, &self.agents)?, ending })
+            }
+            6 => (humans, Act::TaskRetry { task }),
+            7 => (humans, Act::TaskCancel { task, skip: chance(input, 2)? }),
+            8 => (humans, Act::WorkerEnroll(NewWorker::new(one_of(input, &self.workers)?))),
+            _ => (workers, Act::WorkerRetire { workers: vec![one_of(input, &self.workers)?] }),
         })
     }
 

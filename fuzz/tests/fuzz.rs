@@ -15,10 +15,10 @@ const SCRIPTS_MAX: usize = 20_000;
 /// Only answers count that were given after a script had left its scenario's course.
 #[test]
 fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
-    let never_allowed = ["repo.init", "unknown", "change.park"];
+    let never_allowed = ["repo.init", "unknown"];
     let op = |name: String| {
         let outcome = match name.as_str() {
-            "change.park" => "escalate",
+            "change.park" | "task.suggest" => "escalate",
             name if never_allowed.contains(&name) => "deny",
             _ => "allow",
         };

@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use lonca_core::policy::Profile;
 use lonca_core::{
-    Action, Check, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId, TestedTree,
+    Action, Check, Ending, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId, TaskText,
+    TestedTree,
 };
 use serde::Deserialize;
 use strum::Display;
+
+use crate::{NewWorker, WantedTask};
 
 /// A repository, a policy, and what is expected to happen there.
 #[derive(Debug, Clone, Deserialize)]
@@ -198,6 +201,12 @@ pub enum Act {
         #[serde(default)]
         evidence: Vec<Run>,
     },
+    #[serde(rename = "change.check")]
+    #[strum(to_string = "change.check")]
+    ChangeCheck(Box<EarlyCheck>),
+    #[serde(rename = "change.return")]
+    #[strum(to_string = "change.return")]
+    ChangeReturn { request: String, text: TaskText },
     #[serde(rename = "change.park")]
     #[strum(to_string = "change.park")]
     ChangePark { change: String },
@@ -274,6 +283,34 @@ pub enum Act {
         cosigners: Vec<Name>,
         config: Option<String>,
     },
+    #[serde(rename = "task.add")]
+    #[strum(to_string = "task.add")]
+    TaskAdd { tasks: Vec<WantedTask> },
+    #[serde(rename = "task.suggest")]
+    #[strum(to_string = "task.suggest")]
+    TaskSuggest { task: Box<WantedTask> },
+    #[serde(rename = "task.start")]
+    #[strum(to_string = "task.start")]
+    TaskStart { task: String, grant: Box<NewSession> },
+    #[serde(rename = "task.end")]
+    #[strum(to_string = "task.end")]
+    TaskEnd { task: String, session: Name, ending: Ending },
+    #[serde(rename = "task.retry")]
+    #[strum(to_string = "task.retry")]
+    TaskRetry { task: String },
+    #[serde(rename = "task.cancel")]
+    #[strum(to_string = "task.cancel")]
+    TaskCancel {
+        task: String,
+        #[serde(default)]
+        skip: bool,
+    },
+    #[serde(rename = "worker.enroll")]
+    #[strum(to_string = "worker.enroll")]
+    WorkerEnroll(NewWorker),
+    #[serde(rename = "worker.retire")]
+    #[strum(to_string = "worker.retire")]
+    WorkerRetire { workers: Vec<Name> },
     /// An integration whose reports and lockfiles the scenario makes up.
     #[serde(rename = "change.land")]
     #[strum(to_string = "change.land")]
@@ -371,4 +408,22 @@ pub struct ReportedRun {
     pub skip: Vec<Line>,
     /// Without it, the run exits with 1 if a test fails and with 0 otherwise.
     pub exit: Option<i32>,
+}
+
+/// The check of a pending change. `test` ends as its last run on the merged tree does, and every
+/// other command passes.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EarlyCheck {
+    /// The change.
+    pub change: String,
+    /// What the tests reported.
+    pub runs: Vec<ReportedRun>,
+    /// Why that proves nothing.
+    pub caveat: Option<Line>,
+    /// Whether the commands ran without a sandbox.
+    pub unconfined: bool,
+    /// The variables that they were given.
+    pub env: BTreeSet<String>,
 }

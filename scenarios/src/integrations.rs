@@ -10,18 +10,18 @@ use lonca_daemon::Submission;
 use lonca_daemon::protocol::Receipt;
 use lonca_store::{Ending, Prepared, Report, Store};
 
-use crate::{Failure, Forgery, ReportedRun, Run, Step, World};
+use crate::{EarlyCheck, Failure, Forgery, ReportedRun, Run, Step, World};
 
 impl World {
-    /// Asks for an integration that the queue might never make.
-    pub(crate) fn integrate(
+    /// An integration that the queue might never make.
+    pub(crate) fn integration(
         &mut self,
         step: &Step,
         changes: &[String],
         runs: &[Run],
         reported: &[ReportedRun],
         lockfiles: &BTreeMap<RepoPath, String>,
-    ) -> Result<Receipt, Failure> {
+    ) -> Result<Submission, Failure> {
         let (repo, state) = (self.repo()?, self.state()?);
         let store = repo.store()?;
         let changes =
@@ -49,17 +49,17 @@ impl World {
             landing.commit = Some(parent);
         }
         let submission = Submission::new(Actor::Daemon, Op::ChangeIntegrate(integration));
-        self.send_as_daemon(step, Submission { prepared, evidence, ..submission })
+        Ok(Submission { prepared, evidence, ..submission })
     }
 
     /// The same, where `test` ends as its last run on the merged tree does, and every other command passes.
-    pub(crate) fn land(
+    pub(crate) fn landing(
         &mut self,
         step: &Step,
         changes: &[String],
         reported: &[ReportedRun],
         lockfiles: &BTreeMap<RepoPath, String>,
-    ) -> Result<Receipt, Failure> {
+    ) -> Result<Submission, Failure> {
         let state = self.state()?;
         let merged = reported.iter().rfind(|run| run.on == TestedTree::Merged);
         let run = |(check, command): (Check, &str)| Run {
@@ -70,7 +70,20 @@ impl World {
             on_trunk: false,
         };
         let runs: Vec<Run> = state.policy().checks().into_iter().map(run).collect();
-        self.integrate(step, changes, &runs, reported, lockfiles)
+        self.integration(step, changes, &runs, reported, lockfiles)
+    }
+
+    pub(crate) fn check(&mut self, step: &Step, check: &EarlyCheck) -> Result<Receipt, Failure> {
+        let changes = std::slice::from_ref(&check.change);
+        let mut submission = self.landing(step, changes, &check.runs, &[].into())?;
+        if let Op::ChangeIntegrate(integration) = submission.op {
+            submission.op = Op::ChangeCheck { integration, caveat: check.caveat.clone() };
+        }
+        for run in &mut submission.evidence {
+            run.openings.env.clone_from(&check.env);
+            run.sandbox = if check.unconfined { Sandbox::None } else { run.sandbox };
+        }
+        self.send_as_daemon(step, submission)
     }
 }
 

@@ -7,6 +7,7 @@ mod integrations;
 mod keys;
 mod perform;
 mod proposals;
+mod tasks;
 mod world;
 
 use lonca_core::policy::PolicyFiles;
@@ -15,8 +16,9 @@ use lonca_core::{Action, Format, Name, Outcome, Policy, Reason};
 use lonca_daemon::Faults;
 
 pub use format::{
-    Act, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step,
+    Act, EarlyCheck, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step,
 };
+pub use tasks::{NewWorker, WantedTask};
 pub use world::{Answer, World, pack};
 
 /// Why a scenario failed.

@@ -67,10 +67,12 @@ impl World {
             }
             Act::ChangeIntegrate { changes: None, .. } => return Ok(self.repo()?.step_queue()?),
             Act::ChangeIntegrate { changes: Some(changes), evidence } => {
-                return self.integrate(step, &changes, &evidence, &[], &[].into()).map(Some);
+                let submission = self.integration(step, &changes, &evidence, &[], &[].into())?;
+                return self.send_as_daemon(step, submission).map(Some);
             }
             Act::ChangeLand { changes, runs, remade } => {
-                return self.land(step, &changes, &runs, &remade).map(Some);
+                let submission = self.landing(step, &changes, &runs, &remade)?;
+                return self.send_as_daemon(step, submission).map(Some);
             }
             Act::ChangeHold { change, evidence } => {
                 let op = Op::ChangeHold { change: self.entry_named(&change)? };
@@ -81,6 +83,11 @@ impl World {
                         Submission { evidence, ..Submission::new(Actor::Daemon, op) },
                     )
                     .map(Some);
+            }
+            Act::ChangeCheck(check) => return self.check(step, &check).map(Some),
+            Act::ChangeReturn { request, text } => {
+                let request = self.entry_named(&request)?;
+                Op::ChangeReturn { request, entry: escalating_entry(request), text }
             }
             Act::ChangePark { change } => {
                 let op =
@@ -181,6 +188,27 @@ impl World {
                     key: self.client.call(&GetNextKey { repo: self.name.clone() })?,
                 }
             }
+            Act::TaskAdd { tasks } => self.add_tasks(&tasks)?,
+            Act::TaskSuggest { task } => Op::TaskSuggest { task: self.new_task(&task)? },
+            Act::TaskStart { task, grant } => self.start_task(&task, *grant)?,
+            Act::TaskEnd { task, session, ending } => self.end_task(&task, &session, ending)?,
+            Act::TaskRetry { task } => Op::TaskRetry { task: self.task_named(&task)? },
+            Act::TaskCancel { task, skip } => {
+                Op::TaskCancel { task: self.task_named(&task)?, skip }
+            }
+            Act::WorkerEnroll(new) => {
+                let name = new.worker.clone();
+                let receipt = self.send(step, Op::WorkerEnroll(new.enrolment()), &[])?;
+                self.workers.insert(name, receipt.seq);
+                return Ok(Some(receipt));
+            }
+            Act::WorkerRetire { workers } => {
+                let workers = workers.iter().map(|it| self.worker_named(it));
+                Op::WorkerRetire {
+                    workers: workers.collect::<Result<_, _>>()?,
+                    cause: or_filler(None),
+                }
+            }
             Act::Freeze {} => Op::Freeze { message: or_filler(None) },
             Act::Unfreeze {} => Op::Unfreeze {},
             Act::Redact { entry } => {
@@ -193,7 +221,11 @@ impl World {
         self.send(step, op, &[]).map(Some)
     }
 
-    fn grant(&mut self, new: NewSession, parent: Option<&Grant>) -> Result<Grant, Failure> {
+    pub(crate) fn grant(
+        &mut self,
+        new: NewSession,
+        parent: Option<&Grant>,
+    ) -> Result<Grant, Failure> {
         let NewSession {
             agent,
             session,
@@ -260,6 +292,9 @@ impl World {
         let identity = match (self.identity(&step.who), forge) {
             (Identity::Agent { session, .. }, Some(Forgery::Credential)) => {
                 Identity::Agent { session, token: "a guess".to_owned() }
+            }
+            (Identity::Worker { worker, .. }, Some(Forgery::Credential)) => {
+                Identity::Worker { worker, token: "a guess".to_owned() }
             }
             (Identity::Human { name, .. }, Some(Forgery::Credential)) => {
                 Identity::Human { name, key: Box::new(KeyFile::from_seed(&[0; 32])) }

@@ -34,6 +34,8 @@ pub struct World {
     pub(crate) genesis: Genesis,
     /// The names of the sessions that were asked for.
     pub(crate) sessions: Vec<Name>,
+    /// The entry that asked for each worker.
+    pub(crate) workers: BTreeMap<Name, Seq>,
     /// The entries of the steps that have a name.
     pub(crate) named: BTreeMap<String, Seq>,
     _folder: TempDir,
@@ -105,6 +107,7 @@ impl World {
             clock,
             genesis,
             sessions: Vec::new(),
+            workers: BTreeMap::new(),
             named: BTreeMap::new(),
             _folder: folder,
         })
@@ -144,10 +147,12 @@ impl World {
         Ok(self.repo()?.state())
     }
 
-    /// A session, if one was started under this name, and otherwise a human.
+    /// The session or the worker that goes by this name, and otherwise a human.
     pub fn identity(&self, who: &Name) -> Identity {
         if self.sessions.contains(who) {
             Identity::Agent { session: session_id(who), token: who.to_string() }
+        } else if let Some(&worker) = self.workers.get(who) {
+            Identity::Worker { worker, token: who.to_string() }
         } else {
             human(who)
         }
@@ -209,6 +214,16 @@ impl World {
             | Reason::TakesBack(seq)
             | Reason::OnTrunk(seq) = reason
                 && let Some((name, _)) = self.named.iter().find(|(_, named)| *named == seq)
+            {
+                return format!("{}:{name}", reason.code());
+            }
+            if let Reason::NoSuchTask(id) | Reason::TaskExists(id) | Reason::TaskWaits(id) = reason
+                && let Some(name) = self.name_of_task(*id)
+            {
+                return format!("{}:{name}", reason.code());
+            }
+            if let Reason::NoSuchWorker(seq) = reason
+                && let Some((name, _)) = self.workers.iter().find(|(_, it)| *it == seq)
             {
                 return format!("{}:{name}", reason.code());
             }

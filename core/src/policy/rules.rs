@@ -264,7 +264,7 @@ fn request(
     let principal = match actor {
         Actor::Human { name } => entity(HUMAN, name.as_str())?,
         Actor::Agent { name, .. } => entity(AGENT, name.as_str())?,
-        Actor::Daemon => return None,
+        Actor::Daemon | Actor::Worker { .. } => return None,
     };
     let pairs = context.iter().map(|(key, value)| {
         let value = match value {

@@ -14,7 +14,10 @@ pub(super) fn authenticate(case: &Case, signature: Option<&HumanSignature>) -> R
             Some(session) if session.grant.agent == *name => Ok(()),
             _ => Err(Reason::UnknownSession),
         },
-        Actor::Daemon => Ok(()),
+        Actor::Worker { worker } if !case.state.workers.contains_key(worker) => {
+            Err(Reason::UnknownWorker)
+        }
+        Actor::Daemon | Actor::Worker { .. } => Ok(()),
     }
 }
 
@@ -72,7 +75,8 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
     if session.revoked {
         return Err(Reason::SessionRevoked);
     }
-    let outlives_session = case.is_recheck && action == Action::ChangePropose;
+    let outlives_session =
+        case.is_recheck && matches!(action, Action::ChangePropose | Action::TaskSuggest);
     if !outlives_session && !session.is_live(case.ctx.time_ms) {
         return Err(if session.ended { Reason::SessionEnded } else { Reason::SessionExpired });
     }

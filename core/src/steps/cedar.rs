@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Case;
 use super::limits::REVERT_MEMORY;
+use super::{Case, rules_of};
 use crate::ContextValue::{self, Bool, Long, Set};
 use crate::{
     Action, Actor, Delta, Evaluation, Findings, Format, Millis, Name, Policy, ProposalFacts,
@@ -46,7 +46,10 @@ pub(crate) fn evaluate(case: &Case) -> Vec<Evaluation> {
         return Vec::new();
     };
     let requests: Vec<(Action, Context)> = match case.facts {
-        _ if action != Action::ChangePropose => vec![(action, Context::new())],
+        _ if action != Action::ChangePropose => {
+            let others = rules_of(case.ctx.format).also_asked(case);
+            [&action].into_iter().chain(others).map(|it| (*it, Context::new())).collect()
+        }
         None => Vec::new(),
         Some(facts) => (facts.delta.files.iter())
             .map(|(path, change)| (change.action(), context([("path", text(path.unescaped()))])))

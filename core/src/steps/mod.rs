@@ -13,9 +13,9 @@ use crate::policy::Config;
 use crate::v1::V1;
 use crate::v2::V2;
 use crate::{
-    Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format, HumanSignature,
-    Interest, Millis, Op, Outcome, Policy, ProposalFacts, Reason, RepoPath, Request, Seq, Session,
-    SessionId, State, SymbolId,
+    Action, Actor, Check, Ctx, Decision, Entry, Explanation, Facts, Findings, Format,
+    HumanSignature, Interest, Millis, Op, Outcome, Policy, ProposalFacts, Reason, RepoPath,
+    Request, Seq, Session, SessionId, State, SymbolId,
 };
 use holdings::Obstacle;
 
@@ -24,6 +24,11 @@ use holdings::Obstacle;
 pub(crate) trait FormatRules {
     /// Step 2. Returns the recheck that objected, if one did.
     fn check(&self, case: &Case, found: &mut Findings) -> Option<Box<Explanation>>;
+
+    /// The actions that step 3 asks about beside the request's own.
+    fn also_asked(&self, _case: &Case) -> &'static [Action] {
+        &[]
+    }
 
     /// Has the last word on the verdict.
     fn conclude(&self, case: &Case, explanation: &mut Explanation);
@@ -68,7 +73,7 @@ pub(crate) trait FormatRules {
     }
 
     /// Sees the state after an entry's effects, before the line is updated.
-    fn settle(&self, _state: &mut State) {}
+    fn settle(&self, _state: &mut State, _entry: &Entry) {}
 
     /// Does what the entry `seq` asked for: at once if it was allowed, or on its release.
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op);

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use super::Case;
 use super::limits::REASONS_PER_CODE_MAX;
 use crate::operations::Quorum;
-use crate::{Decision, Findings, Op, Outcome, Reason};
+use crate::{Decision, Findings, Outcome, Reason};
 
 pub(crate) fn conclude(case: &Case, mut found: Findings) -> Decision {
     if !found.denials.is_empty() {
         return Decision { outcome: Outcome::Deny, reasons: listed(found.denials) };
     }
     // An approval that needed approval would never end.
-    if matches!(case.op, Op::Approve { .. } | Op::Reject { .. }) {
+    if case.op.answers().is_some() {
         found = Findings::default();
     }
 

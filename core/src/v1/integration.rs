@@ -97,7 +97,7 @@ pub(crate) fn adopt(recheck: &Explanation, found: &mut Findings) {
 }
 
 /// Returns the last tree, if every change merges as the operation says and as it was judged.
-fn check_merges(
+pub(crate) fn check_merges(
     case: &Case,
     integration: &Integration,
     requests: &[&Request],
@@ -150,7 +150,12 @@ fn is_within(merged: &Delta, judged: &Delta, is_shared: impl Fn(&RepoPath) -> bo
 }
 
 /// The last run of each of the policy's commands on exactly this tree must have passed.
-fn check_evidence(case: &Case, tree: ObjectId, paths: &[&RepoPath], found: &mut Findings) {
+pub(crate) fn check_evidence(
+    case: &Case,
+    tree: ObjectId,
+    paths: &[&RepoPath],
+    found: &mut Findings,
+) {
     let verification = &case.config().verification;
     for (check, command) in case.checks(paths) {
         let run = (case.ctx.evidence.iter())

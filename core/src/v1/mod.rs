@@ -7,7 +7,7 @@ mod incidents;
 pub(crate) mod integration;
 pub(crate) mod leases;
 mod scope;
-mod sessions;
+pub(crate) mod sessions;
 
 use crate::steps::{Case, FormatRules, approvals};
 use crate::{Actor, Explanation, Findings, Line, Op, Outcome, Reason, RepoPath, Seq, State};

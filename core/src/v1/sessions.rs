@@ -4,7 +4,7 @@ use crate::steps::Case;
 use crate::steps::limits::{FAMILY_MAX, GENERATIONS_MAX};
 use crate::{Bound, Findings, Grant, Limits, Millis, Reason, SessionId};
 
-pub(super) fn check_start(case: &Case, grant: &Grant, found: &mut Findings) {
+pub(crate) fn check_start(case: &Case, grant: &Grant, found: &mut Findings) {
     let is_taken = case.state.sessions.contains_key(&grant.session);
     found.deny_if(is_taken, Reason::SessionExists(grant.session));
     check_ttl(grant.ttl_ms, case.config().sessions.ttl_minutes_max, found);
@@ -32,7 +32,7 @@ pub(super) fn check_attenuate(case: &Case, child: &Grant, found: &mut Findings) 
     found.deny_if(is_full, Reason::TooManySessions);
 }
 
-fn within(child: &Limits, parent: &Limits) -> [(Bound, bool); 7] {
+pub(crate) fn within(child: &Limits, parent: &Limits) -> [(Bound, bool); 7] {
     fn holds<T>(child: &Option<T>, parent: &Option<T>, is_within: impl Fn(&T, &T) -> bool) -> bool {
         parent.as_ref().is_none_or(|parent| child.as_ref().is_some_and(|it| is_within(it, parent)))
     }
@@ -50,7 +50,7 @@ fn within(child: &Limits, parent: &Limits) -> [(Bound, bool); 7] {
     ]
 }
 
-pub(super) fn check_ttl(ttl_ms: Millis, minutes_max: u32, found: &mut Findings) {
+pub(crate) fn check_ttl(ttl_ms: Millis, minutes_max: u32, found: &mut Findings) {
     let is_in_range = (Millis::new(1)..=Millis::minutes(minutes_max)).contains(&ttl_ms);
     found.deny_if(!is_in_range, Reason::TtlOutOfRange);
 }

@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Facts, Flake, Line, Outcome, Seq, State};
+use crate::{Entry, Facts, Flake, Line, Op, Outcome, Seq, State};
 
 /// How many flaky tests are remembered.
 const FLAKY_MAX: usize = 1000;
@@ -32,12 +32,13 @@ impl Flake {
 
 pub(super) fn observe(state: &mut State, entry: &Entry) {
     let Some(later) = entry.facts.as_ref().and_then(Facts::integration_v2) else { return };
+    let has_landed =
+        matches!((&entry.op, entry.decision.outcome), (Op::ChangeIntegrate(_), Outcome::Allow));
     for Flake { test, failed_on_trunk, .. } in later.summaries.iter().flat_map(|it| &it.flakes) {
         let known = state.flaky.iter().position(|known| known.test == *test);
         let known = known.and_then(|index| state.flaky.remove(index));
-        let is_on_trunk = *failed_on_trunk
-            || entry.decision.outcome == Outcome::Allow
-            || known.is_some_and(|known| known.is_on_trunk);
+        let is_on_trunk =
+            *failed_on_trunk || has_landed || known.is_some_and(|known| known.is_on_trunk);
         state.flaky.push_back(FlakyTest { test: test.clone(), entry: entry.seq, is_on_trunk });
     }
     state.flaky.drain(..state.flaky.len().saturating_sub(FLAKY_MAX));

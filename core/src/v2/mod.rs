@@ -1,6 +1,7 @@
 //! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
 
 mod concerns;
+mod early_check;
 mod flaky;
 mod landing;
 mod line;
@@ -8,6 +9,7 @@ mod lockfiles;
 mod retry;
 mod sharing;
 mod take_back;
+mod tasks;
 mod test_facts;
 mod upgrade;
 
@@ -19,11 +21,11 @@ pub use test_facts::{Flake, IntegrationFactsV2, TestCounts, TestRun, TestSummary
 pub use upgrade::Upgrade;
 
 use crate::steps::holdings::Obstacle;
-use crate::steps::{Case, FormatRules, Moment};
+use crate::steps::{Case, FormatRules, Moment, approvals};
 use crate::v1::V1;
 use crate::{
-    Actor, Check, Entry, Explanation, Facts, Findings, Interest, Op, Policy, Reason, RepoPath,
-    Request, Seq, SessionId, State, SymbolId,
+    Action, Actor, Check, Entry, Explanation, Facts, Findings, Interest, Op, Policy, Reason,
+    RepoPath, Request, Seq, SessionId, State, SymbolId,
 };
 
 pub(crate) struct V2;
@@ -60,10 +62,21 @@ impl FormatRules for V2 {
                     sharing::check_turn(case, request, found);
                 }
             }
+            Op::ChangeCheck { integration, caveat } => {
+                return early_check::check(case, integration, caveat.is_some(), found);
+            }
+            Op::ChangeReturn { request, entry, .. } => {
+                approvals::check(case, *request, *entry, found)
+            }
             Op::TestQuarantine { .. } => {}
+            op if tasks::is_about_tasks(op) => tasks::check(case, found),
             _ => return V1.check(case, found),
         }
         None
+    }
+
+    fn also_asked(&self, case: &Case) -> &'static [Action] {
+        tasks::also_asked(case)
     }
 
     fn conclude(&self, case: &Case, explanation: &mut Explanation) {
@@ -83,7 +96,9 @@ impl FormatRules for V2 {
         line::observe(state, entry);
     }
 
-    fn settle(&self, state: &mut State) {
+    fn settle(&self, state: &mut State, entry: &Entry) {
+        early_check::settle(state, entry);
+        tasks::settle_all(state, entry);
         line::bound_leases(state);
     }
 
@@ -108,15 +123,21 @@ impl FormatRules for V2 {
     fn take_effect(&self, state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         match (op, actor) {
             (Op::FormatUpgrade(upgrade), _) => upgrade::take_effect(state, seq, upgrade),
-            (Op::ChangeRetry { change }, _) => retry::take_effect(state, seq, *change),
+            (Op::ChangeRetry { change }, _) => {
+                retry::take_effect(state, seq, *change);
+                tasks::follow_retry(state, *change);
+            }
+            (Op::ChangeReturn { request, .. }, _) => drop(state.requests.remove(request)),
             (Op::LeaseAcquire(request), Actor::Agent { session, .. }) => {
                 sharing::acquire(state, *session, request)
             }
             (Op::TestQuarantine { test, lift }, _) => flaky::set_quarantine(state, test, *lift),
             (Op::HumanRevoke { name }, _) | (Op::HumanRecover { .. }, Actor::Human { name }) => {
+                tasks::disown(state, name);
                 retry::disown(state, name);
                 V1.take_effect(state, seq, actor, op);
             }
+            _ if tasks::is_about_tasks(op) => tasks::take_effect(state, seq, actor, op),
             _ => V1.take_effect(state, seq, actor, op),
         }
     }

@@ -1,5 +1,6 @@
 //! `change.retry`: a change that failed its checks goes back into the queue as it was.
 
+use super::early_check;
 use crate::steps::Case;
 use crate::v1::integration::adopt;
 use crate::{
@@ -35,6 +36,7 @@ pub(super) fn take_effect(state: &mut State, seq: Seq, change: Seq) {
     if let Some((_, request)) = index.and_then(|index| state.failed.remove(index)) {
         // No policy has this number, so the change is judged again before it lands.
         let (since_ms, policy_seq) = (state.time_ms, seq);
+        state.unchecked.extend((request.stage == Stage::Pending).then_some(change));
         state.requests.insert(change, Request { since_ms, policy_seq, held_by: None, ..request });
     }
 }
@@ -43,13 +45,12 @@ pub(super) fn take_effect(state: &mut State, seq: Seq, change: Seq) {
 pub(super) fn observe(state: &mut State, entry: &Entry) {
     let mut failed = std::mem::take(&mut state.failed);
     match (&entry.op, entry.decision.outcome) {
-        (Op::ChangeIntegrate(integration), Outcome::Deny)
-            if matches!(entry.decision.reasons[..], [Reason::CheckFailed(_)]) =>
-        {
-            for landing in &integration.changes {
+        (op, Outcome::Deny) if matches!(entry.decision.reasons[..], [Reason::CheckFailed(_)]) => {
+            let checked = early_check::subject(state, entry);
+            for landing in op.integration().iter().flat_map(|it| &it.changes) {
                 let request = state.requests.get(&landing.change);
-                let queued = request.filter(|it| it.stage == Stage::Queued);
-                failed.extend(queued.map(|request| (landing.change, request.clone())));
+                let closed = request.filter(|it| it.stage == Stage::Queued || checked.is_some());
+                failed.extend(closed.map(|request| (landing.change, request.clone())));
             }
             failed.drain(..failed.len().saturating_sub(FAILED_MAX));
         }

@@ -47,7 +47,7 @@ impl Store {
                 (name.as_str(), format!("Lonca-Agent: {name}\nLonca-Session: {session}\n"))
             }
             Actor::Human { name } => (name.as_str(), format!("Lonca-Human: {name}\n")),
-            Actor::Daemon => ("lonca", String::new()),
+            Actor::Daemon | Actor::Worker { .. } => ("lonca", String::new()),
         };
         let session = request.actor.session().and_then(|id| state.sessions().get(&id));
         if let Some(task) = session.and_then(|session| session.grant.task.as_ref()) {

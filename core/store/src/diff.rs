@@ -36,7 +36,7 @@ impl Store {
         Ok(diffs)
     }
 
-    fn shown(&self, file: Option<File>) -> Result<Option<Vec<u8>>, StoreError> {
+    pub(crate) fn shown(&self, file: Option<File>) -> Result<Option<Vec<u8>>, StoreError> {
         match file {
             None => Ok(Some(Vec::new())),
             Some(File { mode: Mode::Submodule, id }) => Ok(Some(format!("{id}\n").into_bytes())),

@@ -65,11 +65,10 @@ impl Store {
         state: &State,
         entry: &lonca_core::Entry,
     ) -> Result<Option<Facts>, StoreError> {
-        match (&entry.op, &entry.facts) {
-            (
-                Op::ChangeIntegrate(integration),
-                Some(Facts::IntegrationV2 { tests, remade, .. }),
-            ) if entry.actor == Actor::Daemon => {
+        match (entry.op.integration(), &entry.facts) {
+            (Some(integration), Some(Facts::IntegrationV2 { tests, remade, .. }))
+                if entry.actor == Actor::Daemon =>
+            {
                 let (changes, mut remade) =
                     (integration.changes.iter().map(|landing| landing.change), remade.clone());
                 let (_, facts) =
@@ -90,8 +89,8 @@ impl Store {
         op: &Op,
         time_ms: Millis,
     ) -> Result<Prepared, StoreError> {
-        let mut prepared = match op {
-            Op::ChangeIntegrate(integration) if *actor == Actor::Daemon => {
+        let mut prepared = match op.integration() {
+            Some(integration) if *actor == Actor::Daemon => {
                 let changes = integration.changes.iter().map(|landing| landing.change);
                 self.integrate(state, integration.parent, changes)?.1.into()
             }
@@ -139,7 +138,7 @@ impl Store {
             });
         }
         let is_stale = prepared.policy_seq.replace(state.policy_seq()) != Some(state.policy_seq());
-        if let Op::ChangeIntegrate(integration) = op
+        if let Some(integration) = op.integration()
             && let Some(Facts::Integration(facts)) =
                 prepared.facts.take_if(|it| is_stale && matches!(it, Facts::Integration(_)))
         {

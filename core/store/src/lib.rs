@@ -5,6 +5,7 @@
 
 mod attributes;
 mod case;
+mod changed_files;
 mod commit;
 mod concerns;
 mod delta;
@@ -27,6 +28,7 @@ use git2::{ObjectType, Odb, Oid, Repository};
 use lonca_core::policy::Problem;
 use lonca_core::{ObjectId, RecordError, RepoPath, Seq};
 
+pub use changed_files::{ChangedFile, FileKind, FileVersion, LineEndings};
 pub use diff::FileDiff;
 pub use facts::{ENGINE, Prepared, engine_of};
 pub use ledger::{
@@ -36,7 +38,7 @@ pub use lonca_symbols::{Engine, Lockfile};
 pub use merge::TreeMerge;
 pub use redaction::redacted_with;
 pub use take_back::LaterChange;
-pub use testing::{Ending, MixedTrees, Report, is_excused};
+pub use testing::{Ending, MixedTrees, Report, is_excused, parse_report};
 pub use tree::{File, FileEdit, Mode};
 
 /// A Git object database, seen the way Lonca sees it.

@@ -41,7 +41,7 @@ impl Store {
 pub fn redacted_with(entry: &Entry) -> Vec<Seq> {
     let tried = match &entry.op {
         Op::ChangeIntegrate(_) if entry.decision.outcome == Outcome::Allow => return Vec::new(),
-        Op::ChangeIntegrate(integration) => {
+        Op::ChangeIntegrate(integration) | Op::ChangeCheck { integration, .. } => {
             integration.changes.iter().map(|it| it.change).collect()
         }
         Op::ChangeHold { change } => vec![*change],

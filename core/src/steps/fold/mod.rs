@@ -28,7 +28,7 @@ pub(crate) fn fold(mut state: State, entry: &Entry, hash: Hash) -> State {
         Outcome::Escalate => requests::escalated(&mut state, entry),
         Outcome::Deny => requests::denied(&mut state, entry),
     }
-    rules_of(entry.format).settle(&mut state);
+    rules_of(entry.format).settle(&mut state, entry);
     leases::update_line(&mut state);
     forget_expired(&mut state);
     state

@@ -13,7 +13,7 @@ pub(crate) fn escalated(state: &mut State, entry: &Entry) {
             add_approver(state, entry, *request);
             escalate_again(state, entry, *request);
         }
-        Op::ChangeIntegrate(integration) => {
+        Op::ChangeIntegrate(integration) | Op::ChangeCheck { integration, .. } => {
             for landing in &integration.changes {
                 escalate_again(state, entry, landing.change);
             }

@@ -34,16 +34,21 @@ impl Store {
 
     /// Reads such a blob. A line of any other form is left out.
     pub fn read_report(&self, id: ObjectId) -> Result<Report, StoreError> {
-        let test = |line: &str| {
-            let mut fields = line.split('\t');
-            let (word, name) = (fields.next()?, fields.next()?.parse().ok()?);
-            match word {
-                "pass" => Some((name, Ending::Passed)),
-                "fail" => Some((name, Ending::Failed(fields.next()?.parse().ok()?))),
-                "skip" => Some((name, Ending::Skipped)),
-                _ => None,
-            }
-        };
-        Ok(String::from_utf8_lossy(&self.read_blob(id)?).lines().filter_map(test).collect())
+        Ok(parse_report(&self.read_blob(id)?))
     }
+}
+
+/// The report that a blob holds.
+pub fn parse_report(blob: &[u8]) -> Report {
+    let test = |line: &str| {
+        let mut fields = line.split('\t');
+        let (word, name) = (fields.next()?, fields.next()?.parse().ok()?);
+        match word {
+            "pass" => Some((name, Ending::Passed)),
+            "fail" => Some((name, Ending::Failed(fields.next()?.parse().ok()?))),
+            "skip" => Some((name, Ending::Skipped)),
+            _ => None,
+        }
+    };
+    String::from_utf8_lossy(blob).lines().filter_map(test).collect()
 }
