@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lonca_core::policy::Config;
 use lonca_core::{Check, Evidence, Format, ObjectId, RepoPath, Sandbox, State};
 use lonca_store::{Ending, Report, Store, is_excused};
 
@@ -16,7 +17,7 @@ use super::{CheckResults, CheckRun, Workdir};
 use crate::base::files::Folder;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::checkout::UsersCopies;
-use crate::sandbox::process::{self, Ended};
+use crate::sandbox::process::{self, Ended, RunningOutput};
 use crate::sandbox::{self, Overrun, Toolchains, Watch};
 
 /// With less room than this, a failure says nothing about the tree.
@@ -45,12 +46,17 @@ pub(crate) enum Purpose {
     Comparison { limit: Duration },
     /// To see whether a test flakes.
     Repeat,
+    /// To show a reviewer how the tree does without secrets and services.
+    Withheld,
 }
 
 /// All that a run of the checks depends on beside its job.
 pub(crate) struct LocalRunner<'a> {
     pub(crate) state: &'a State,
+    /// The policy's, less what is withheld.
+    pub(crate) config: &'a Config,
     pub(crate) toolchains: Toolchains,
+    pub(crate) output: &'a RunningOutput,
     /// The `lonca` program, which a sandbox with port forwards needs.
     pub(crate) program: Option<&'a Path>,
     /// Whether a human has agreed to runs without a sandbox.
@@ -73,7 +79,7 @@ impl LocalRunner<'_> {
         let sources = Sources::gather(store, self.state, job.commit, workdir.history(), &users)?;
         let confinement = Confinement {
             sandbox,
-            config: self.state.policy().config(),
+            config: self.config,
             toolchains: &self.toolchains,
             program: self.program,
             uses_cargo: sources.files.contains_key(Path::new("Cargo.toml"))
@@ -119,7 +125,9 @@ impl LocalRunner<'_> {
         attempt: u32,
     ) -> Result<CheckResults, Error> {
         workdir.set_up(sources, &confinement.config.verification.caches)?;
-        self.copy_ignored_files(&workdir.tree())?;
+        if job.purpose != Purpose::Withheld {
+            self.copy_ignored_files(&workdir.tree())?;
+        }
         let (borrowed, tree) = (confinement.borrow(workdir)?, sources.objects.tree_of(job.commit)?);
         let mut results = CheckResults::default();
         for &(check, command) in &job.checks {
@@ -219,7 +227,8 @@ impl LocalRunner<'_> {
             (self.is_wanted)()
         };
         let watch = Watch::new(policy.config_v2().limits, vec![workdir.scratch("")]).expendable();
-        let ended = process::run(command, limit, watch, &while_waiting).at("the check".as_ref())?;
+        let ended = process::run(command, limit, watch, self.output, &while_waiting)
+            .at("the check".as_ref())?;
         let mut ended = ended.ok_or(ErrorKind::Outdated.error("the check was cut short"))?;
         // Something else may have filled it.
         if let Some(full @ Overrun::DiskFull(_)) = &ended.overrun {

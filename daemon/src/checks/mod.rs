@@ -64,6 +64,12 @@ impl CheckResults {
         self
     }
 
+    /// Writes the reports to the store, as those of the merged tree.
+    pub(crate) fn record_tests(&self, store: &Store) -> Result<Vec<TestRun>, Error> {
+        let runs = self.0.iter().filter(|run| run.evidence.check != Check::Prepare);
+        runs.map(|run| run.record_tests(store, TestedTree::Merged)).collect()
+    }
+
     /// Writes the outputs to the store. Only results that go in the log are written.
     pub(crate) fn record(&self, store: &Store) -> Result<Vec<Evidence>, Error> {
         let written = |run: &CheckRun| {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use lonca_core::{HumanSignature, Name, Op, SessionId, Token};
+use lonca_core::{HumanSignature, Name, Op, Seq, SessionId, Token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -33,6 +33,13 @@ pub enum Identity {
         name: Name,
         /// Their key.
         key: Box<dyn HumanSigner>,
+    },
+    /// A worker.
+    Worker {
+        /// The entry that asked for its enrolment.
+        worker: Seq,
+        /// Its token.
+        token: String,
     },
 }
 
@@ -119,6 +126,9 @@ impl Client {
         let credential = match who {
             Identity::Agent { session, token } => {
                 Credential::Agent { session: *session, token: token.clone() }
+            }
+            Identity::Worker { worker, token } => {
+                Credential::Worker { worker: *worker, token: token.clone() }
             }
             Identity::Human { name, key } => {
                 let create = matches!(op, Op::RepoInit(_));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
-    /// Who asked: `daemon`, `human`, `agent`, a name, or an actor as the log prints one.
+    /// Who asked: `daemon`, `human`, `agent`, `worker`, a name, or an actor as the log prints one.
     pub actor: Option<String>,
     /// The session that asked, or that the entry starts, reports on or ends.
     pub session: Option<SessionId>,
@@ -73,12 +73,12 @@ pub(crate) fn leased(op: &Op) -> Vec<&lonca_core::SymbolId> {
 /// The session that an operation starts, reports on or ends.
 pub(crate) fn subject(op: &Op) -> Option<SessionId> {
     match op {
-        Op::SessionStart(grant) | Op::CapAttenuate(grant) => Some(grant.session),
+        Op::TaskEnd(end) => Some(end.session),
         Op::SessionIsolate { session }
         | Op::SessionObserve { session, .. }
         | Op::SessionTaint { session, .. }
         | Op::SessionEnd { session }
         | Op::CapRevoke { session } => Some(*session),
-        _ => None,
+        _ => op.grant().map(|grant| grant.session),
     }
 }

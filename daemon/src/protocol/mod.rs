@@ -4,6 +4,7 @@ pub mod client;
 pub mod event;
 mod filter;
 mod replies;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use lonca_core::{
     DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason, Record,
     RepoPath, Seq, SessionId, SymbolId, Token, Upgrade,
 };
-use lonca_store::FileDiff;
+use lonca_store::{ChangedFile, FileDiff};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -20,6 +21,7 @@ use self::event::Event;
 pub use filter::Filter;
 pub(crate) use filter::{leased, subject};
 pub use replies::*;
+pub use tasks::{ListedTask, TaskState, Tasks};
 
 /// How much of a pack goes in one message.
 pub const CHUNK_BYTES: usize = 512 << 10;
@@ -307,6 +309,45 @@ methods! {
         change: Seq,
     } -> FileDiff, ();
 
+    /// Asks for a proposal's files as a review shows them, which come as items.
+    "change.files" GetFiles {
+        /// The repository.
+        repo: Name,
+        /// The proposal's entry.
+        change: Seq,
+        /// An earlier proposal, to get only what differs from that one.
+        #[serde(default)]
+        since: Option<Seq>,
+    } -> ChangedFile, ();
+
+    /// Asks for a blob, which comes as items.
+    "blob.get" GetBlob {
+        /// The repository.
+        repo: Name,
+        /// Its id.
+        id: ObjectId,
+    } -> Bytes, ();
+
+    /// Asks which pending changes have yet to be checked.
+    "unchecked" GetUnchecked {
+        /// The repository.
+        repo: Name,
+    } -> (), BTreeSet<Seq>;
+
+    /// Asks what the running check has printed so far.
+    "check.output" GetOutput {
+        /// The repository.
+        repo: Name,
+    } -> (), String;
+
+    /// Runs the policy's checks on a commit that `objects.put` has sent, and logs nothing.
+    "commit.check" CheckCommit {
+        /// The repository.
+        repo: Name,
+        /// The commit.
+        commit: ObjectId,
+    } -> (), Vec<Run>;
+
     /// Asks for the repository's format.
     "format" GetFormat {
         /// The repository.
@@ -334,6 +375,12 @@ methods! {
         /// The repository.
         repo: Name,
     } -> (), Tests;
+
+    /// Asks for the tasks and the workers.
+    "tasks" GetTasks {
+        /// The repository.
+        repo: Name,
+    } -> (), Tasks;
 
     /// Asks what would be decided if a human asked for an upgrade now. Nothing is logged.
     "upgrade.rehearse" RehearseUpgrade {
@@ -401,6 +448,13 @@ pub enum Credential {
         name: Name,
         /// Their signature on the operation.
         signature: HumanSignature,
+    },
+    /// A worker's.
+    Worker {
+        /// The entry that asked for its enrolment.
+        worker: Seq,
+        /// The token whose hash it was enrolled with.
+        token: String,
     },
 }
 

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lonca_core::{
-    Action, Actor, Entry, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State, fold_record,
+    Action, Actor, Entry, Line, ObjectId, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State,
+    fold_record,
 };
-use lonca_store::FileDiff;
+use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
@@ -14,10 +15,12 @@ use crate::repo::Repo;
 use crate::storage::index;
 
 /// The operations that can bear on an earlier proposal.
-const CHANGE_ACTIONS: [Action; 10] = [
+const CHANGE_ACTIONS: [Action; 13] = [
     Action::ChangePropose,
     Action::ChangeWithdraw,
     Action::ChangeIntegrate,
+    Action::ChangeCheck,
+    Action::ChangeReturn,
     Action::ChangeHold,
     Action::ChangePark,
     Action::ChangeRetry,
@@ -25,6 +28,7 @@ const CHANGE_ACTIONS: [Action; 10] = [
     Action::Reject,
     Action::CapRevoke,
     Action::HumanRevoke,
+    Action::TaskCancel,
 ];
 
 /// Waits until the queue is done with the change `seq`, and reports on it meanwhile.
@@ -36,6 +40,7 @@ pub(crate) fn follow(
 ) -> Result<(), Error> {
     let is_done = |state: &State, queue: &QueueStatus| match state.requests().get(&seq) {
         _ if state.frozen().is_some() => true,
+        _ if state.unchecked().contains(&seq) => false,
         // Once trunk is green again, the queue takes a held change up.
         Some(request) if request.held_by.is_some() => queue.red_trunk.is_some(),
         request => request.is_none_or(|request| request.stage != Stage::Queued),
@@ -119,12 +124,33 @@ pub(crate) fn explain(repo: &Repo, seq: Seq) -> Result<Explained, Error> {
 /// The diff of a proposal against its base.
 pub(crate) fn diff(repo: &Repo, record: &Record) -> Result<Vec<FileDiff>, Error> {
     let store = repo.store()?;
+    let Some([base, tree]) = trees(&store, record)? else { return Ok(Vec::new()) };
+    Ok(store.diff(base, tree)?)
+}
+
+/// The files of a proposal, or with `since` those in which it differs from that earlier one.
+pub(crate) fn files(repo: &Repo, seq: Seq, since: Option<Seq>) -> Result<Vec<ChangedFile>, Error> {
+    let store = repo.store()?;
+    let Some([base, tree]) = trees(&store, &repo.record(seq)?)? else { return Ok(Vec::new()) };
+    let earlier = since.map(|since| trees(&store, &repo.record(since)?)).transpose()?.flatten();
+    let old = match earlier {
+        // On this one's base, so that what trunk has gained between the two does not show.
+        Some([its_base, its_tree]) => {
+            store.merge_with(engine_of(repo.view().state.format()), its_base, base, its_tree)?.tree
+        }
+        None => base,
+    };
+    Ok(store.changed_files(old, tree)?)
+}
+
+/// The trees of a proposal's base and of the proposal, unless the store lacks one.
+fn trees(store: &Store, record: &Record) -> Result<Option<[ObjectId; 2]>, Error> {
     let proposal = as_proposal(record.entry())?;
     let is_redacted = !store.has(proposal.tree)?;
     if is_redacted || record.entry().decision.reasons.contains(&Reason::UnknownBase) {
-        return Ok(Vec::new());
+        return Ok(None);
     }
-    Ok(store.diff(store.tree_of(proposal.base)?, proposal.tree)?)
+    Ok(Some([store.tree_of(proposal.base)?, proposal.tree]))
 }
 
 fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
@@ -144,16 +170,7 @@ fn has_failed_checks(fate: &Fate) -> bool {
 }
 
 fn names(entry: &Entry, change: Seq) -> bool {
-    match &entry.op {
-        Op::Approve { request, .. }
-        | Op::Reject { request, .. }
-        | Op::ChangeHold { change: request }
-        | Op::ChangePark { change: request, .. }
-        | Op::ChangeRetry { change: request }
-        | Op::ChangeWithdraw { change: request } => *request == change,
-        Op::ChangeIntegrate(it) => it.changes.iter().any(|landing| landing.change == change),
-        _ => false,
-    }
+    entry.op.concerns().contains(&change)
 }
 
 /// How `entry` closes the proposal, if it does.
@@ -173,13 +190,24 @@ fn ending(state: &State, proposal: &Entry, entry: &Entry) -> Option<Fate> {
         (Op::HumanRevoke { name }, Outcome::Allow) => {
             (proposal.actor.human() == Some(name)).then_some(Fate::Revoked)
         }
+        (Op::TaskCancel { task, .. }, Outcome::Allow) => {
+            let workspace = state.tasks().get(task)?.run.as_ref()?.workspace;
+            state.share_workspace(workspace, proposal.actor.session()?).then_some(Fate::Revoked)
+        }
         _ if !names(entry, proposal.seq) => None,
         (Op::ChangeWithdraw { .. }, Outcome::Allow) => Some(Fate::Withdrawn),
         (Op::Reject { message, .. }, Outcome::Allow) => {
             Some(Fate::Rejected { message: message.clone() })
         }
+        (Op::ChangeReturn { text, .. }, Outcome::Allow) => {
+            Some(Fate::Rejected { message: Line::flatten(text.as_str()) })
+        }
         (Op::Approve { .. }, Outcome::Deny) if reasons.contains(&Reason::RecheckFailed) => denied(),
-        (Op::ChangeIntegrate(_), Outcome::Deny) if entry.facts.is_some() => denied(),
+        (Op::ChangeIntegrate(_) | Op::ChangeCheck { caveat: None, .. }, Outcome::Deny)
+            if entry.facts.is_some() =>
+        {
+            denied()
+        }
         (Op::ChangeIntegrate(integration), Outcome::Allow) => {
             let landing = integration.changes.iter().find(|it| it.change == proposal.seq)?;
             Some(Fate::Landed { commit: landing.commit?, checked: !entry.evidence.is_empty() })

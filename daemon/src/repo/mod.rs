@@ -29,6 +29,7 @@ use crate::base::clock::Timeline;
 use crate::base::home::create_private_folder;
 use crate::base::{AtPath, Error, ErrorKind, Faults, Home, Point};
 use crate::protocol::{QueueStatus, Receipt, Tests};
+use crate::sandbox::process::RunningOutput;
 use crate::storage::event_buffer::EventBuffer;
 use crate::storage::index::{self, Index};
 use crate::storage::keyring::Keyring;
@@ -45,6 +46,7 @@ pub struct Repo {
     pub(crate) intake: RwLock<()>,
     pub(crate) timeline: Timeline,
     pub(crate) faults: Faults,
+    pub(crate) running_output: RunningOutput,
     inbox: Sender<Message>,
     published: Mutex<Published>,
     changed: Condvar,
@@ -95,6 +97,7 @@ impl Repo {
             intake: RwLock::default(),
             timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
             faults: options.faults.clone(),
+            running_output: RunningOutput::default(),
             inbox,
             published: Mutex::new(Published {
                 view,

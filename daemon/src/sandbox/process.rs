@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::mpsc;
+use std::sync::{Arc, Weak, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -35,17 +34,30 @@ pub(crate) struct Ended {
     pub(crate) whole_output: Vec<u8>,
 }
 
+/// A window on what the running command has printed.
+#[derive(Default)]
+pub(crate) struct RunningOutput(Mutex<Weak<Mutex<Capped>>>);
+
+impl RunningOutput {
+    pub(crate) fn text(&self) -> String {
+        let bytes = self.0.lock().upgrade().map(|capped| capped.lock().bytes());
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    }
+}
+
 /// Runs `command`. Gives `None` as soon as nobody wants its result.
 pub(crate) fn run(
     mut command: Command,
     limit: Duration,
     mut watch: Watch,
+    shown: &RunningOutput,
     is_wanted: &dyn Fn() -> bool,
 ) -> io::Result<Option<Ended>> {
     let (mut pipe, output) = io::pipe()?;
     let (capped, (done, drained)) =
         (Arc::new(Mutex::new(Capped::default())), mpsc::channel::<()>());
     let shared = Arc::clone(&capped);
+    *shown.0.lock() = Arc::downgrade(&capped);
     thread::Builder::new().spawn(move || {
         let mut buffer = [0; 16 << 10];
         while let Some(bytes @ [_, ..]) =

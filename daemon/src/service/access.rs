@@ -1,11 +1,13 @@
 //! What a connection may see. An agent is not shown the words of a tainted one, since they
 //! could carry an outsider's orders.
 
-use lonca_core::{Actor, Line, Name, Op, SessionId, State};
+use std::collections::BTreeSet;
+
+use lonca_core::{Entry, Line, Name, Op, SessionId, State};
 
 use crate::base::{Error, ErrorKind};
-use crate::protocol::Status;
 use crate::protocol::event::{Event, Happening};
+use crate::protocol::{Status, subject};
 
 /// `None` until the connection enters a session, which it can never leave.
 #[derive(Clone, Default)]
@@ -44,8 +46,22 @@ impl Access {
         })
     }
 
-    pub(crate) fn require_readable(&self, state: &State, author: &Actor) -> Result<(), Error> {
-        if self.is_shielded_from(state, author.session()) {
+    pub(crate) fn may_read(&self, state: &State, entry: &Entry) -> bool {
+        let author = match &entry.op {
+            Op::SessionTaint { session, .. } => Some(*session),
+            // The first has its task's title, and the second may have its agent's file names.
+            Op::TaskStart { .. } | Op::TaskEnd(_) => subject(&entry.op),
+            _ => entry.actor.session(),
+        };
+        !self.is_shielded_from(state, author) && !self.is_shielded_from_tasks(&entry.op)
+    }
+
+    fn is_shielded_from_tasks(&self, op: &Op) -> bool {
+        self.session().is_some() && op.new_tasks().iter().any(|task| task.source.is_some())
+    }
+
+    pub(crate) fn require_readable(&self, state: &State, entry: &Entry) -> Result<(), Error> {
+        if !self.may_read(state, entry) {
             return Err(forbidden("that is a tainted session's, and is not shown to other agents"));
         }
         Ok(())
@@ -53,9 +69,18 @@ impl Access {
 
     pub(crate) fn censor(&self, state: &State, status: &mut Status) {
         let hides = |session| self.is_shielded_from(state, Some(session));
+        let of_tasks: BTreeSet<SessionId> = state
+            .tasks()
+            .values()
+            .filter(|it| it.source.is_some())
+            .filter_map(|it| Some(it.run.as_ref()?.workspace))
+            .collect();
         for session in status.sessions.values_mut().filter(|it| hides(it.grant.session)) {
             session.tainted_by = Some(Line::flatten("outside content"));
-            session.grant.task.take_if(|_| session.parent.is_some());
+            session
+                .grant
+                .task
+                .take_if(|_| session.parent.is_some() || of_tasks.contains(&session.workspace));
         }
         status
             .leases
@@ -68,7 +93,7 @@ impl Access {
             .filter(|it| hides(it.session))
             .for_each(|it| it.request.intent = Line::default());
         status.requests.retain(|_, request| match &mut request.op {
-            _ if !request.actor.session().is_some_and(hides) => true,
+            op if !request.actor.session().is_some_and(hides) => !self.is_shielded_from_tasks(op),
             Op::ChangePropose(proposal) => {
                 proposal.intent = Line::default();
                 true

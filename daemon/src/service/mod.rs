@@ -19,11 +19,11 @@ use serde_json::{Value, json};
 use self::access::{Access, forbidden};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
-    Attend, CheckTrunk, Enter, Explain, GetBackup, GetChallenge, GetChange, GetChanged, GetCopies,
-    GetDiff, GetEvents, GetFormat, GetLfs, GetLine, GetLog, GetMissingLfs, GetNextKey, GetObjects,
-    GetPolicy, GetRefs, GetShared, GetStatus, GetTests, Greeting, Hello, KeepUpgrade, Method,
-    Observe, PolicyInForce, PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint,
-    Watch,
+    Attend, CheckCommit, CheckTrunk, Enter, Explain, GetBackup, GetBlob, GetChallenge, GetChange,
+    GetChanged, GetCopies, GetDiff, GetEvents, GetFiles, GetFormat, GetLfs, GetLine, GetLog,
+    GetMissingLfs, GetNextKey, GetObjects, GetOutput, GetPolicy, GetRefs, GetShared, GetStatus,
+    GetTasks, GetTests, GetUnchecked, Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce,
+    PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Tasks, Watch,
 };
 use crate::repo::Repo;
 use crate::repo::registry::Registry;
@@ -90,12 +90,28 @@ impl<'a> Service<'a> {
             GetLog::NAME => run(params, |call| self.log(call, caller)),
             GetChange::NAME => run(params, |call| self.change(call, caller)),
             GetDiff::NAME => run(params, |call| self.diff(call, caller)),
+            GetFiles::NAME => run(params, |call| self.files(call, caller)),
+            GetBlob::NAME => run(params, |call| self.blob(call, caller)),
+            GetUnchecked::NAME => run(params, |GetUnchecked { repo }| {
+                Ok(self.repo(&repo)?.view().state.unchecked().clone())
+            }),
+            GetOutput::NAME => run(params, |GetOutput { repo }| {
+                Ok(self.repo_for_human(&repo)?.running_output.text())
+            }),
+            CheckCommit::NAME => {
+                let pack = self.upload.take();
+                run(params, |call| self.check_commit(call, pack))
+            }
             GetChanged::NAME => run(params, |call| self.changed(call)),
             Explain::NAME => run(params, |call| self.explain(call)),
             GetFormat::NAME => run(params, |call| self.formats(call)),
             GetLine::NAME => run(params, |call| self.line(call)),
             GetShared::NAME => run(params, |call| self.shared(call)),
             GetTests::NAME => run(params, |GetTests { repo }| Ok(self.repo(&repo)?.tests())),
+            GetTasks::NAME => run(params, |GetTasks { repo }| {
+                let repo = self.repo_for_human(&repo)?;
+                Ok(Tasks::of(&repo.view().state, repo.timeline.now()))
+            }),
             RehearseUpgrade::NAME => run(params, |call| self.rehearse_upgrade(call)),
             KeepUpgrade::NAME => run(params, |call| self.keep_upgrade(call)),
             CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {

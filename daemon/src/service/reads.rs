@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lonca_core::{Format, Millis, Op, Reason, Record, RepoPath, Seq, Session, State, SymbolId};
+use lonca_core::{Format, Millis, Reason, Record, RepoPath, Seq, Session, State, SymbolId};
 
 use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
-    Bytes, Change, Explain, Explained, GetChange, GetChanged, GetDiff, GetLine, GetLog, GetObjects,
-    GetShared, GetStatus, QueueStatus, Status, Watch,
+    Bytes, CHUNK_BYTES, Change, Explain, Explained, GetBlob, GetChange, GetChanged, GetDiff,
+    GetFiles, GetLine, GetLog, GetObjects, GetShared, GetStatus, QueueStatus, Status, Watch,
 };
 use crate::repo::history;
 use crate::storage::index::{self, Row};
@@ -126,11 +126,7 @@ impl Service<'_> {
         let may_match = |row: &Row| row.may_match(&filter);
         let is_sent = |record: &Result<Record, Error>| {
             let Ok(entry) = record.as_ref().map(Record::entry) else { return true };
-            let author = match entry.op {
-                Op::SessionTaint { session, .. } => Some(session),
-                _ => entry.actor.session(),
-            };
-            filter.matches(entry) && !self.access.is_shielded_from(&repo.view().state, author)
+            filter.matches(entry) && self.access.may_read(&repo.view().state, entry)
         };
         if let Some(count) = tail {
             let latest = index::records(&store, repo.index.rows(first..end).rev(), may_match);
@@ -149,7 +145,7 @@ impl Service<'_> {
             history::follow(&repo, change, patience, |progress| caller.send_item(progress))?;
         }
         let change = history::change(&repo, change)?;
-        self.access.require_readable(&repo.view().state, &change.proposal.entry().actor)?;
+        self.access.require_readable(&repo.view().state, change.proposal.entry())?;
         Ok(change)
     }
 
@@ -160,8 +156,22 @@ impl Service<'_> {
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
         let record = repo.record(change)?;
-        self.access.require_readable(&repo.view().state, &record.entry().actor)?;
+        self.access.require_readable(&repo.view().state, record.entry())?;
         history::diff(&repo, &record)?.iter().try_for_each(|file| caller.send_item(file))
+    }
+
+    pub(super) fn files(
+        &self,
+        GetFiles { repo, change, since }: GetFiles,
+        caller: &Caller,
+    ) -> Result<(), Error> {
+        let repo = self.repo_for_human(&repo)?;
+        history::files(&repo, change, since)?.iter().try_for_each(|file| caller.send_item(file))
+    }
+
+    pub(super) fn blob(&self, GetBlob { repo, id }: GetBlob, caller: &Caller) -> Result<(), Error> {
+        let bytes = self.repo_for_human(&repo)?.store()?.read_blob(id)?;
+        bytes.chunks(CHUNK_BYTES).try_for_each(|chunk| caller.send_item(Bytes(chunk.to_vec())))
     }
 
     pub(super) fn changed(
@@ -180,7 +190,7 @@ impl Service<'_> {
     pub(super) fn explain(&self, Explain { repo, seq }: Explain) -> Result<Explained, Error> {
         let repo = self.repo(&repo)?;
         let explained = history::explain(&repo, seq)?;
-        self.access.require_readable(&repo.view().state, &explained.record.entry().actor)?;
+        self.access.require_readable(&repo.view().state, explained.record.entry())?;
         Ok(explained)
     }
 }

@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::time::Duration;
 
+use git2::ObjectType;
 use lonca_core::{Actor, Hash, Millis, Op, Outcome, Reason, Seq, State, decide};
 
 use super::names::check_names;
 use super::{Service, large_files};
 use crate::base::{AtPath, Error, limits};
-use crate::protocol::{Challenged, Credential, GetChallenge, PutObjects, Receipt, Submit};
+use crate::protocol::{
+    Challenged, CheckCommit, Credential, GetChallenge, PutObjects, Receipt, Run, Submit,
+};
 use crate::repo::writer::answer_again;
 use crate::repo::{Repo, Submission};
 use crate::service::challenge;
@@ -50,9 +53,22 @@ impl Service<'_> {
         Ok(())
     }
 
+    pub(super) fn check_commit(
+        &self,
+        CheckCommit { repo, commit }: CheckCommit,
+        mut pack: Option<File>,
+    ) -> Result<Vec<Run>, Error> {
+        let (repo, scratch) = (self.repo_for_human(&repo)?, self.registry.home.scratch());
+        pack.as_mut().map(File::rewind).transpose().at(&scratch)?;
+        let intake = repo.intake.read();
+        packs::receive_from(&repo.store()?, &scratch, pack, [(commit, ObjectType::Commit)])?;
+        drop(intake);
+        repo.queue().check_commit(&repo, commit)
+    }
+
     pub(super) fn submit(&self, call: Submit, mut pack: Option<File>) -> Result<Receipt, Error> {
         let Submit { repo: name, request, credential, op, replaces } = call;
-        if let Credential::Human { .. } = credential {
+        if !matches!(credential, Credential::Agent { .. }) {
             self.access.require_outsider()?;
         }
         check_names(&op)?;
@@ -87,6 +103,14 @@ impl Service<'_> {
                     landed.is_none_or(|it| Some(it.change) != replaces)
                 };
                 Submission { is_current: Box::new(is_current), ..submission(agent, None) }
+            }
+            Credential::Worker { worker, token } => {
+                let state = &repo.view().state;
+                let hash = state.workers().get(&worker).map(|it| it.enrolment.token_hash);
+                if hash != Some(Hash::of(token.as_bytes())) {
+                    return Err(Error::no_credential(&[Reason::UnknownWorker]));
+                }
+                submission(Actor::Worker { worker }, None)
             }
             Credential::Human { name, signature }
                 if challenge::was_issued(&repo.keyring.any()?, &signature) =>

@@ -106,14 +106,17 @@ fn stopped(state: &State, entry: &Entry) -> Vec<Notice> {
     let reasons = &entry.decision.reasons;
     let is_denied = entry.decision.outcome == Outcome::Deny;
     let requests = match &entry.op {
-        Op::ChangeIntegrate(it) if entry.facts.is_some() => {
+        Op::ChangeIntegrate(it) | Op::ChangeCheck { integration: it, caveat: None }
+            if entry.facts.is_some() =>
+        {
             it.changes.iter().map(|it| it.change).collect()
         }
         Op::ChangePark { change, .. } if !is_denied => vec![*change],
         Op::Approve { request, .. } if !is_denied || reasons.contains(&Reason::RecheckFailed) => {
             vec![*request]
         }
-        _ if is_denied => Vec::new(),
+        // The humans are told once it has been checked.
+        _ if is_denied || state.checks_first(entry) => Vec::new(),
         _ => {
             return vec![(
                 entry.actor.session(),
@@ -134,8 +137,16 @@ fn allowed(state: &State, entry: &Entry) -> Vec<Notice> {
     let by = own.unwrap_or_default();
     let one = |seq: &Seq, what| to_asker(state, *seq, what).into_iter().collect();
     match &entry.op {
-        Op::Reject { request, message, .. } => {
-            one(request, Happening::Rejected { request: *request, message: message.clone() })
+        Op::Reject { request, .. } | Op::ChangeReturn { request, .. } => {
+            let message = Line::flatten(entry.op.refusal().unwrap_or_default());
+            one(request, Happening::Rejected { request: *request, message })
+        }
+        Op::ChangeCheck { integration, .. } => {
+            let pending = |request: Seq| {
+                let reasons = state.requests().get(&request)?.reasons.clone();
+                to_asker(state, request, Happening::Pending { request, reasons })
+            };
+            integration.changes.iter().filter_map(|it| pending(it.change)).collect()
         }
         Op::Approve { request, .. } if entry.decision.reasons.contains(&Reason::Released) => {
             let is_change = state.requests().get(request).is_some_and(|it| it.change().is_some());

@@ -33,6 +33,18 @@ pub(crate) fn receive(
     pack: Option<File>,
     proposal: &Proposal,
 ) -> Result<(), Error> {
+    let trees = [proposal.tree].into_iter().chain(proposal.workspace.map(|it| it.tree));
+    let commit = proposal.commit.map(|it| (it, ObjectType::Commit));
+    receive_from(store, scratch, pack, trees.map(|it| (it, ObjectType::Tree)).chain(commit))
+}
+
+/// The same for what `roots` reach.
+pub(crate) fn receive_from(
+    store: &Store,
+    scratch: &Path,
+    pack: Option<File>,
+    roots: impl IntoIterator<Item = (ObjectId, ObjectType)>,
+) -> Result<(), Error> {
     let quarantine = tempfile::tempdir_in(scratch).at(scratch)?;
     let incoming = unpack(quarantine.path(), pack)
         .map_err(|error| ErrorKind::Invalid.error(format!("the pack is unusable: {error}")))?;
@@ -40,11 +52,7 @@ pub(crate) fn receive(
 
     // Children come before their tree, so that a tree in the store always has all of them.
     let (mut missing, mut seen) = (Vec::new(), BTreeSet::new());
-    let trees = [proposal.tree].into_iter().chain(proposal.workspace.map(|it| it.tree));
-    let roots = trees
-        .map(|it| (it, ObjectType::Tree))
-        .chain(proposal.commit.map(|it| (it, ObjectType::Commit)));
-    let mut stack: Vec<_> = roots.map(|(id, kind)| (oid(id), kind, false)).collect();
+    let mut stack: Vec<_> = roots.into_iter().map(|(id, kind)| (oid(id), kind, false)).collect();
     while let Some((id, kind, is_expanded)) = stack.pop() {
         if is_expanded {
             missing.push(id);

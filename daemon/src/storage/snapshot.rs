@@ -12,7 +12,7 @@ use crate::base::{AtPath, Error, ErrorKind};
 use crate::storage::event_buffer::EventBuffer;
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 10;
+const LAYOUT: u32 = 12;
 
 /// The sum of a log up to the commit `log`.
 pub(crate) struct Snapshot {

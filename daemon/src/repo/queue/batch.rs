@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use lonca_core::{
     Actor, Check, Ctx, Decision, Evidence, Facts, Format, Integration, IntegrationFacts, Line,
-    Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Seq, Stage, State, SymbolId,
-    TestRun, decide,
+    Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Request, Seq, Stage, State,
+    SymbolId, TestRun, decide,
 };
 use lonca_store::{Prepared, Store};
 
+use super::queued;
 use crate::base::Error;
+use crate::checks::CheckResults;
 use crate::repo::Submission;
 
 #[derive(Clone)]
@@ -25,6 +27,15 @@ pub(super) struct Batch {
     quarantine: BTreeSet<Line>,
     /// When the rules were asked about it.
     time_ms: Millis,
+    early: Option<Early>,
+}
+
+/// What is particular to a batch of one pending change, which is only checked.
+#[derive(Clone)]
+struct Early {
+    /// Whether its runs stop as soon as another change can land.
+    gives_way: bool,
+    caveat: Option<Line>,
 }
 
 /// What the rules make of some changes, before any check has run.
@@ -46,24 +57,7 @@ impl Lineup {
         time_ms: Millis,
     ) -> Result<Self, Error> {
         loop {
-            let mut remade = lockfiles.to_vec();
-            let (integration, facts) =
-                store.integrate_with(state, state.trunk(), changes.iter().copied(), &mut remade)?;
-            let approvers = changes
-                .iter()
-                .map(|it| state.requests().get(it).map_or(0, |it| it.approvers.len()))
-                .collect();
-            let policy_seq = state.policy_seq();
-            let batch = Batch {
-                integration,
-                facts,
-                remade,
-                format: state.format(),
-                policy_seq,
-                approvers,
-                quarantine: state.quarantine().clone(),
-                time_ms,
-            };
+            let batch = Batch::merge(store, state, &changes, lockfiles.to_vec(), time_ms)?;
             match (0..batch.len()).find(|last| !batch.first(last + 1).lacks_only_evidence(state)) {
                 None => return Ok(Self::Ready(batch)),
                 Some(0) => return Ok(Self::Refused(batch.first(1))),
@@ -74,6 +68,60 @@ impl Lineup {
 }
 
 impl Batch {
+    fn merge(
+        store: &Store,
+        state: &State,
+        changes: &[Seq],
+        mut remade: Vec<RemadeLockfile>,
+        time_ms: Millis,
+    ) -> Result<Self, Error> {
+        let (integration, facts) =
+            store.integrate_with(state, state.trunk(), changes.iter().copied(), &mut remade)?;
+        let approvers = |seq| state.requests().get(seq).map_or(0, |it| it.approvers.len());
+        Ok(Self {
+            integration,
+            facts,
+            remade,
+            format: state.format(),
+            policy_seq: state.policy_seq(),
+            approvers: changes.iter().map(approvers).collect(),
+            quarantine: state.quarantine().clone(),
+            time_ms,
+            early: None,
+        })
+    }
+
+    /// A pending change on top of trunk.
+    pub(super) fn early(
+        store: &Store,
+        state: &State,
+        change: Seq,
+        gives_way: bool,
+        time_ms: Millis,
+    ) -> Result<Self, Error> {
+        let early = Some(Early { gives_way, caveat: None });
+        Ok(Self { early, ..Self::merge(store, state, &[change], Vec::new(), time_ms)? })
+    }
+
+    pub(super) fn with_caveat(self, caveat: Line) -> Self {
+        Self { early: Some(Early { gives_way: false, caveat: Some(caveat) }), ..self }
+    }
+
+    fn op(&self) -> Op {
+        let integration = self.integration.clone();
+        match &self.early {
+            Some(early) => Op::ChangeCheck { integration, caveat: early.caveat.clone() },
+            None => Op::ChangeIntegrate(integration),
+        }
+    }
+
+    /// Whether trunk, by itself, fails a check that its changes must pass.
+    pub(super) fn is_red(&self, state: &State, on_trunk: &CheckResults) -> bool {
+        let requests = self.integration.changes.iter().map(|it| state.requests().get(&it.change));
+        let paths: Vec<_> = requests.flatten().flat_map(Request::paths).collect();
+        state.policy().checks_for(&paths).iter().any(|(check, _)| on_trunk.fails(*check))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.integration.changes.len()
     }
@@ -132,8 +180,9 @@ impl Batch {
             (self.integration.parent, self.policy_seq, self.changes());
         let (format, approvers) = (self.format, self.approvers.clone());
         let (quarantine, time_ms) = (self.quarantine.clone(), self.time_ms);
+        let gives_way = self.early.as_ref().map(|early| early.gives_way);
         move |state| {
-            let line = state.changes_in_line(time_ms.max(state.time_ms()));
+            let now = time_ms.max(state.time_ms());
             let is_queued = |(seq, approvers): (&Seq, &usize)| {
                 state
                     .requests()
@@ -143,8 +192,18 @@ impl Batch {
             (state.trunk(), state.policy_seq(), state.format()) == (trunk, policy_seq, format)
                 && state.frozen().is_none()
                 && *state.quarantine() == quarantine
-                && !changes.iter().any(|seq| line.contains_key(seq))
-                && changes.iter().zip(&approvers).all(is_queued)
+                && match gives_way {
+                    None => {
+                        !state.changes_in_line(now).keys().any(|seq| changes.contains(seq))
+                            && changes.iter().zip(&approvers).all(is_queued)
+                    }
+                    // After an early approval the runs go on, since its landing will use them.
+                    Some(gives_way) => {
+                        let is_idle = |(seq, is_held)| is_held || changes.contains(&seq);
+                        changes.iter().all(|seq| state.requests().contains_key(seq))
+                            && (!gives_way || queued(state, now).all(is_idle))
+                    }
+                }
         }
     }
 
@@ -159,24 +218,29 @@ impl Batch {
         Ok(facts.with_remade(self.remade.clone()))
     }
 
-    /// The request to land it.
+    /// The request to land it, or to record its check.
     pub(super) fn submission(
         &self,
         state: &State,
         facts: Facts,
         evidence: Vec<Evidence>,
     ) -> Submission {
-        let (is_current, batch) = (self.is_current(), self.clone());
+        let mut batch = self.clone();
+        batch.early.iter_mut().for_each(|early| early.gives_way = false);
+        let is_current = batch.is_current();
         let (prepared, runs) = (Prepared::tested(facts.clone(), state), evidence.clone());
         // A verdict is about the whole batch, so one change must not decide for the others.
-        let still_fits = move |state: &State| {
-            batch.len() == 1 || batch.rehearse(state, &facts, &runs).outcome == Outcome::Allow
+        let still_fits = move |state: &State| match batch.early {
+            Some(_) => batch.changes().iter().all(|seq| state.unchecked().contains(seq)),
+            None => {
+                batch.len() == 1 || batch.rehearse(state, &facts, &runs).outcome == Outcome::Allow
+            }
         };
         Submission {
             prepared,
             evidence,
             is_current: Box::new(move |state| is_current(state) && still_fits(state)),
-            ..Submission::new(Actor::Daemon, Op::ChangeIntegrate(self.integration.clone()))
+            ..Submission::new(Actor::Daemon, self.op())
         }
     }
 
@@ -184,7 +248,7 @@ impl Batch {
     pub(super) fn rehearse(&self, state: &State, facts: &Facts, evidence: &[Evidence]) -> Decision {
         let ctx =
             Ctx { facts: Some(facts), evidence, ..state.ctx(self.time_ms.max(state.time_ms())) };
-        decide(state, &Actor::Daemon, &Op::ChangeIntegrate(self.integration.clone()), None, &ctx)
+        decide(state, &Actor::Daemon, &self.op(), None, &ctx)
     }
 
     fn lacks_only_evidence(self, state: &State) -> bool {

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use lonca_core::{Actor, Millis, ObjectId, Op, Request, Seq, State};
+use lonca_core::{Actor, Millis, ObjectId, Op, Seq, State};
 
 use super::batch::{Batch, Lineup};
 use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn, attempts};
@@ -32,19 +32,11 @@ impl Queue {
         let Turn { repo, state, store } = turn;
         let change = alone.changes().first().copied().unwrap_or_default();
         let request = state.requests().get(&change);
-        let checks = state.policy().checks_for(&request.map(Request::paths).unwrap_or_default());
-        let is_red = |trunk: &CheckResults| checks.iter().any(|(check, _)| trunk.fails(*check));
-        // A service may have gone down since an earlier run.
-        let is_comparable = |trunk: &TrunkResults| {
-            request.is_some_and(|request| request.since_ms <= trunk.started_ms)
-                && trunk.caches_version == self.workdir.caches_version()
-        };
-        let known = self.trunk_results(state).filter(|it| is_red(&it.results) || is_comparable(it));
-        let Some(on_trunk) = known.map(|it| it.results.clone()) else {
+        let Some(on_trunk) = self.trunk_to_compare(state, alone) else {
             return self.try_trunk(turn).map(|_| None);
         };
         let own = self.failure(state, alone.tree()).cloned().unwrap_or_default();
-        if !is_red(&on_trunk) {
+        if !alone.is_red(state, &on_trunk) {
             let mut results = own.followed_by(on_trunk);
             let mut again = self.try_batch(turn, alone, 1)?;
             // What trunk built may be in this change's way. A cold run is slow, so it takes a retry.
@@ -77,6 +69,15 @@ impl Queue {
             self.failed.clear();
         }
         Ok(Some(receipt))
+    }
+
+    /// Trunk's last results, if they can show whether a change that fails is to blame.
+    pub(super) fn trunk_to_compare(&self, state: &State, alone: &Batch) -> Option<CheckResults> {
+        let (trunk, changes) = (self.trunk_results(state)?, alone.changes());
+        // A service may have gone down since an earlier run.
+        let is_comparable = state.requests().get(changes.first()?)?.since_ms <= trunk.started_ms
+            && trunk.caches_version == self.workdir.caches_version();
+        (is_comparable || alone.is_red(state, &trunk.results)).then(|| trunk.results.clone())
     }
 
     /// Runs all the checks on trunk. What that run leaves is not kept, so a change that is tried next

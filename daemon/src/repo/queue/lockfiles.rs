@@ -41,6 +41,11 @@ fn script(path: &RepoPath) -> Option<String> {
     })
 }
 
+/// Whether it conflicts, and only in lockfiles that a tool can make.
+pub(super) fn can_be_remade(batch: &Batch) -> bool {
+    batch.conflicts().next().is_some() && batch.conflicts().all(|it| script(it.path()).is_some())
+}
+
 impl Queue {
     /// `None` unless the one change of `refused` is an agent's, and conflicts only in lockfiles.
     pub(super) fn remake_lockfiles(
@@ -51,13 +56,10 @@ impl Queue {
     ) -> Result<Option<Remade>, Error> {
         let Turn { state, store, .. } = turn;
         let paths: BTreeSet<&RepoPath> = refused.conflicts().map(|it| it.path()).collect();
-        let scripts: Option<Vec<String>> = paths.iter().map(|path| script(path)).collect();
+        let scripts: Vec<String> = paths.iter().filter_map(|path| script(path)).collect();
         let request = state.requests().get(&change).filter(|it| it.actor.session().is_some());
-        let (Some(scripts), Some(proposal)) = (scripts, request.and_then(|it| it.op.proposal()))
-        else {
-            return Ok(None);
-        };
-        if scripts.is_empty() || state.format() < Format::V2 {
+        let Some(proposal) = request.and_then(|it| it.op.proposal()) else { return Ok(None) };
+        if !can_be_remade(refused) || state.format() < Format::V2 {
             return Ok(None);
         }
         // The tool starts from trunk's lockfiles, and the merged manifests.

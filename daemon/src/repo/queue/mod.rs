@@ -3,12 +3,14 @@
 
 mod batch;
 mod blame;
+mod early;
 mod lockfiles;
 mod trial;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lonca_core::{Action, Actor, Line, Millis, Name, ObjectId, Op, Seq, State};
 use lonca_store::Store;
@@ -20,6 +22,7 @@ use crate::repo::{Repo, Submission};
 use crate::sandbox::Toolchains;
 use batch::{Batch, Lineup};
 use blame::TrunkResults;
+use early::{EarlyRuns, next_unchecked};
 use lockfiles::Remade;
 use trial::Baseline;
 
@@ -31,6 +34,8 @@ const RED_TRUNK_RECHECK: Duration = Duration::from_mins(5);
 
 /// A lease that a change waits for can expire without any entry.
 const LINE_RECHECK: Duration = Duration::from_secs(1);
+/// How often a running check is compared with the state, which takes a while if the line is long.
+const WANTED_RECHECK: Duration = Duration::from_millis(50);
 
 /// What the queue remembers. All of it can be found out again, so a restart loses only time.
 pub(crate) struct Queue {
@@ -52,6 +57,9 @@ pub(crate) struct Queue {
     /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
     /// its change would keep all the others from landing.
     interrupted: Vec<Seq>,
+    early: EarlyRuns,
+    /// If so, the working folder may hold any other change's files, and no caches are kept from it.
+    was_last_run_reused: bool,
 }
 
 /// Works until the repository closes.
@@ -62,13 +70,19 @@ pub(crate) fn run(repo: &Repo) {
         let has_work = |state: &State, queue: &QueueStatus| {
             let is_due =
                 |(_, is_held): (Seq, bool)| !is_held || queue.red_trunk != Some(state.trunk());
-            queued(state, repo.timeline.now()).any(is_due) || (!had_line && has_line(state))
+            queued(state, repo.timeline.now()).any(is_due)
+                || next_unchecked(state).is_some()
+                || (!had_line && has_line(state))
         };
         let patience = if had_line { LINE_RECHECK } else { RED_TRUNK_RECHECK };
         if repo.wait_until(patience, has_work).is_err() {
             return;
         }
-        if let Err(error) = repo.step_queue() {
+        let stepped = repo.step_queue().and_then(|entry| match entry {
+            None => repo.queue().check_early(repo),
+            entry => Ok(entry),
+        });
+        if let Err(error) = stepped {
             tracing::warn!("the queue of {} failed: {error}", repo.path().display());
             // Closing cuts the pause short, and the loop then ends.
             let _ = repo.wait_until(PAUSE_AFTER_ERROR, |_, _| false);
@@ -114,6 +128,8 @@ impl Queue {
             remade: BTreeMap::new(),
             errors: BTreeMap::new(),
             interrupted: Vec::new(),
+            early: EarlyRuns::default(),
+            was_last_run_reused: false,
         }
     }
 
@@ -122,10 +138,7 @@ impl Queue {
         while repo.is_open() {
             let view = repo.view();
             let turn = Turn { repo, state: &view.state, store: repo.store()? };
-            if self.quarantine != *turn.state.quarantine() {
-                self.quarantine = turn.state.quarantine().clone();
-                (self.failed, self.trunk) = Default::default();
-            }
+            self.follow_quarantine(turn.state);
             let changes = self.next_changes(&turn);
             let Some(&first) = changes.first() else { break };
             match self.advance(&turn, changes.clone()) {
@@ -153,6 +166,28 @@ impl Queue {
         let view = repo.view();
         let results = self.warm_up(&Turn { repo, state: &view.state, store: repo.store()? })?;
         Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
+    }
+
+    /// Runs the checks on a commit that is not trunk's, though all its changes have landed.
+    pub(crate) fn check_commit(
+        &mut self,
+        repo: &Repo,
+        commit: ObjectId,
+    ) -> Result<Vec<Run>, Error> {
+        let view = repo.view();
+        let turn = Turn { repo, state: &view.state, store: repo.store()? };
+        let (checks, attempts) = (turn.state.policy().checks(), attempts(turn.state));
+        let job = Job { commit, checks, attempts, purpose: Purpose::Verdict };
+        let results = self.run_job(&turn, &job, Vec::new(), &|_| true)?;
+        Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
+    }
+
+    fn follow_quarantine(&mut self, state: &State) {
+        if self.quarantine != *state.quarantine() {
+            self.quarantine = state.quarantine().clone();
+            (self.failed, self.trunk) = Default::default();
+            self.early.clear();
+        }
     }
 
     fn next_changes(&self, turn: &Turn) -> Vec<Seq> {
@@ -257,9 +292,23 @@ impl Queue {
         changes: Vec<Seq>,
         is_current: &dyn Fn(&State) -> bool,
     ) -> Result<CheckResults, Error> {
-        let config = state.policy().config();
+        let (tree, is_of_changes) = (store.tree_of(job.commit)?, !changes.is_empty());
+        let reused = is_of_changes.then(|| self.early.take(state, tree, job)).flatten();
+        self.was_last_run_reused = reused.is_some();
+        if let Some(results) = reused {
+            return Ok(results);
+        }
+        let mut config = state.policy().config().clone();
+        if job.purpose == Purpose::Withheld {
+            config.sandbox.env.clear();
+            config.sandbox.services.clear();
+            config.sandbox.read_only.clear();
+        }
+        let next_look = Cell::new(Instant::now());
         let runner = LocalRunner {
             state,
+            config: &config,
+            output: &repo.running_output,
             is_sandbox_waived: self.home.sandbox_waiver(&self.name).exists(),
             toolchains: Toolchains::load(&self.home, &self.name)
                 .or_own_values(&config.sandbox)
@@ -271,11 +320,21 @@ impl Queue {
                     it.activity = Some(Activity { changes, check, attempt, since_ms })
                 });
             },
-            is_wanted: &|| repo.is_open() && is_current(&repo.view().state),
+            is_wanted: &|| {
+                let is_due = next_look.get() <= Instant::now();
+                if is_due {
+                    next_look.set(Instant::now() + WANTED_RECHECK);
+                }
+                repo.is_open() && (!is_due || is_current(&repo.view().state))
+            },
         };
         let results = runner.run(&mut self.workdir, store, job);
         repo.report_queue(|queue| queue.activity = None);
-        results
+        results.inspect(|results| {
+            if is_of_changes {
+                self.early.keep(state, tree, job, results);
+            }
+        })
     }
 
     fn keep_caches(&mut self, state: &State) {

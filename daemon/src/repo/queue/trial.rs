@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use lonca_core::{Check, Facts, Format, ObjectId, Outcome, Seq, State, TestRun, TestedTree};
+use lonca_core::{
+    Check, Evidence, Facts, Format, ObjectId, Outcome, Seq, State, TestRun, TestedTree,
+};
 
 use super::batch::Batch;
 use super::{Queue, Turn, attempts};
@@ -86,7 +88,38 @@ impl Queue {
         batch: &Batch,
         results: CheckResults,
     ) -> Result<Option<Receipt>, Error> {
-        let Turn { repo, state, store } = turn;
+        let Turn { repo, state, .. } = turn;
+        let (facts, evidence, merged) = self.assess(turn, batch, &results)?;
+        if batch.len() > 1 && batch.rehearse(state, &facts, &evidence).outcome != Outcome::Allow {
+            self.doubted.insert(batch.tree());
+            return Ok(None);
+        }
+        let receipt = repo.submit(batch.submission(state, facts, evidence))?;
+        let has_landed = receipt.decision.outcome == Outcome::Allow;
+        if has_landed {
+            self.baseline.advance(state, batch, &merged);
+        }
+        // Each file of the last run's tree is trunk's, or has been.
+        if has_landed && !results.0.is_empty() && !self.was_last_run_reused {
+            self.keep_caches(state);
+        }
+        // What failed on a red trunk, or beside changes that have gone, proves nothing now.
+        let goes_on =
+            has_landed && batch.len() < turn.queued().count() && self.red_trunk(state).is_none();
+        self.failed.retain(|_, _| goes_on);
+        self.doubted.retain(|_| goes_on);
+        Ok(Some(receipt))
+    }
+
+    /// Makes the other runs that `results` call for. Gives the batch's facts, its evidence, and its
+    /// runs on the merged tree.
+    pub(super) fn assess(
+        &mut self,
+        turn: &Turn,
+        batch: &Batch,
+        results: &CheckResults,
+    ) -> Result<(Facts, Vec<Evidence>, CheckResults), Error> {
+        let Turn { state, store, .. } = turn;
         let mut trial = Trial::default();
         trial
             .merged
@@ -113,25 +146,7 @@ impl Queue {
         });
         let evidence =
             CheckResults(failed.cloned().collect()).followed_by(results.clone()).record(store)?;
-        if batch.len() > 1 && batch.rehearse(state, &facts, &evidence).outcome != Outcome::Allow {
-            self.doubted.insert(batch.tree());
-            return Ok(None);
-        }
-        let receipt = repo.submit(batch.submission(state, facts, evidence))?;
-        let has_landed = receipt.decision.outcome == Outcome::Allow;
-        if has_landed {
-            self.baseline.advance(state, batch, &trial.merged);
-        }
-        // Each file of the last run's tree is trunk's, or has been.
-        if has_landed && !results.0.is_empty() {
-            self.keep_caches(state);
-        }
-        // What failed on a red trunk, or beside changes that have gone, proves nothing now.
-        let goes_on =
-            has_landed && batch.len() < turn.queued().count() && self.red_trunk(state).is_none();
-        self.failed.retain(|_, _| goes_on);
-        self.doubted.retain(|_| goes_on);
-        Ok(Some(receipt))
+        Ok((facts, evidence, trial.merged))
     }
 
     /// The tree with the new code goes last, since its caches are nearest to what lands.
