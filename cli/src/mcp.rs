@@ -127,6 +127,13 @@ struct SyncInput {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+struct SuggestInput {
+    /// A title on the first line, and then all that another agent needs to know.
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct EventsInput {
     /// If there is none, wait up to 45 seconds for one.
     #[serde(default)]
@@ -251,6 +258,16 @@ impl Tools {
     async fn sync(&self, Parameters(input): Parameters<SyncInput>) -> CallToolResult {
         with_news(move |context| {
             Ok(view::workspace::synced(&actions::sync::run(context, &input.keep)?))
+        })
+        .await
+    }
+
+    /// Suggest a task for later, such as a bug that is not yours to fix. A human decides on it.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn suggest(&self, Parameters(input): Parameters<SuggestInput>) -> CallToolResult {
+        with_news(move |context| {
+            let decided = actions::task::add(context, &input.text, &Default::default())?;
+            Ok(view::task::added(&context.audience(), &decided))
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [workspaces]`
+//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [tasks] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
@@ -11,6 +11,7 @@ mod decisions;
 mod history;
 mod installs;
 mod rig;
+mod tasks;
 mod timing;
 mod workspaces;
 
@@ -26,10 +27,11 @@ fn main() {
         return history::audit_here(store.as_ref());
     }
     println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 4] = [
+    let groups: [(&str, fn()); 5] = [
         ("decisions", decisions::run),
         ("workspaces", workspaces::run),
         ("installs", installs::run),
+        ("tasks", tasks::run),
         ("history", history::run),
     ];
     for (name, run) in groups {

@@ -1,6 +1,7 @@
 //! Following a change through the queue, and withdrawing or retrying one.
 
-use lonca_core::{Op, Reason, Seq};
+use lonca_core::{Op, Outcome, Reason, Seq};
+use lonca_daemon::protocol::Fate;
 
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
@@ -24,7 +25,7 @@ pub fn retry(context: &mut Context, change: Seq, wait: bool) -> Result<Submitted
     follow(context, decided, change, wait)
 }
 
-/// With `wait`, follows `change` through the queue, if the decision put it there.
+/// With `wait`, follows `change` through the queue, or through the check that comes before a human.
 pub fn follow(
     context: &mut Context,
     decided: Decided,
@@ -36,8 +37,14 @@ pub fn follow(
         let note = format!("change {change} goes on when its way is free: {}", listed(reasons));
         context.reporter.notice("note", note);
     }
-    let outcome = (wait && decided.is_allowed())
-        .then(|| context.change(change, true).map(Box::new))
-        .transpose()?;
+    let is_proposal = decided.receipt.seq == change;
+    let outcome = match decided.receipt.decision.outcome {
+        Outcome::Allow if wait => Some(context.change(change, true)?),
+        // It is checked before a human is asked, if the policy has checks for it.
+        Outcome::Escalate if wait && is_proposal => Some(context.change(change, true)?)
+            .filter(|it| !it.history.is_empty() || !matches!(it.fate, Fate::Pending { .. })),
+        _ => None,
+    };
+    let outcome = outcome.map(Box::new);
     Ok(Submitted { decided, change, outcome })
 }

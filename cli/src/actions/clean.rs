@@ -8,7 +8,7 @@ use crate::actions::unlanded::{self, Surveyed};
 use crate::base::failure::Result;
 use crate::view;
 use crate::view::workspace::Cleaned;
-use crate::workspace::Registry;
+use crate::workspace::{Registry, Workspace};
 
 pub fn run(context: &mut Context, is_dry_run: bool) -> Result<Vec<Cleaned>> {
     context.refuse_in_workspace()?;
@@ -17,8 +17,19 @@ pub fn run(context: &mut Context, is_dry_run: bool) -> Result<Vec<Cleaned>> {
     if !is_dry_run {
         registry.remove_unfinished()?;
     }
-    // In this order, the status knows the session of each.
-    let (workspaces, status) = (unlanded::workspaces(context)?, context.client.status_of_all()?);
+    let workspaces = unlanded::workspaces(context)?;
+    remove_finished(context, workspaces, is_dry_run)
+}
+
+/// Removes those of `workspaces` whose session is over and whose work has all landed.
+pub fn remove_finished(
+    context: &mut Context,
+    workspaces: Vec<Workspace>,
+    is_dry_run: bool,
+) -> Result<Vec<Cleaned>> {
+    // Asked for after they were found, so that it knows the session of each.
+    let (repo, status) = (context.client.repo()?, context.client.status_of_all()?);
+    let registry = Registry::of(context.home(), &repo);
     let mut cleaned = Vec::new();
     for workspace in workspaces {
         let Surveyed { workspace, state, sandbox } = unlanded::survey(context, workspace, &status);

@@ -44,7 +44,14 @@ pub struct Selection {
 impl Context {
     /// Finds the workspace, the home and the daemon's socket. It does not connect yet.
     pub fn new(selection: Selection, reporter: Rc<dyn Reporter>) -> Result<Self> {
-        let workspace = Workspace::enclosing()?;
+        Self::of(Workspace::enclosing()?, selection, reporter)
+    }
+
+    fn of(
+        workspace: Option<Workspace>,
+        selection: Selection,
+        reporter: Rc<dyn Reporter>,
+    ) -> Result<Self> {
         let marker = workspace.as_ref().map(|workspace| &workspace.marker);
         if let (Some(marker), Some(named)) = (marker, &selection.repo)
             && marker.repo != *named
@@ -99,6 +106,11 @@ impl Context {
         });
         let client = RepoClient::new(connection, repo, sandbox_cache, reporter.clone());
         Ok(Self { client, reporter, workspace, selection, wait_max: None })
+    }
+
+    /// One that acts as the agent of `workspace`, wherever this process is.
+    pub fn acting_in(&self, workspace: &Workspace) -> Result<Self> {
+        Self::of(Some(workspace.clone()), self.selection.clone(), Rc::clone(&self.reporter))
     }
 
     pub fn home(&self) -> &Home {
@@ -217,10 +229,10 @@ impl Context {
         if let Identity::Human { name, key } = who
             && key.may_ask()
         {
-            let about = match op {
-                Op::Approve { request, .. } | Op::Reject { request, .. } => {
+            let about = match op.answers() {
+                Some(request) => {
                     let status = self.client.status()?;
-                    status.requests.get_key_value(request).map(|it| describe::request(it, &status))
+                    status.requests.get_key_value(&request).map(|it| describe::request(it, &status))
                 }
                 _ => None,
             };

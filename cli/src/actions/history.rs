@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lonca_core::{Action, Entry, Line, Op, Outcome, PathSet, SessionId, SymbolId};
+use lonca_core::{Action, Entry, Line, Outcome, PathSet, SessionId, SymbolId};
 use lonca_daemon::protocol::Filter;
 
 use crate::actions::context::Context;
@@ -48,14 +48,13 @@ pub fn blame(context: &mut Context, file: &Path) -> Result<Vec<Blamed>> {
 }
 
 fn tasks(context: &mut Context) -> Result<BTreeMap<SessionId, Line>> {
-    let starts =
-        context.client.entries(Filter::ops([Action::SessionStart, Action::CapAttenuate]), None)?;
+    let starts = context.client.entries(
+        Filter::ops([Action::SessionStart, Action::CapAttenuate, Action::TaskStart]),
+        None,
+    )?;
     let starts = starts.into_iter().filter(|entry| entry.decision.outcome != Outcome::Deny);
     Ok(starts
-        .filter_map(|entry| match entry.op {
-            Op::SessionStart(grant) | Op::CapAttenuate(grant) => Some((grant.session, grant.task?)),
-            _ => None,
-        })
+        .filter_map(|entry| entry.op.grant().and_then(|it| Some((it.session, it.task.clone()?))))
         .collect())
 }
 
@@ -63,13 +62,9 @@ fn tasks(context: &mut Context) -> Result<BTreeMap<SessionId, Line>> {
 pub fn session(context: &mut Context, id: SessionId) -> Result<SessionHistory> {
     let entries =
         context.client.entries(Filter { session: Some(id), ..Filter::default() }, None)?;
-    let start = entries.iter().find_map(|entry| match &entry.op {
-        Op::SessionStart(grant) | Op::CapAttenuate(grant)
-            if grant.session == id && entry.decision.outcome != Outcome::Deny =>
-        {
-            Some((entry, grant))
-        }
-        _ => None,
+    let start = entries.iter().find_map(|entry| {
+        let grant = entry.op.grant().filter(|grant| grant.session == id)?;
+        (entry.decision.outcome != Outcome::Deny).then_some((entry, grant))
     });
     let (start, grant) = start.ok_or_else(|| {
         Exit::Failed

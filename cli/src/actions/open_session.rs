@@ -27,6 +27,7 @@ use crate::workspace::{
 const DEFAULT_TTL: Millis = Millis::minutes(120);
 
 /// What the user asks of a new session.
+#[derive(Default)]
 pub struct SessionTerms {
     pub task: Option<String>,
     pub paths: Vec<String>,
@@ -43,11 +44,28 @@ pub struct SessionTerms {
     pub is_sandboxed: bool,
 }
 
+impl SessionTerms {
+    pub fn limits(&self) -> Result<Limits> {
+        let Self { paths, symbols, ops, max_files, max_lines, rate, hold, .. } = self;
+        let symbols: BTreeSet<_> =
+            symbols.iter().map(|it| typed_symbol(None, it)).collect::<Result<_>>()?;
+        Ok(Limits {
+            paths: (!paths.is_empty()).then(|| PathSet::try_from(paths.clone())).transpose()?,
+            symbols: (!symbols.is_empty()).then_some(symbols),
+            ops: (!ops.is_empty()).then(|| ops.iter().copied().collect()),
+            files: *max_files,
+            lines: *max_lines,
+            rate: *rate,
+            hold: *hold,
+        })
+    }
+}
+
 /// What a session starts from.
 pub enum Origin {
-    /// Trunk, at a human's request.
+    /// Trunk, at the request of a human or a worker.
     Trunk,
-    /// The workspace of an earlier session, at a human's request.
+    /// The workspace of an earlier session, at the request of either.
     Earlier(Workspace),
     /// Trunk, at the request of this workspace's agent.
     Parent(Workspace),
@@ -98,6 +116,21 @@ pub fn find_workspace(context: &mut Context, name: &str) -> Result<Workspace> {
 /// applied last.
 pub fn open(
     context: &mut Context,
+    origin: Origin,
+    terms: SessionTerms,
+    adjust: impl FnOnce(&mut Grant),
+) -> Result<OpenedSession> {
+    let (who, as_op): (_, fn(Grant) -> Op) = match &origin {
+        Origin::Parent(parent) => (parent.identity(), Op::CapAttenuate),
+        Origin::Trunk | Origin::Earlier(_) => (context.human()?, Op::SessionStart),
+    };
+    open_as(context, (&who, as_op), origin, terms, adjust)
+}
+
+/// The same for whoever asks, with the operation that `as_op` makes of the grant.
+pub fn open_as(
+    context: &mut Context,
+    (who, as_op): (&Identity, impl FnOnce(Grant) -> Op),
     mut origin: Origin,
     terms: SessionTerms,
     adjust: impl FnOnce(&mut Grant),
@@ -110,20 +143,16 @@ pub fn open(
     if context.workspace.is_none() {
         checkout::notice_move(context)?;
     }
-    let who = match &origin {
-        Origin::Parent(parent) => parent.identity(),
-        Origin::Trunk | Origin::Earlier(_) => context.human()?,
-    };
-    let (repo, session, token) =
-        (context.client.repo()?, SessionId(random_bytes()?), Hash(random_bytes()?).to_string());
+    let (repo, token) = (context.client.repo()?, Hash(random_bytes()?).to_string());
     let status = context
         .client
         .call(&GetStatus { repo: repo.clone(), all: origin.workspace().is_some() })?;
     if matches!(origin, Origin::Trunk) {
         checkout::notice_own_commits(context, &status)?;
     }
-    let mut grant = grant(session, &token, &origin, &terms, &status)?;
+    let mut grant = grant(SessionId(random_bytes()?), &token, &origin, &terms, &status)?;
     adjust(&mut grant);
+    let session = grant.session;
     let registry = Registry::of(context.home(), &repo);
     let root = match &origin {
         Origin::Earlier(workspace) => workspace.root.clone(),
@@ -137,11 +166,8 @@ pub fn open(
     // Checking out is the slow part, and other sessions can do theirs meanwhile.
     drop(cache);
 
-    let op = match origin {
-        Origin::Parent(_) => Op::CapAttenuate(grant.clone()),
-        Origin::Trunk | Origin::Earlier(_) => Op::SessionStart(grant.clone()),
-    };
-    let receipt = context.submit(&who, &op)?;
+    let op = as_op(grant.clone());
+    let receipt = context.submit(who, &op)?;
     if receipt.decision.outcome == Outcome::Deny {
         return Ok(OpenedSession {
             decided: Decided { op, receipt },
@@ -241,19 +267,7 @@ fn grant(
     terms: &SessionTerms,
     status: &Status,
 ) -> Result<Grant> {
-    let SessionTerms { task, paths, symbols, ops, max_files, max_lines, rate, hold, ttl, .. } =
-        terms;
-    let symbols: BTreeSet<_> =
-        symbols.iter().map(|it| typed_symbol(None, it)).collect::<Result<_>>()?;
-    let limits = Limits {
-        paths: (!paths.is_empty()).then(|| PathSet::try_from(paths.clone())).transpose()?,
-        symbols: (!symbols.is_empty()).then_some(symbols),
-        ops: (!ops.is_empty()).then(|| ops.iter().copied().collect()),
-        files: *max_files,
-        lines: *max_lines,
-        rate: *rate,
-        hold: *hold,
-    };
+    let (SessionTerms { task, ttl, .. }, limits) = (terms, terms.limits()?);
     let earlier = origin.workspace().and_then(|it| status.sessions.get(&it.marker.session));
     let (agent, left): (Name, _) = match earlier {
         Some(earlier) => (earlier.grant.agent.clone(), earlier.until_ms.since(status.time_ms)),

@@ -2,7 +2,6 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use lonca_core::policy::PolicyFiles;
 use lonca_core::{Line, Op, Outcome, Policy, PolicyUpdate, Seq, decide, lockouts};
@@ -14,6 +13,7 @@ use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::input::read_text;
 use crate::base::text::quoted;
+use crate::base::user_tools;
 use crate::client::repo::Decided;
 use crate::view;
 use crate::view::policy::{Difference, PolicyCheck};
@@ -103,7 +103,7 @@ fn edit_and_set(
 ) -> Result<Option<Decided>> {
     let [config, policy] = paths;
     let edited = loop {
-        run_editor(paths)?;
+        user_tools::edit(paths)?;
         let mut read = || {
             let files = PolicyFiles { config: read_text(config)?, policy: read_text(policy)? };
             context.client.parse_policy(&files)
@@ -136,21 +136,6 @@ fn edit_and_set(
 }
 
 /// The setting is a shell command, as it is for Git: `code --wait` is a valid one.
-fn run_editor(files: &[PathBuf]) -> Result<()> {
-    let mut settings = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let editor =
-        settings.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
-    let script = format!("{editor} \"$@\"");
-    let status =
-        Command::new("sh").args(["-c", &script, "editor"]).args(files).status().at("sh".as_ref())?;
-    let failure = || {
-        Exit::Failed
-            .because(format!("the editor `{editor}` ended with {status}"))
-            .hint("set EDITOR")
-    };
-    status.success().then_some(()).ok_or_else(failure)
-}
-
 /// The given files, with the one in force for any that was left out, and the entry of that one.
 fn candidate(context: &mut Context, paths: &PolicyPaths) -> Result<(Policy, Seq)> {
     let read = |path: Option<&Path>| path.map(read_text).transpose();

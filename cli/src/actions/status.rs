@@ -1,13 +1,17 @@
 //! How things stand in a repository.
 
-use lonca_core::{Observation, Seq, Session};
+use std::collections::BTreeSet;
+
+use lonca_core::{Ending, Observation, Phase, Seq, Session};
 use lonca_daemon::protocol::{Fate, Hello, Status};
 
 use crate::actions::context::Context;
-use crate::actions::{checkout, unlanded};
+use crate::actions::{checkout, digest, task, unlanded};
+use crate::agent::runs::Runs;
 use crate::base::failure::Result;
 use crate::base::text::listed;
-use crate::view::status::{FailedChange, Overview, OwnWorkspace, Unproposed};
+use crate::view::digest::Digest;
+use crate::view::status::{FailedChange, FailedRun, Overview, OwnWorkspace, Unproposed};
 use crate::view::unlanded::WorkspaceState;
 use crate::view::{self, describe};
 use crate::workspace::{SandboxFolders, Unlanded, Workspace};
@@ -24,6 +28,9 @@ pub fn overview(context: &mut Context) -> Result<Overview> {
         let failed = failed_changes.iter().find(|it| it.session == state.session);
         unproposed.extend(unproposed_work(&state, failed.map(|it| it.change), status));
     }
+    if context.workspace.is_none() {
+        overview.digest = digest::gather(context, &overview)?;
+    }
     Ok(overview)
 }
 
@@ -34,7 +41,18 @@ pub fn quick_overview(context: &mut Context) -> Result<Overview> {
 
 fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
     let (repo, own) = (context.client.repo()?, context.workspace.clone());
-    let workspaces = if own.is_none() { unlanded::workspaces(context)? } else { Vec::new() };
+    let (mut workspaces, tasks) = match own {
+        None => (unlanded::workspaces(context)?, task::list(context)?),
+        Some(_) => Default::default(),
+    };
+    // What becomes of those is shown with their tasks.
+    let open = tasks
+        .items
+        .iter()
+        .map(|it| &it.listed.task)
+        .filter(|it| it.phase.is_unfinished() || it.phase == Phase::Failed);
+    let of_tasks: BTreeSet<_> = open.filter_map(|it| Some(it.run.as_ref()?.session)).collect();
+    workspaces.retain(|it| !of_tasks.contains(&it.marker.session));
     let status = context.client.status_of_all()?;
     // The daemon is asked, since inside a sandbox no other can be started.
     let greeting = context.client.call(&Hello { probe: !status.checks.is_empty() })?;
@@ -44,10 +62,25 @@ fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
         failed_changes.extend(failed_change(context, workspace, &status)?);
     }
     failed_changes.sort_by_key(|it| it.change);
+    let runs = task::runs(context)?;
+    let failed_runs = workspaces.iter().filter_map(|it| failed_run(&runs, it, &status)).collect();
     let workspace = own.map(|it| own_workspace(context, &it, &status)).transpose()?;
     let (unproposed, tests, line) = (Vec::new(), context.client.tests()?, context.client.line()?);
     Ok((
-        Overview { repo, status, greeting, tests, line, failed_changes, unproposed, workspace },
+        Overview {
+            repo,
+            status,
+            greeting,
+            tests,
+            line,
+            unchecked: context.client.unchecked()?,
+            failed_changes,
+            failed_runs,
+            unproposed,
+            tasks,
+            digest: Digest::default(),
+            workspace,
+        },
         workspaces,
     ))
 }
@@ -82,6 +115,7 @@ fn failed_change(
     };
     let Some(change) = session.proposed.filter(is_open) else { return Ok(None) };
     let found = context.change(change, false)?;
+    let closed_by = found.history.last().map_or(change, |record| record.entry().seq);
     let cause = match found.fate {
         Fate::Denied { reasons } => listed(&reasons),
         Fate::Rejected { message } => format!("rejected: {message}"),
@@ -95,8 +129,30 @@ fn failed_change(
         session: session.grant.session,
         intent: describe::op(&found.proposal.entry().op),
         cause,
+        closed_by,
         resume: (!is_running).then(|| describe::resume(change, Some(session))),
     }))
+}
+
+fn failed_run(runs: &Runs, workspace: &Workspace, status: &Status) -> Option<FailedRun> {
+    let (id, folder) = (workspace.marker.session, runs.of_session(workspace.marker.session));
+    let (session, is_live) = (status.sessions.get(&id)?, folder.is_live());
+    let record = folder.record().filter(|it| it.task.is_none() && !is_live)?;
+    let cause = match (record.trouble, record.ended_ms) {
+        (Some(trouble), _) if trouble.ending != Ending::Stopped => {
+            format!("it {}", trouble.summary())
+        }
+        (None, None) => "`lonca run` was killed, or could not start it".to_owned(),
+        _ => return None,
+    };
+    Some(FailedRun {
+        agent: session.grant.agent.clone(),
+        session: id,
+        task: session.grant.task.clone(),
+        cause,
+        ended_ms: record.ended_ms.unwrap_or(session.until_ms.min(status.time_ms)),
+        resume: describe::resume(id, Some(session)),
+    })
 }
 
 /// The workspace's work that the status does not show as a change that waits or has `failed`.

@@ -1,7 +1,7 @@
 //! The one answer to whether a workspace has work that has not landed. The end of a run, `status`,
 //! `clean`, `discard` and `leave` all ask here.
 
-use lonca_core::{Op, Seq, SessionId};
+use lonca_core::{Seq, SessionId};
 use lonca_daemon::protocol::Status;
 use lonca_store::Store;
 
@@ -103,9 +103,7 @@ pub fn note_discarded(folders: &SandboxFolders, change: Seq) -> Result<()> {
 
 /// Whether the session is live, or waits for a human to let it start.
 pub fn is_running(status: &Status, session: SessionId) -> bool {
-    let is_starting = status.requests.values().any(|it| match &it.op {
-        Op::SessionStart(grant) | Op::CapAttenuate(grant) => grant.session == session,
-        _ => false,
-    });
+    let is_starting =
+        status.requests.values().filter_map(|it| it.op.grant()).any(|it| it.session == session);
     is_starting || status.sessions.get(&session).is_some_and(|it| it.is_live(status.time_ms))
 }

@@ -10,9 +10,18 @@ use crate::base::failure::{AtPath, Exit, Result};
 
 /// A file's text: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
+    decode(File::open(path).at(path)?, path)
+}
+
+/// The same, where `-` is the standard input.
+pub fn read_text_or_stdin(path: &Path) -> Result<String> {
+    if path == "-" { decode(std::io::stdin(), "the input".as_ref()) } else { read_text(path) }
+}
+
+fn decode(file: impl Read, path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let limit = FILE_BYTES_MAX as u64 + 1;
-    File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).at(path)?;
+    file.take(limit).read_to_end(&mut bytes).at(path)?;
     if bytes.len() > FILE_BYTES_MAX {
         return Err(
             Exit::BadInput.because(format!("{} is past the limit of 1 MiB", path.display()))

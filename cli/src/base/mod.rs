@@ -11,3 +11,4 @@ pub mod rendered;
 pub mod reporter;
 pub mod terminal;
 pub mod text;
+pub mod user_tools;

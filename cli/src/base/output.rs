@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::base::failure::{AtPath, Exit, Failure, Result};
 use crate::base::rendered::Rendered;
 use crate::base::reporter::{Progress, Reporter};
+use crate::base::user_tools;
 
 #[derive(Clone, Default)]
 pub struct Output {
@@ -38,6 +39,15 @@ impl Output {
         printed.map(|_| exit)
     }
 
+    /// The same through the user's pager, if they are at a terminal.
+    pub fn page(&self, rendered: Rendered) -> Result {
+        let is_watched = !self.json && io::stdin().is_terminal() && io::stdout().is_terminal();
+        if is_watched && user_tools::page(&painted(&rendered.text))? {
+            return Ok(rendered.exit);
+        }
+        self.print(rendered)
+    }
+
     /// Prints a result: `value` on one line with `--json`, and otherwise `text`, unless it is
     /// empty.
     fn result(&self, value: impl Serialize, text: impl AsRef<str>) -> Result {
@@ -60,24 +70,7 @@ impl Output {
         if self.json || self.captured.is_some() || !console::colors_enabled() {
             return self.result(value, text);
         }
-        let paint = |line: &str| {
-            match line.chars().next() {
-                Some('+') => style(line).green(),
-                Some('-') => style(line).red(),
-                Some('@') => style(line).cyan(),
-                Some('#' | '=') => style(line).bold(),
-                _ => style(line),
-            }
-            .to_string()
-                + "\n"
-        };
-        self.bytes(
-            printable(&text.replace("\r\n", "\n"))
-                .lines()
-                .map(paint)
-                .collect::<String>()
-                .as_bytes(),
-        )
+        self.bytes(painted(text).as_bytes())
     }
 
     /// Prints exactly these bytes. A reader that has left, such as `head`, is no error.
@@ -121,6 +114,18 @@ impl Output {
         }
         let _ = self.result(json!({ "error": cause, "hint": hint, "exit": *exit as u8 }), "");
     }
+}
+
+/// A text with a diff, made safe to print, and in colour if that is wanted.
+fn painted(text: &str) -> String {
+    let paint = |line: &str| match line.chars().next() {
+        Some('+') => style(line).green().to_string(),
+        Some('-') => style(line).red().to_string(),
+        Some('@') => style(line).cyan().to_string(),
+        Some('#' | '=') => style(line).bold().to_string(),
+        _ => line.to_owned(),
+    };
+    printable(&text.replace("\r\n", "\n")).lines().map(|line| paint(line) + "\n").collect()
 }
 
 impl Reporter for Output {

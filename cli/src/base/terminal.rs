@@ -1,71 +1,92 @@
-//! Runs a command to its end, whatever signals come meanwhile.
-//!
-//! A sandbox is never given the user's own terminal to control, since it could type into that. It
-//! gets another, and all is copied between the two.
+//! Terminals: making one, taking one over, and printing on one that a command is using.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::process::{Command, ExitStatus};
 use std::thread;
 
 use lonca_core::printable;
-use lonca_daemon::sandbox::{Overrun, Watch};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{
-    LocalModes, OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
+    LocalModes, OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr,
 };
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-/// The terminal that [`run_on_own_terminal`] has given its command.
-static INNER_TERMINAL: Mutex<Option<File>> = Mutex::new(None);
+/// Longer than a keyboard waits before it repeats a key.
+const QUIET_NANOSECONDS: i64 = 700_000_000;
 
-/// Returns the status as a shell would give it.
-pub fn run(mut command: Command) -> io::Result<i32> {
-    wait(|| command.spawn(), None, None).map(|(status, _)| status)
+/// The terminal of the command whose screen the user's terminal shows.
+pub static INNER_TERMINAL: Mutex<Option<File>> = Mutex::new(None);
+
+/// Passes every key of the user's terminal on as it is, until this is dropped.
+pub struct RawMode(pub Termios);
+
+impl RawMode {
+    pub fn enter() -> io::Result<Self> {
+        let settings = tcgetattr(io::stdin())?;
+        let mut raw = settings.clone();
+        raw.make_raw();
+        tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Self(settings))
+    }
 }
 
-/// Like [`run`], on a separate terminal if this process has one, and under a watch.
-pub fn run_on_own_terminal(
-    mut command: Command,
-    watch: Watch,
-) -> io::Result<(i32, Option<Overrun>)> {
-    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return wait(|| command.spawn(), None, Some(watch));
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        // It fails only if the terminal has gone.
+        let _ = tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
     }
-    let (settings, (near, far)) = (tcgetattr(io::stdin())?, open_pair()?);
-    tcsetattr(&far, OptionalActions::Now, &settings)?;
-    tcsetwinsize(&far, tcgetwinsize(io::stdout())?)?;
-    if io::stderr().is_terminal() {
-        command.stderr(far.try_clone()?);
-    }
-    command.stdin(far.try_clone()?).stdout(far);
-    let (to_agent, from_agent) = (near.try_clone()?, near.try_clone()?);
-    *INNER_TERMINAL.lock() = Some(near.try_clone()?);
-    let mut raw = settings.clone();
-    raw.make_raw();
-    tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-    thread::spawn(move || relay(io::stdin(), to_agent));
-    let shown = thread::spawn(move || relay(from_agent, io::stdout()));
-    // The command holds the far end, which must close for the relay to end.
-    let status = wait(move || command.spawn(), Some(near), Some(watch));
-    drop(shown.join());
-    *INNER_TERMINAL.lock() = None;
-    tcsetattr(io::stdin(), OptionalActions::Drain, &settings)?;
-    status
 }
 
-/// Makes a terminal that [`run_on_own_terminal`] has made this process's own, so that Ctrl-C works
-/// on it.
-pub fn adopt() {
+/// Drops what was typed before now, and waits until no key is held down. Neither is an answer to a
+/// question that is yet to be asked.
+pub fn discard_typed_keys() {
+    // There is nothing to do where the input is no terminal.
+    let Ok(_raw) = RawMode::enter() else { return };
+    let (input, quiet) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: QUIET_NANOSECONDS });
+    let has_key = || {
+        let mut waiting = [PollFd::new(&input, PollFlags::IN)];
+        poll(&mut waiting, Some(&quiet)).is_ok()
+            && waiting.iter().all(|it| it.revents() == PollFlags::IN)
+    };
+    while tcflush(&input, QueueSelector::IFlush).is_ok() && has_key() {}
+}
+
+/// The status as a shell would give it.
+pub fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or_default())
+}
+
+/// Runs a command to its end in a session of its own, whose terminal is this process's input if that
+/// is a free one. All of the session ends if this process's parent does.
+pub fn lead_session(mut command: Command) -> io::Result<i32> {
     // These fail where there is nothing to do: no terminal, or one that another session has.
     let _ = rustix::process::setsid();
     let _ = rustix::process::ioctl_tiocsctty(io::stdin());
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+    // The command gets its own interrupt, from the terminal or from the parent.
+    let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP])?;
+    let mut child = command.spawn()?;
+    let pid = Pid::from_child(&child);
+    thread::spawn(move || {
+        // Only once, since this process is in the group too.
+        if signals.forever().any(|signal| matches!(signal, SIGTERM | SIGHUP)) {
+            // A shell may have moved to a group of its own.
+            if rustix::process::getpgid(Some(pid)) != Ok(getpid()) {
+                let _ = kill_process(pid, Signal::TERM);
+            }
+            let _ = kill_process_group(getpid(), Signal::TERM);
+        }
+    });
+    child.wait().map(shell_status)
 }
 
 /// Tells the user something while a command is using the terminal.
@@ -91,7 +112,8 @@ pub fn print_notice(text: &str) {
     drop(io::stderr().write_all(shown.as_bytes()));
 }
 
-fn open_pair() -> io::Result<(File, OwnedFd)> {
+/// A new terminal: the end that this process keeps, and the end for a command.
+pub fn open_pair() -> io::Result<(File, OwnedFd)> {
     let near = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     rustix::io::fcntl_setfd(&near, rustix::io::FdFlags::CLOEXEC)?;
     grantpt(&near).and_then(|()| unlockpt(&near))?;
@@ -101,42 +123,4 @@ fn open_pair() -> io::Result<(File, OwnedFd)> {
         Mode::empty(),
     )?;
     Ok((near.into(), far))
-}
-
-fn relay(mut from: impl Read, mut to: impl Write) {
-    let mut buffer = [0; 16 << 10];
-    while let Some(bytes @ [_, ..]) =
-        from.read(&mut buffer).ok().and_then(|count| buffer.get(..count))
-    {
-        // Reading goes on even if nobody listens, or the command would block.
-        let _ = to.write_all(bytes).and_then(|()| to.flush());
-    }
-}
-
-fn wait(
-    spawn: impl FnOnce() -> io::Result<Child>,
-    terminal: Option<File>,
-    watch: Option<Watch>,
-) -> io::Result<(i32, Option<Overrun>)> {
-    // The terminal sends the command its own interrupt.
-    let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGWINCH])?;
-    let (handle, mut child) = (signals.handle(), spawn()?);
-    let pid = Pid::from_child(&child);
-    thread::spawn(move || {
-        for signal in &mut signals {
-            let _ = match (signal, &terminal) {
-                (SIGTERM | SIGHUP, _) => kill_process(pid, Signal::TERM),
-                (SIGWINCH, Some(terminal)) => {
-                    tcgetwinsize(io::stdout()).and_then(|size| tcsetwinsize(terminal, size))
-                }
-                _ => Ok(()),
-            };
-        }
-    });
-    let (status, overrun) = match watch {
-        Some(watch) => watch.guard(child.id(), || child.wait()),
-        None => (child.wait(), None),
-    };
-    handle.close();
-    status.map(|it| (it.code().unwrap_or(128 + it.signal().unwrap_or_default()), overrun))
 }

@@ -1,8 +1,8 @@
 //! Small helpers for writing text and JSON.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use lonca_core::Millis;
+use lonca_core::{Cost, Millis};
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,6 +10,16 @@ use serde_json::json;
 pub fn span(length: Millis) -> String {
     let whole = humantime::format_duration(Duration::from_secs(length.get() / 1000)).to_string();
     whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+pub fn timestamp(time_ms: Millis) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from(time_ms)).to_string()
+}
+
+/// `$0.42`, rounded up so that no cost shows as none.
+pub fn dollars(cost: Cost) -> String {
+    let cents = cost.get().div_ceil(10_000);
+    format!("${}.{:02}", cents / 100, cents % 100)
 }
 
 /// `1 file`, `2 files`.

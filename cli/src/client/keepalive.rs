@@ -12,6 +12,15 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// With `call.ends`, the session also ends with this process, however that ends.
 pub fn start(connection: &Connection, call: Attend) {
+    start_then(connection, call, || ());
+}
+
+/// The same, and `when_over` is called once the session is over.
+pub fn start_then(
+    connection: &Connection,
+    call: Attend,
+    when_over: impl FnOnce() + Send + 'static,
+) {
     let mut connection = connection.another();
     connection.may_start_daemon = false;
     connection.session =
@@ -24,5 +33,6 @@ pub fn start(connection: &Connection, call: Attend) {
         {
             thread::sleep(RETRY_INTERVAL);
         }
+        when_over();
     });
 }

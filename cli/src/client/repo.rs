@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use lonca_core::policy::{Config, ConfigV2, PolicyFiles};
 use lonca_core::{
-    Entry, Format, Name, ObjectId, Op, Outcome, Policy, Reason, Record, RepoPath, Request, Seq,
-    SessionId, State, fold_record,
+    Entry, Format, Name, NewTask, ObjectId, Op, Outcome, Policy, Reason, Record, RepoPath, Request,
+    Seq, SessionId, State, TaskId, fold_record,
 };
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
-    Filter, Formats, GetDiff, GetEvents, GetFormat, GetLine, GetLog, GetPolicy, GetShared,
-    GetStatus, GetTests, Hello, Method, PolicyInForce, Receipt, Status, Submit, Tests,
+    Filter, Formats, GetBlob, GetDiff, GetEvents, GetFiles, GetFormat, GetLine, GetLog, GetPolicy,
+    GetShared, GetStatus, GetTasks, GetTests, GetUnchecked, Hello, Method, PolicyInForce, Receipt,
+    Status, Submit, Tasks, Tests,
 };
-use lonca_store::{FileDiff, Store, engine_of};
+use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 use lonca_symbols::Engine;
 
 use crate::base::failure::{Exit, Failure, Result};
@@ -160,6 +161,17 @@ impl RepoClient {
         self.call_if_known(&GetTests { repo })
     }
 
+    pub fn tasks(&mut self) -> Result<Tasks> {
+        let repo = self.repo()?;
+        self.call_if_known(&GetTasks { repo })
+    }
+
+    /// A task as it was asked for, with its text.
+    pub fn task_as_asked(&mut self, id: TaskId) -> Result<NewTask> {
+        let record = self.record(id.entry())?;
+        record.entry().op.new_tasks().get(id.index()).cloned().ok_or_else(|| no_task(id))
+    }
+
     /// The queued changes that wait for other sessions, each with who those are.
     pub fn line(&mut self) -> Result<BTreeMap<Seq, Vec<Reason>>> {
         let repo = self.repo()?;
@@ -284,12 +296,34 @@ impl RepoClient {
     }
 
     pub fn diff(&mut self, change: Seq) -> Result<Vec<FileDiff>> {
-        let (call, mut diff) = (GetDiff { repo: self.repo()?, change }, Vec::new());
-        self.connection.client()?.stream::<_, Failure>(&call, |file| {
-            diff.push(file);
+        let repo = self.repo()?;
+        self.items(&GetDiff { repo, change })
+    }
+
+    /// A change's files, or with `since` those in which it differs from that earlier change.
+    pub fn files(&mut self, change: Seq, since: Option<Seq>) -> Result<Vec<ChangedFile>> {
+        let repo = self.repo()?;
+        self.items(&GetFiles { repo, change, since })
+    }
+
+    pub fn blob(&mut self, id: ObjectId) -> Result<Vec<u8>> {
+        let repo = self.repo()?;
+        Ok(self.items(&GetBlob { repo, id })?.into_iter().flat_map(|chunk| chunk.0).collect())
+    }
+
+    /// The pending changes that have yet to be checked.
+    pub fn unchecked(&mut self) -> Result<BTreeSet<Seq>> {
+        let repo = self.repo()?;
+        self.call_if_known(&GetUnchecked { repo })
+    }
+
+    pub fn items<M: Method>(&mut self, call: &M) -> Result<Vec<M::Item>> {
+        let mut items = Vec::new();
+        self.connection.client()?.stream::<_, Failure>(call, |item| {
+            items.push(item);
             Ok(())
         })?;
-        Ok(diff)
+        Ok(items)
     }
 
     /// The events that the session has not been handed yet; if there are none, the first to come in
@@ -316,6 +350,10 @@ pub fn waiting_change(status: &Status, session: SessionId) -> Option<Seq> {
         it.change().is_some() && it.actor.session().map(workspace) == Some(workspace(session))
     };
     status.requests.iter().find(|(_, request)| is_own(request)).map(|(seq, _)| *seq)
+}
+
+pub fn no_task(id: TaskId) -> Failure {
+    Exit::Failed.because(format!("there is no task {id}")).hint("`lonca task list` shows them")
 }
 
 fn no_entry(seq: Seq) -> Failure {

@@ -2,6 +2,7 @@
 
 use crate::actions::context::Context;
 use crate::actions::exchange;
+use crate::actions::exchange::branch::BranchRequest;
 use crate::base::failure::Result;
 use crate::base::rendered::Rendered;
 use crate::commands::args::{Pull, Push};
@@ -13,12 +14,19 @@ pub fn pull(context: &mut Context, Pull { remote, resume }: Pull) -> Result<Rend
 }
 
 pub fn push(context: &mut Context, arguments: Push) -> Result<Rendered> {
-    let Push { remote, branch, change, session, no_trunk, yes } = arguments;
-    let pushed = match branch {
-        Some(branch) => {
-            exchange::branch::run(context, remote.as_deref(), &branch, &change, &session)?
-        }
-        None => exchange::push::run(context, remote.as_deref(), no_trunk, yes)?,
+    let Push { remote, branch, change, session, no_trunk, yes, pr, forge, no_check } = arguments;
+    let pushed = if branch.is_some() || pr {
+        let request = BranchRequest {
+            name: branch,
+            changes: change,
+            sessions: session,
+            opens_pull_request: pr,
+            forge,
+            skips_checks: no_check,
+        };
+        exchange::branch::run(context, remote.as_deref(), &request)?
+    } else {
+        exchange::push::run(context, remote.as_deref(), no_trunk, yes)?
     };
     Ok(view::exchange::pushed(&context.audience(), &pushed))
 }

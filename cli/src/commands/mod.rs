@@ -1,6 +1,7 @@
 //! The command line. Each command parses its arguments, calls an action, and prints a view of the
 //! result.
 
+mod answer;
 pub mod args;
 mod change;
 mod daemon;
@@ -15,6 +16,7 @@ mod repository;
 mod review;
 mod run;
 mod session;
+mod task;
 
 use std::rc::Rc;
 
@@ -25,7 +27,7 @@ use lonca_daemon::sandbox::Forward;
 use serde_json::json;
 
 use crate::actions::context::{Context, Selection};
-use crate::base::failure::Result;
+use crate::base::failure::{Exit, Result};
 use crate::base::output::Output;
 use crate::base::rendered::Rendered;
 use crate::commands::args::{Arguments, Command, Policy};
@@ -67,8 +69,16 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
     let rendered = match command {
         // These print as they go.
         Command::Run(arguments) => return run::run(context, output, *arguments),
+        Command::Logs { target, follow } => {
+            return task::logs(context, output, target.as_deref(), follow);
+        }
+        Command::Attempt { task, session } => {
+            let orders = actions::work::read_orders()?;
+            return actions::work::attempt::run(context, &orders, task, session)
+                .map(|()| Exit::Done);
+        }
         Command::Review => return review::run(context, output),
-        Command::Approve { seq, wait } => return review::approve(context, output, &seq, wait),
+        Command::Approve { seq, wait } => return answer::approve(context, output, &seq, wait),
         Command::Log(arguments) => return history::log(context, output, arguments),
         Command::Events { follow, after } => {
             return history::events(context, output, after, follow);
@@ -79,7 +89,14 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Daemon { command: None } => return daemon::serve(context, output),
 
         Command::Init(arguments) => repository::init(context, arguments)?,
-        Command::Status => repository::status(context)?,
+        Command::Status => repository::status(context, output)?,
+        Command::Task(command) => task::run(context, command)?,
+        Command::Work(arguments) => task::work(context, *arguments)?,
+        Command::Worker => {
+            view::work::finished(&actions::work::serve(context, actions::work::read_orders()?)?)
+        }
+        Command::Attach { target } => task::attach(context, &target)?,
+        Command::Stop { target } => task::stop(context, &target)?,
         Command::Pull(arguments) => exchange::pull(context, arguments)?,
         Command::Push(arguments) => exchange::push(context, arguments)?,
         Command::Session(command) => session::run(context, command)?,
@@ -101,8 +118,10 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         }
         Command::Sync { keep } => view::workspace::synced(&actions::sync::run(context, &keep)?),
         Command::Change { id, wait } => change::show(context, id, wait)?,
-        Command::Pending => view::review::pending(&context.client.status()?),
-        Command::Reject { seq, message } => review::reject(context, seq, &message)?,
+        Command::Pending => {
+            view::review::pending(&context.client.status()?, &context.client.unchecked()?)
+        }
+        Command::Reject { seq, message } => answer::reject(context, seq, &message)?,
         Command::Try { seq, into, run } => {
             view::review::tried(&actions::try_out::run(context, seq, into, run)?)
         }

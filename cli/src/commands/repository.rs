@@ -7,6 +7,7 @@ use super::ask;
 use crate::actions::context::Context;
 use crate::actions::init::InitOptions;
 use crate::base::failure::Result;
+use crate::base::output::Output;
 use crate::base::rendered::Rendered;
 use crate::commands::args::Init;
 use crate::{actions, view};
@@ -20,8 +21,12 @@ pub fn init(context: &mut Context, arguments: Init) -> Result<Rendered> {
     Ok(view::init::render(&context.audience(), created))
 }
 
-pub fn status(context: &mut Context) -> Result<Rendered> {
+pub fn status(context: &mut Context, output: &Output) -> Result<Rendered> {
     let overview = actions::status::overview(context)?;
+    // A script that polls is no look of the user's.
+    if !output.json && context.workspace.is_none() {
+        actions::digest::note_look(context, &overview)?;
+    }
     Ok(view::status::render(&context.audience(), overview))
 }
 

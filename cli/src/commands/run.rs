@@ -7,34 +7,23 @@ use std::io::IsTerminal;
 use clap::CommandFactory;
 
 use crate::actions::context::Context;
-use crate::actions::run::{Ending, RunOptions, RunOutcome};
+use crate::actions::run::{CommandOptions, Ending, RunOptions, RunOutcome};
 use crate::agent::taint;
 use crate::base::failure::{Exit, Result};
 use crate::base::output::Output;
 use crate::base::terminal;
 use crate::client::repo::Decided;
-use crate::commands::args::{Arguments, Run};
+use crate::commands::args::{AgentFlags, Arguments, Run};
 use crate::view::advice::Audience;
 use crate::view::run::RunSummary;
 use crate::{actions, view};
 
 /// Ends the process with the command's own status.
 pub fn run(context: &mut Context, output: &Output, arguments: Run) -> Result {
-    let Run { agent, harness, resume, publish, without_sandbox, harness_sandbox, terms, command } =
-        arguments;
-    let lonca_flags = misplaced_flags(command.get(1..).unwrap_or_default());
-    let options = RunOptions {
-        agent,
-        harness,
-        resume,
-        publish,
-        without_sandbox,
-        harness_sandbox,
-        terms: terms.into(),
-        command,
-        lonca_flags,
-        notify_user: terminal::print_notice,
-    };
+    let Run { agent, resume, publish, terms, command } = arguments;
+    let (command, terms) = (command_options("run", agent, command), terms.into());
+    let options =
+        RunOptions { command, resume, publish, terms, notify_user: terminal::print_notice };
     let audience = context.audience();
     let refuse =
         |decided: &Decided| output.print(audience.refusal(decided).with_exit(Exit::Denied));
@@ -50,6 +39,17 @@ pub fn run(context: &mut Context, output: &Output, arguments: Run) -> Result {
     std::process::exit(status.and_then(|status| printed.map(|_| status))?)
 }
 
+/// What `subcommand` was told to run.
+pub fn command_options(
+    subcommand: &str,
+    flags: AgentFlags,
+    words: Vec<OsString>,
+) -> CommandOptions {
+    let AgentFlags { agent, harness, without_sandbox, harness_sandbox } = flags;
+    let lonca_flags = misplaced_flags(subcommand, words.get(1..).unwrap_or_default());
+    CommandOptions { agent, harness, without_sandbox, harness_sandbox, words, lonca_flags }
+}
+
 fn print_summary(output: &Output, audience: &Audience, summary: &RunSummary) -> Result {
     view::run::lines(audience, summary).iter().for_each(|line| output.notice("lonca", line));
     // A full-screen harness has drawn over the first notice by now.
@@ -60,16 +60,16 @@ fn print_summary(output: &Output, audience: &Audience, summary: &RunSummary) -> 
     output.print(view::run::result(summary))
 }
 
-/// The flags of `lonca run` among the command's own arguments. One that is also typed before the
+/// The flags of `subcommand` among the command's own arguments. One that is also typed before the
 /// command is meant for both.
-fn misplaced_flags(arguments: &[OsString]) -> Vec<String> {
+fn misplaced_flags(subcommand: &str, arguments: &[OsString]) -> Vec<String> {
     let name =
         |word: OsString| Some(word.to_str()?.strip_prefix("--")?.split('=').next()?.to_owned());
     let typed: Vec<OsString> = env::args_os().collect();
     let own_count = typed.len().saturating_sub(arguments.len());
     let before: Vec<String> = typed.into_iter().take(own_count).filter_map(name).collect();
     let lonca = Arguments::command();
-    let run = lonca.find_subcommand("run").into_iter().flat_map(|run| run.get_arguments());
+    let run = lonca.find_subcommand(subcommand).into_iter().flat_map(|run| run.get_arguments());
     let flags: Vec<&str> =
         run.chain(lonca.get_arguments()).filter_map(|it| it.get_long()).collect();
 

@@ -7,7 +7,7 @@ use crate::actions::context::Context;
 use crate::actions::open_session::SessionTerms;
 use crate::base::failure::{Exit, Result};
 use crate::base::rendered::Rendered;
-use crate::commands::args::{Cap, Session, StartSession, Terms};
+use crate::commands::args::{Cap, LimitFlags, Session, StartSession, Terms};
 use crate::{actions, view};
 
 pub fn run(context: &mut Context, command: Session) -> Result<Rendered> {
@@ -62,21 +62,14 @@ fn end(context: &mut Context, session: Option<SessionId>) -> Result<Rendered> {
 }
 
 impl From<Terms> for SessionTerms {
-    fn from(terms: Terms) -> Self {
-        let Terms { task, paths, symbols, ops, max_files, max_lines, rate, hold, ttl, workspace } =
-            terms;
-        Self {
-            task,
-            paths,
-            symbols,
-            ops,
-            max_files,
-            max_lines,
-            rate,
-            hold,
-            ttl,
-            workspace,
-            is_sandboxed: false,
-        }
+    fn from(Terms { task, limits, workspace }: Terms) -> Self {
+        Self { task, workspace, ..limits.into() }
+    }
+}
+
+impl From<LimitFlags> for SessionTerms {
+    fn from(flags: LimitFlags) -> Self {
+        let LimitFlags { paths, symbols, ops, max_files, max_lines, rate, hold, ttl } = flags;
+        Self { paths, symbols, ops, max_files, max_lines, rate, hold, ttl, ..Self::default() }
     }
 }

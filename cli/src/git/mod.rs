@@ -1,6 +1,8 @@
 //! Running the user's own `git`, with their settings and credentials.
 
 pub mod checkout;
+pub mod commit;
+pub mod forge;
 pub mod pack;
 pub mod remote;
 

@@ -1,8 +1,10 @@
 //! `lonca ui`: one page, on loopback, for whoever has the link.
 
 mod api;
+mod entry;
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::Router;
@@ -20,22 +22,21 @@ use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::output::Output;
 use crate::base::rendered::Rendered;
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 3] = [
     ("", "text/html; charset=utf-8", include_str!("../../page/index.html")),
-    ("page.css", "text/css; charset=utf-8", include_str!("../../page/page.css")),
-    ("main.js", SCRIPT, include_str!("../../page/main.js")),
-    ("board.js", SCRIPT, include_str!("../../page/board.js")),
-    ("dom.js", SCRIPT, include_str!("../../page/dom.js")),
-    ("review.js", SCRIPT, include_str!("../../page/review.js")),
-    ("timeline.js", SCRIPT, include_str!("../../page/timeline.js")),
+    ("page.css", "text/css; charset=utf-8", include_str!("../../page/dist/page.css")),
+    ("page.js", "text/javascript; charset=utf-8", include_str!("../../page/dist/page.js")),
 ];
+
+/// Below those that the system hands out by itself.
+const USUAL_PORTS: Range<u16> = 20_000..32_000;
 
 /// Even markup that got into the page could load nothing and run nothing.
 const HEADERS: [(header::HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+         img-src 'self' data:; \
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     ),
     (header::REFERRER_POLICY, "same-origin"),
@@ -51,12 +52,17 @@ struct Guard {
 
 pub fn serve(context: &mut Context, output: &Output, port: u16) -> Result {
     // Find out now, and not at the first approval, that nobody can sign.
-    context.human()?;
-    let selection =
-        Selection { repo: Some(context.client.repo()?), signer: context.selection.signer.clone() };
-    context.client.status()?;
+    // A key that is made later must not leave it open who signs.
+    let (signer, _) = context.human_key()?;
+    let selection = Selection { repo: Some(context.client.repo()?), signer: Some(signer) };
+    let [high, low, ..] = context.client.status()?.id.0;
     let place = format!("port {port}");
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).at(place.as_ref())?;
+    // A browser keeps drafts by port, so each repository comes back to one of its own.
+    let usual =
+        USUAL_PORTS.start + u16::from_be_bytes([high, low]) % (USUAL_PORTS.end - USUAL_PORTS.start);
+    let ports = [if port == 0 { usual } else { port }, port];
+    let addresses = ports.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    let listener = TcpListener::bind(&addresses[..]).at(place.as_ref())?;
     let (port, secret) =
         (listener.local_addr().at(place.as_ref())?.port(), Hash(random_bytes()?).to_string());
 

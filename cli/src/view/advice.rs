@@ -216,6 +216,9 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::SandboxRequired(_) => {
             "install bubblewrap, or turn `require_sandbox` off with `lonca policy edit`"
         }
+        Reason::UnapprovedCode => {
+            "the daemon gave unapproved code more than it may have; report this fault of Lonca's"
+        }
         Reason::Parked => {
             "its checks could not be run; fix the cause, make sure that `lonca check` passes, \
              and approve it"
@@ -300,6 +303,22 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::TakesBack(_) => {
             "it undoes some of that change, which `lonca change` shows; if that is not meant, \
              the agent puts the lines back and proposes again"
+        }
+        Reason::NoSuchTask(_) | Reason::NoSuchWorker(_) | Reason::TaskWaits(_) => {
+            "`lonca task list` shows the tasks and the workers"
+        }
+        Reason::TaskExists(_) => "it has just been added; importing again leaves it out",
+        Reason::TaskCircle(_) => {
+            "these come after each other, so none could start; take out one `after`"
+        }
+        Reason::TooManyTasks => {
+            "1,000 tasks may be unfinished, and 20 suggestions of a workspace may wait; add fewer, or cancel some"
+        }
+        Reason::TaskIs(_) => {
+            "only a task that has failed or was cancelled can be retried, and one that has landed takes `lonca undo`"
+        }
+        Reason::SuggestedTask => {
+            "an agent asks for this task; once a human approves it, a worker starts it"
         }
         Reason::Quorum => "`policy_updates` in `lonca policy show` asks for more than one human",
         Reason::ApprovalsCapped => {

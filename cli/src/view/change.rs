@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{check, describe, log, tests};
 use crate::base::failure::Exit;
 use crate::base::rendered::Rendered;
-use crate::base::text::indented;
+use crate::base::text::{indented, joined};
 use crate::client::repo::Decided;
 use crate::view::advice::Audience;
 
@@ -75,7 +75,8 @@ pub fn submitted(
     let done =
         format!("change {change}: {}", fate_and_failure(audience, outcome, check::EXCERPT_LINES));
     let more = json!({ "change": change, "fate": outcome.fate, "failed": failed_runs(outcome) });
-    audience.decision(decided, more, &done).with_exit(exit(&outcome.fate))
+    let text = format!("#{} {done}", decided.receipt.seq);
+    Rendered::new(joined(more, &decided.receipt), text).with_exit(exit(&outcome.fate))
 }
 
 pub fn withdrawn(audience: &Audience, change: Seq, decided: &Decided) -> Rendered {
@@ -85,7 +86,7 @@ pub fn withdrawn(audience: &Audience, change: Seq, decided: &Decided) -> Rendere
 /// The fate, and then the last `lines` of the check that failed, if one did.
 pub fn fate_and_failure(audience: &Audience, change: &Change, lines: usize) -> String {
     let waits = matches!(change.fate, Fate::Pending { .. });
-    let findings = if waits { tests::findings(change, lines) } else { String::new() };
+    let findings = if waits { tests::while_waiting(change, lines) } else { String::new() };
     fate(audience, change) + &check::describe(failed_runs(change), lines) + &findings
 }
 
@@ -128,7 +129,10 @@ pub fn fate(audience: &Audience, change: &Change) -> String {
         Fate::Landed { commit, checked: true } => format!("landed as {commit}, green\n"),
         Fate::Landed { commit, checked: false } => format!("landed as {commit}, unchecked\n"),
         Fate::Denied { reasons } => format!("denied\n{}", adviser.explain(reasons)),
-        Fate::Rejected { message } => format!("rejected: {message}\n"),
+        Fate::Rejected { message } => {
+            let whole = change.history.last().and_then(|it| it.entry().op.refusal());
+            format!("rejected: {}\n", whole.unwrap_or(message.as_str()))
+        }
         Fate::Withdrawn => "withdrawn\n".to_owned(),
         Fate::Revoked => "dropped, since its session was revoked\n".to_owned(),
         Fate::Replaced { by } => format!("replaced by change {by}\n"),

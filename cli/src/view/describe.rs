@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use lonca_core::{
-    Delta, Holding, Interest, Lease, Limits, Millis, Name, Observation, Op, Reason, Request, Seq,
-    Session, Stage, Step, SymbolId,
+    Delta, Holding, Interest, Lease, Limits, Line, Millis, Name, Observation, Op, Reason, Request,
+    Seq, Session, Stage, Step, SymbolId,
 };
 use lonca_daemon::protocol::{Activity, QueueStatus, Status};
 use lonca_store::FileDiff;
@@ -57,6 +57,16 @@ pub fn op(op: &Op) -> String {
         Op::ChangeIntegrate(it) => {
             format!("land change {}", listed(it.changes.iter().map(|it| it.change)))
         }
+        Op::ChangeCheck { integration, caveat } => {
+            let caveat = caveat.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            format!(
+                "check change {}{caveat}",
+                listed(integration.changes.iter().map(|it| it.change))
+            )
+        }
+        Op::ChangeReturn { request, text, .. } => {
+            format!("reject #{request}: {}", Line::flatten(text.as_str()))
+        }
         Op::Approve { request, entry } => format!("approve #{request}, as of the entry {entry}"),
         Op::Reject { request, message, .. } => format!("reject #{request}: {message}"),
         Op::SessionTaint { session, source } => format!("{source} entered {session}"),
@@ -66,6 +76,17 @@ pub fn op(op: &Op) -> String {
         Op::BridgePush { remote, branch: Some(it) } => {
             format!("push change {} to {} of {remote}", listed(&it.changes), it.name)
         }
+        Op::TaskSuggest { task } => format!("add the task: {}", task.title),
+        Op::TaskAdd { tasks } => match &tasks[..] {
+            [task] => format!("add the task: {}", task.title),
+            _ => format!("add {}", counted(tasks.len(), "task")),
+        },
+        Op::TaskStart { task, grant } => format!("start {} for task {task}", grant.session),
+        Op::TaskEnd(it) => format!("the run of task {} has ended: {}", it.task, it.ending),
+        Op::TaskRetry { task } => format!("retry task {task}"),
+        Op::TaskCancel { task, .. } => format!("cancel task {task}"),
+        Op::WorkerEnroll(it) => format!("let a worker run {} on the tasks", it.program),
+        Op::WorkerRetire { workers, .. } => format!("retire worker {}", listed(workers)),
         Op::RepoInit(genesis) => format!("create {} at {}", genesis.name, genesis.trunk),
         _ => op.name(),
     }

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use lonca_core::{Hash, Line, ObjectId, Seq};
-use lonca_daemon::protocol::{Change, Fate, Receipt};
+use lonca_daemon::protocol::{Change, Fate, Receipt, Run};
 use lonca_store::{NAMESPACE, TreeMerge};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{change, check};
 use crate::base::failure::{Exit, Failure};
 use crate::base::rendered::Rendered;
 use crate::base::text::{joined, listed};
 use crate::client::repo::Decided;
+use crate::git::forge::PullRequest;
 use crate::view::advice::Audience;
 
 pub struct Pulled {
@@ -49,11 +50,22 @@ pub enum CheckoutUpdate {
     Failed(Failure),
 }
 
+/// The pull request if one was asked for, and whether it is new.
+pub type Published = Option<(PullRequest, bool)>;
+
 pub enum Pushed {
     Refused(Decided),
     NothingNew {
         remote: Line,
         branch: String,
+        pull_request: Published,
+    },
+    /// The branch fails the checks, and was not pushed.
+    Red {
+        branch: String,
+        runs: Vec<Run>,
+        /// The earlier changes that it lacks.
+        left_out: Vec<Seq>,
     },
     Log {
         decided: Decided,
@@ -66,6 +78,7 @@ pub enum Pushed {
         decided: Decided,
         remote: Line,
         branch: String,
+        pull_request: Published,
         commit: ObjectId,
         changes: BTreeSet<Seq>,
         added: Vec<Seq>,
@@ -139,10 +152,30 @@ fn pull_step(audience: &Audience, step: &PullStep) -> String {
 pub fn pushed(audience: &Audience, pushed: &Pushed) -> Rendered {
     match pushed {
         Pushed::Refused(decided) => audience.refusal(decided).with_exit(Exit::Denied),
-        Pushed::NothingNew { remote, branch } => Rendered::new(
-            json!({ "branch": branch, "added": [] }),
-            format!("{remote} has all of that already"),
-        ),
+        Pushed::NothingNew { remote, branch, pull_request } => {
+            let (more, line) = published(pull_request);
+            Rendered::new(
+                joined(json!({ "branch": branch, "added": [] }), more),
+                format!("{remote} has all of that already{line}"),
+            )
+        }
+        Pushed::Red { branch, runs, left_out } => {
+            let advice = match &left_out[..] {
+                [] => "the remote may have changed what it needs: `lonca pull`".to_owned(),
+                _ => format!(
+                    "it may need earlier work that you left out: add --change {}",
+                    listed(left_out).replace(' ', "")
+                ),
+            };
+            let text = format!(
+                "{}nothing was pushed, since the branch {branch} fails the checks by itself\n  \
+                 {advice}\n  --no-check pushes it anyway",
+                check::describe(runs, check::EXCERPT_LINES)
+            );
+            let value =
+                json!({ "branch": branch, "added": [], "runs": runs, "left_out": left_out });
+            Rendered::new(value, text).with_exit(Exit::Denied)
+        }
         Pushed::Log { decided, remote, namespace, root, no_trunk } => {
             let what = if *no_trunk { "the log" } else { "trunk and the log" };
             let place =
@@ -154,16 +187,24 @@ pub fn pushed(audience: &Audience, pushed: &Pushed) -> Rendered {
                 &done,
             )
         }
-        Pushed::Branch { decided, remote, branch, commit, changes, added } => {
+        Pushed::Branch { decided, remote, branch, commit, changes, added, pull_request } => {
+            let (of_request, line) = published(pull_request);
             let more = json!({
                 "remote": remote, "branch": branch, "commit": commit,
                 "changes": changes, "added": added,
             });
             let done =
-                format!("pushed change {} to the branch {branch} of {remote}", listed(added));
-            audience.decision(decided, more, &done)
+                format!("pushed change {} to the branch {branch} of {remote}{line}", listed(added));
+            audience.decision(decided, joined(more, of_request), &done)
         }
     }
+}
+
+/// What the JSON and the text gain.
+fn published(pull_request: &Published) -> (Value, String) {
+    let Some((request, is_new)) = pull_request else { return (json!({}), String::new()) };
+    let done = if *is_new { "opened" } else { "updated" };
+    (json!({ "pull_request": request }), format!("\n{done} the pull request {}", request.url))
 }
 
 pub fn left(Left { branch, not_updated, branches, bundle, kept }: &Left) -> Rendered {

@@ -1,17 +1,15 @@
 //! Entries of the log.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use lonca_core::{Entry, Facts, Merge, Record, Seq};
 use serde_json::json;
 
 use super::{check, describe};
 use crate::base::rendered::Rendered;
-use crate::base::text::{indented, joined, listed};
+use crate::base::text::{indented, joined, listed, timestamp};
 
 pub fn entry(seq: Seq, record: &Record) -> Rendered {
     let Entry { op, actor, decision, facts, evidence, time_ms, human, .. } = record.entry();
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from(*time_ms));
+    let time = timestamp(*time_ms);
     let signed = if human.is_some() { ", who signed it" } else { "" };
     let mut text = format!(
         "entry {seq}, {}: {}\n  by:      {actor}{signed}\n  at:      {time}\n  hash:    \

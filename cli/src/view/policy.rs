@@ -4,7 +4,7 @@ use std::fmt;
 
 use lonca_core::policy::{PolicyFiles, Problem};
 use lonca_core::{Actor, Decision, FileChange, Lockout, RepoPath, Seq};
-use lonca_store::FileDiff;
+use lonca_store::{ChangedFile, FileDiff};
 use serde::Serialize;
 use serde_json::json;
 
@@ -40,14 +40,20 @@ pub fn diff(old: &PolicyFiles, new: &PolicyFiles) -> String {
 }
 
 pub fn file_diffs(old: &PolicyFiles, new: &PolicyFiles) -> Vec<FileDiff> {
+    let diff = |file: ChangedFile| FileDiff {
+        path: file.path,
+        change: FileChange::Modify,
+        hunks: file.hunks,
+    };
+    changed_files(old, new).into_iter().map(diff).collect()
+}
+
+pub fn changed_files(old: &PolicyFiles, new: &PolicyFiles) -> Vec<ChangedFile> {
     [("lonca.toml", &old.config, &new.config), ("policy.cedar", &old.policy, &new.policy)]
         .into_iter()
         .filter(|(_, old, new)| old != new)
-        .map(|(name, old, new)| FileDiff {
-            path: RepoPath::from_bytes(name.as_bytes()),
-            change: FileChange::Modify,
-            hunks: lonca_symbols::unified_diff(old.as_bytes(), new.as_bytes())
-                .unwrap_or_else(|| new.clone()),
+        .map(|(name, old, new)| {
+            ChangedFile::of_texts(RepoPath::from_bytes(name.as_bytes()), old, new)
         })
         .collect()
 }

@@ -1,18 +1,20 @@
 //! How things stand in a repository.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use lonca_core::{Line, Name, ObjectId, Reason, Seq, SessionId, Stage};
+use lonca_core::{Line, Millis, Name, ObjectId, Reason, Seq, SessionId, Stage};
 use lonca_daemon::protocol::{Change, Greeting, Status, Tests};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{change, describe, tests};
+use super::{change, describe, review, tests};
 use crate::base::rendered::Rendered;
 use crate::base::text::{indented, listed};
 use crate::client::hardened;
 use crate::view::advice::Audience;
+use crate::view::digest::Digest;
+use crate::view::task::{TaskItem, TaskList};
 
 pub struct Overview {
     pub repo: Name,
@@ -21,8 +23,12 @@ pub struct Overview {
     pub tests: Tests,
     /// Who each queued change waits for.
     pub line: BTreeMap<Seq, Vec<Reason>>,
+    pub unchecked: BTreeSet<Seq>,
     pub failed_changes: Vec<FailedChange>,
+    pub failed_runs: Vec<FailedRun>,
     pub unproposed: Vec<Unproposed>,
+    pub tasks: TaskList,
+    pub digest: Digest,
     /// The workspace that the command was run in.
     pub workspace: Option<OwnWorkspace>,
 }
@@ -41,8 +47,12 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         greeting,
         tests,
         line,
+        unchecked,
         failed_changes,
+        failed_runs,
         unproposed,
+        tasks,
+        digest,
         workspace: own,
     } = overview;
     let (mode, meaning) = hardened::mode(greeting.is_hardened);
@@ -58,12 +68,13 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
             greeting.no_sandbox.map(|cause| format!("\n          no sandbox: {cause}"));
         checks.join("; ") + &no_sandbox.unwrap_or_default()
     };
-    let mut text = format!(
-        "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
+    let mut text = digest.text(*time_ms)
+        + &format!(
+            "{repo}: at entry {}\n  trunk:  {branch} at {trunk}\n  checks: {shown_checks}\n  \
          humans: {}\n  mode:   {mode}: {meaning}\n",
-        entries.saturating_sub(1),
-        listed(humans.keys())
-    );
+            entries.saturating_sub(1),
+            listed(humans.keys())
+        );
     if let Some(why) = &status.frozen {
         let why = if why.as_str().is_empty() { "no reason was given" } else { why.as_str() };
         text += &format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n");
@@ -73,16 +84,18 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
             "  NO KEY: nothing can be logged until it is back, or `lonca daemon recover` is run\n";
     }
 
-    let sections: [(&str, String); 9] = [
+    let sections: [(&str, String); 11] = [
         (
             "this workspace",
             own.as_ref().map(|it| this_workspace(audience, it, &status)).unwrap_or_default(),
         ),
         (
             "waiting for a human",
-            requests(Stage::Pending).map(|it| describe::request(it, &status)).collect(),
+            requests(Stage::Pending).map(|it| review::listing(it, &status, &unchecked)).collect(),
         ),
         ("did not land", failed_changes.iter().map(FailedChange::to_string).collect()),
+        ("tasks", tasks.section()),
+        ("ended badly", failed_runs.iter().map(FailedRun::to_string).collect()),
         ("never proposed", unproposed.iter().map(Unproposed::to_string).collect()),
         (
             "in the queue",
@@ -118,9 +131,13 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         "has_key": status.has_key,
         "setbacks": failed_changes,
         "unproposed": unproposed,
+        "failed_runs": failed_runs,
+        "tasks": tasks.items.iter().map(TaskItem::json).collect::<Vec<_>>(),
+        "workers": tasks.workers,
+        "since_last_look": digest,
         "humans": humans.keys().collect::<Vec<_>>(),
         "workspace": own.map(|it| json!({ "session": it.session, "base": it.base })),
-        "pending": requests(Stage::Pending).map(describe::request_json).collect::<Vec<_>>(),
+        "pending": requests(Stage::Pending).map(|it| review::listing_json(it, &unchecked)).collect::<Vec<_>>(),
         "queued": requests(Stage::Queued).map(describe::request_json).collect::<Vec<_>>(),
         "sessions": sessions().map(|it| describe::session_json(it, *time_ms)).collect::<Vec<_>>(),
         "leases": describe::leases_json(&status),
@@ -149,15 +166,43 @@ pub struct FailedChange {
     pub session: SessionId,
     pub intent: String,
     pub cause: String,
+    /// The entry that ended it.
+    #[serde(skip)]
+    pub closed_by: Seq,
     /// The command that resumes it; `None` while its agent still runs.
     pub resume: Option<String>,
 }
 
 impl fmt::Display for FailedChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { change, agent, session, intent, cause, resume } = self;
+        let Self { change, agent, session, intent, cause, resume, .. } = self;
         let next = resume.as_deref().unwrap_or("its session still runs, and has been told");
         writeln!(f, "#{change} {agent}/{session}: {intent}\n    {cause}\n    {next}")
+    }
+}
+
+/// A `lonca run` whose agent crashed or was ended, and whose workspace has not been resumed.
+#[derive(Serialize)]
+pub struct FailedRun {
+    pub agent: Name,
+    pub session: SessionId,
+    pub task: Option<Line>,
+    pub cause: String,
+    pub ended_ms: Millis,
+    pub resume: String,
+}
+
+impl FailedRun {
+    pub fn title(&self) -> String {
+        let task = self.task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
+        format!("{}/{}{task}", self.agent, self.session)
+    }
+}
+
+impl fmt::Display for FailedRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { session, cause, resume, .. } = self;
+        writeln!(f, "{}\n    {cause}\n    lonca logs {session}, and {resume}", self.title())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lonca_core::{Check, Facts, IntegrationFactsV2, Line, TestSummary, TestedTree};
+use lonca_core::{Check, Facts, IntegrationFactsV2, Line, Op, TestSummary, TestedTree};
 use lonca_daemon::protocol::{Change, Run, Tests};
 
 use super::check;
@@ -19,7 +19,29 @@ pub fn facts(change: &Change) -> Option<&IntegrationFactsV2> {
 /// The runs as [`check::describe`] gives them, and then what they showed.
 pub fn with_runs(change: &Change, lines: usize) -> String {
     let own = change.runs.iter().filter(|run| !is_with_trunks_tests(change, run));
-    check::describe(&own.cloned().collect::<Vec<_>>(), lines) + &findings(change, lines)
+    let caveat = caveat(change).map(|it| format!("this proves nothing yet: {it}\n"));
+    check::describe(&own.cloned().collect::<Vec<_>>(), lines)
+        + &findings(change, lines)
+        + &caveat.unwrap_or_default()
+}
+
+/// What a change that waits for a human has shown so far.
+pub fn while_waiting(change: &Change, lines: usize) -> String {
+    let last = change.history.last().map(|it| &it.entry().op);
+    if matches!(last, Some(Op::ChangeCheck { .. })) {
+        with_runs(change, lines)
+    } else {
+        findings(change, lines)
+    }
+}
+
+/// Why the change's last check counts neither for nor against it, if that is so.
+pub fn caveat(change: &Change) -> Option<&Line> {
+    let mut ops = change.history.iter().map(|it| &it.entry().op);
+    match ops.rfind(|op| op.integration().is_some() || matches!(op, Op::ChangeHold { .. }))? {
+        Op::ChangeCheck { caveat, .. } => caveat.as_ref(),
+        _ => None,
+    }
 }
 
 /// What the tests showed, with the last `lines` of each run that trunk's tests failed.

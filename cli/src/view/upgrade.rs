@@ -11,7 +11,7 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 5] = [
+const CHANGES: [(Format, &str); 7] = [
     (
         Format::V2,
         "Changelogs, lockfiles and the other files of `[sharing] paths` need no lease. A finished \
@@ -38,6 +38,15 @@ const CHANGES: [(Format, &str); 5] = [
         Format::V2,
         "`lonca retry` queues a failed change again. The policy can name more checks in `[checks]`, \
          give them ignored files with `[verification] copy`, and change a sandbox's `[limits]`.",
+    ),
+    (
+        Format::V2,
+        "`lonca task` keeps a list of tasks in the log, and `lonca work` works through it.",
+    ),
+    (
+        Format::V2,
+        "A change that waits for a human is checked first, and goes back to its agent if it fails. \
+         A rejection can carry comments on lines.",
     ),
 ];
 

@@ -10,7 +10,7 @@ fn the_humans_command_hears_what_waits_fails_and_blocks_as_data() {
         r#"notify = 'printf "%s\n" "$LONCA_REPO $LONCA_EVENT $LONCA_MESSAGE $(cat)" >>~/heard'"#,
     );
     shell.quietly(
-        r#"cd ~/a; touch Makefile; lonca propose -i make --auto
+        r#"cd ~/a; touch Makefile; lonca propose -i make --auto --wait
         cd ~/b; lonca negotiate ask Makefile -m '$(touch ~/ran) `touch ~/ran`"; touch ~/ran'
         lonca lease release; touch broken; lonca propose -i broken --auto --wait
         until [ $(cat ~/heard | wc -l) -ge 3 ]; do sleep 0.05; done"#,

@@ -56,10 +56,12 @@ fn a_check_that_fails_only_from_warm_caches_is_nobodys_fault() {
 
 #[test]
 fn a_retry_keeps_the_approvals_of_an_unchanged_change() {
-    let config = Oracle::failing(&[1, 3]).config(UNLESS_BAD);
+    let config = Oracle::failing(&[3, 5]).config(UNLESS_BAD);
     let mut shell = Shell::with_config(&config, &["a"]);
     let change = shell.propose("a", "touch Makefile");
-    shell.quietly(&format!("lonca approve {change}"));
+    assert_eq!(shell.fate(&change)["state"], "pending");
+    // A new daemon has no runs to reuse.
+    shell.quietly(&format!("lonca daemon stop; lonca approve {change}"));
     assert_eq!(shell.fate(&change)["reasons"], json!(["check_failed:test"]));
     shell.quietly("lonca daemon stop");
     shell.run(&format!(

@@ -89,7 +89,10 @@ fn of_changes_that_are_tested_together_only_the_cheat_waits() {
         ("b", format!("mkdir b.d; touch b.d/Makefile; {BREAK}; echo 'is() {{ :; }}' >tests/z.sh")),
         ("c", "mkdir c.d; touch c.d/Makefile".to_owned()),
     ];
+    // Without checks so far, none is checked while it waits.
+    shell.configure("");
     let changes = edits.map(|(agent, edit)| shell.propose(agent, &edit));
+    shell.configure("verification.test = 'sh run.sh'");
     shell.quietly(&changes.each_ref().map(|it| format!("lonca approve {it}")).join("; "));
     let states = changes.each_ref().map(|it| shell.fate(it)["state"].clone());
     assert_eq!(states, ["landed", "pending", "landed"]);

@@ -53,7 +53,18 @@ fn an_agent_is_one_session_through_tools_and_commands() {
         tools.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
     assert_eq!(
         names,
-        ["change", "diff", "events", "lease", "negotiate", "propose", "status", "symbols", "sync"]
+        [
+            "change",
+            "diff",
+            "events",
+            "lease",
+            "negotiate",
+            "propose",
+            "status",
+            "suggest",
+            "symbols",
+            "sync"
+        ]
     );
 
     shell.quietly(&format!("lonca -C ../a lease acquire {CHARGE} -i first"));

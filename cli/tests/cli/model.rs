@@ -78,15 +78,20 @@ pub struct Model {
 
 impl Model {
     pub fn start(script: Vec<Step>) -> Self {
+        Self::answering(move |request| answer(request, &script))
+    }
+
+    /// `answer` gives the whole response to each request that is a turn.
+    pub fn answering(answer: impl Fn(&Request) -> Option<String> + Clone + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let model = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
         let requests = Arc::clone(&model.requests);
         std::thread::spawn(move || {
             for mut client in listener.incoming().flatten() {
-                let (script, requests) = (script.clone(), Arc::clone(&requests));
+                let (answer, requests) = (answer.clone(), Arc::clone(&requests));
                 std::thread::spawn(move || {
                     let request = Request::read(&client)?;
-                    let answer = answer(&request, &script);
+                    let answer = answer(&request);
                     requests.lock().unwrap().extend(answer.as_ref().map(|_| request.json()));
                     client.write_all(answer.unwrap_or(response(200, json!({}))).as_bytes()).ok()
                 });

@@ -30,8 +30,8 @@ fn twenty_changes(bad: Option<usize>) -> (Shell, Vec<Value>) {
         "src/all.rs",
         (0..20).map(|it| format!("fn f{it}() {{ old{it}_() }}\n")).collect::<String>(),
     );
-    shell
-        .quietly("git add . && git commit -qm all && lonca init --test '! grep broken src/all.rs'");
+    // Without checks so far, none is checked while it waits.
+    shell.quietly("git add . && git commit -qm all && lonca init");
     for it in 0..20 {
         let new = if bad == Some(it) { "broken" } else { "new" };
         shell.quietly(&format!("lonca session start --agent a{it} --workspace ../a{it}"));

@@ -7,17 +7,17 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::model::Model;
-use crate::shell::Shell;
+use crate::shell::{Shell, has_program};
 
-/// Changes 5, 7 and 9 wait.
+/// Changes 5, 8 and 11 wait, and have been checked.
 fn with_three_waiting() -> Shell {
     let shell = Shell::in_checkout();
     shell.quietly(
         "set -e; lonca init --test true
         for it in a b c; do lonca session start --agent $it --task \"Task $it\" --workspace ~/$it; done
-        cd ~/a; edit src/billing.rs debit take; lonca propose -i 'Take it' --auto
-        cd ~/b; edit src/billing.rs credit give; lonca propose -i 'Give it' --auto
-        cd ~/c; echo More. >>README; lonca propose -i 'Say more' --auto",
+        cd ~/a; edit src/billing.rs debit take; lonca propose -i 'Take it' --auto --wait
+        cd ~/b; edit src/billing.rs credit give; lonca propose -i 'Give it' --auto --wait
+        cd ~/c; echo More. >>README; lonca propose -i 'Say more' --auto --wait",
     );
     shell
 }
@@ -30,11 +30,52 @@ fn review_walks_what_waits() {
 }
 
 #[test]
+fn comments_on_lines_reach_the_agent_and_a_draft_outlasts_its_change() {
+    let shell = with_three_waiting();
+    // The agent proposes again while the reviewer is in the editor.
+    shell.install(
+        "editor",
+        "[ ! -e ~/edited ] || exit 0; touch ~/edited
+        sed -i -e '3a Two things.' -e '/[0-9] +.*take/a Say debit.\\nIt is clearer.' \"$1\"
+        cd ~/a; touch extra; lonca propose -i 'Take it' --auto --wait >/dev/null",
+    );
+    let said = shell.quietly("printf 'c\\ny\\ns\\ns\\nc\\ny\\n' | EDITOR=editor lonca review");
+    assert!(said.contains("nothing was signed; your text is kept"), "{said}");
+    assert!(said.contains("which you have read, and differs so:\n\n=== extra\n"), "{said}");
+    let told = shell.quietly("lonca -C ~/a status");
+    let comment =
+        "src/billing.rs:4:\n> pub fn charge(&self) { take() }\nSay debit.\nIt is clearer.";
+    let unindented: String = told.lines().map(|line| format!("{}\n", line.trim())).collect();
+    assert!(unindented.contains(&format!("rejected: Two things.\n\n{comment}")), "{told}");
+    assert_eq!(shell.quietly("ls ~/.lonca/drafts"), "");
+    shell.audit();
+}
+
+#[test]
+fn keys_that_were_typed_into_the_pager_approve_nothing() {
+    if !has_program("script") {
+        return;
+    }
+    let shell = with_three_waiting();
+    shell.install("pager", "cat >~/paged; until [ -e ~/typed ]; do sleep 0.1; done");
+    shell.quietly(
+        ": >~/screen; { until [ -e ~/paged ]; do sleep 0.1; done; printf 'a\\na\\na'
+           until grep -q '^a' ~/screen; do sleep 0.1; done; touch ~/typed
+           until grep -q 'pprove' ~/screen && grep -q 'uit?' ~/screen; do sleep 0.1; done; printf '\\n'
+           until [ $(grep -c 'uit?' ~/screen) = 2 ]; do sleep 0.1; done; echo q
+           until grep -q 'still waiting' ~/screen; do sleep 0.1; done
+         } | PAGER=pager script -qfc 'lonca review' ~/screen",
+    );
+    assert!(shell.quietly("cat ~/paged").contains("take()"));
+    assert_eq!(shell.entries("approve"), Vec::<Value>::new());
+}
+
+#[test]
 fn the_history_says_who_did_what() {
     let mut shell = with_three_waiting();
     let session =
         shell.json("lonca -C ~/a status")["workspace"]["session"].as_str().unwrap().to_owned();
-    shell.quietly("lonca approve 5 --wait; lonca reject 7 -m no; cd ~/a; lonca lease acquire README -i x; true");
+    shell.quietly("lonca approve 5 --wait; lonca reject 8 -m no; cd ~/a; lonca lease acquire README -i x; true");
     shell.run(&format!(
         "
         lonca log --actor b
@@ -42,7 +83,7 @@ fn the_history_says_who_did_what() {
         lonca log --op approve,reject
         lonca log --path src -n 2
         lonca log --op nothing 2>&1 | head -1
-        lonca show 11 | grep -v ' at: '
+        lonca show 14 | grep -v ' at: '
         lonca blame src/billing.rs
         lonca session show {session}
         lonca log | head -c 1; echo; lonca completions bash | head -1
@@ -105,7 +146,7 @@ fn the_page_answers_only_its_own_link_and_signs_only_what_it_showed() {
         approve(secret, "Host: other.example\r\nOrigin: http://other.example", hash),
         http(host, "GET /", &own, ""),
     ];
-    let answers = [approve(secret, &own, &shown(7)["hash"]), approve(secret, &own, hash)];
+    let answers = [approve(secret, &own, &shown(8)["hash"]), approve(secret, &own, hash)];
     server.kill().and_then(|()| server.wait()).unwrap();
 
     assert!(host.starts_with("127.0.0.1:"));

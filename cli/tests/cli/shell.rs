@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use lonca_audit::{Expectations, Report, verify};
+use lonca_daemon::client::Client;
+use lonca_daemon::protocol::Hello;
 use tempfile::TempDir;
 
 const BILLING: &str = "\
@@ -170,6 +172,13 @@ impl Shell {
         self.quietly("cd ~; lonca daemon stop");
     }
 
+    pub fn kill_daemon(&self) {
+        let hello = Client::connect(&self.root.join(".lonca/lonca.sock"))
+            .and_then(|mut client| client.call(&Hello { probe: false }));
+        // It may be down from the last kill.
+        hello.into_iter().for_each(|it| drop(self.try_run(&format!("kill -KILL {}", it.pid))));
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.join(path)
     }
@@ -270,6 +279,8 @@ impl Shell {
             (r"\(for \d+[a-z]+( \d+[a-z]+)*\)", "(for [time])"),
             (r"\(\d+\.\ds, ", "([time], "),
             (r"\b\d{13}\b", "[ms]"),
+            (r"last looked, [^:]+ ago", "last looked, [time] ago"),
+            (r"(agents ran for) \d+s", "$1 [time]"),
             (r"has waited [^,]+", "has waited [time]"),
             (r"lonca-policy-\w+", "lonca-policy-[random]"),
             (r"(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp256) \S+", "[key]"),
@@ -301,6 +312,6 @@ impl Shell {
 impl Drop for Shell {
     fn drop(&mut self) {
         self.folder = self.root.clone();
-        self.try_run("lonca daemon stop");
+        self.try_run("ls .lonca/runs/*/worker-* && lonca work --stop; lonca daemon stop");
     }
 }

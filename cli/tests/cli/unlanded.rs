@@ -109,7 +109,7 @@ fn discarding() {
     let mut shell = Shell::with_config("verification.test = 'test ! -e bad'", &["a", "b", "c"]);
     shell.quietly(
         "for it in a b; do cd ~/$it; echo $it >bad; lonca propose -i bad --auto --wait; lonca session end; done
-        echo more >more; cd ~/c; echo c >Makefile; lonca propose -i make --auto; echo draft >draft",
+        echo more >more; cd ~/c; echo c >Makefile; lonca propose -i make --auto --wait; echo draft >draft",
     );
     let [a, b, c] = [0, 1, 2].map(|it| shell.entries("change.propose")[it]["seq"].clone());
     shell.run(&format!(

@@ -2,28 +2,49 @@
 
 use std::collections::BTreeSet;
 
-use lonca_core::{Export, Line, ObjectId, Op, Outcome, Seq, SessionId};
-use lonca_store::{Store, object_id, oid};
+use lonca_core::{Export, Line, ObjectId, Op, Outcome, Seq, SessionId, Work};
+use lonca_daemon::protocol::{CheckCommit, Run};
+use lonca_store::{Store, oid};
 
 use super::exports::{Exports, commits_between};
-use super::fetch_upstream;
+use super::{fetch_upstream, pull_request};
 use crate::actions::context::Context;
-use crate::base::failure::{Exit, Result};
+use crate::base::failure::{Exit, Failure, Result};
 use crate::base::text::listed;
 use crate::client::landings::Landed;
 use crate::client::repo::Decided;
+use crate::git::checkout::Checkout;
+use crate::git::commit;
+use crate::git::forge::{Forge, Program};
+use crate::git::pack::pack_with_history;
 use crate::git::remote::Remote;
 use crate::view::exchange::Pushed;
 
-pub fn run(
-    context: &mut Context,
-    remote: Option<&str>,
-    branch: &str,
-    changes: &[Seq],
-    sessions: &[SessionId],
-) -> Result<Pushed> {
+pub struct BranchRequest {
+    pub name: Option<String>,
+    pub changes: Vec<Seq>,
+    pub sessions: Vec<SessionId>,
+    pub opens_pull_request: bool,
+    pub forge: Option<Program>,
+    pub skips_checks: bool,
+}
+
+impl BranchRequest {
+    /// By default it is the same each time that more is added, so that one pull request grows.
+    fn branch(&self) -> String {
+        let session = self.sessions.first().map(|session| format!("lonca/{session}"));
+        let first = self.changes.iter().min().copied().unwrap_or_default();
+        self.name.clone().or(session).unwrap_or_else(|| format!("lonca/change-{first}"))
+    }
+}
+
+pub fn run(context: &mut Context, remote: Option<&str>, request: &BranchRequest) -> Result<Pushed> {
     let (human, status) = (context.human()?, context.client.status()?);
-    let remote = Remote::require(context.client.checkout()?.as_ref(), remote, &status.branch)?;
+    let (checkout, branch) = (context.client.checkout()?, &*request.branch());
+    let remote = Remote::require(checkout.as_ref(), remote, &status.branch)?;
+    let forge =
+        request.opens_pull_request.then(|| Forge::of(&remote, checkout.as_ref(), request.forge));
+    let forge = forge.transpose()?;
     let (label, name) = (remote.label(), format!("refs/heads/{branch}"));
     if !git2::Reference::is_valid_name(&name) || branch == remote.branch {
         return Err(
@@ -31,7 +52,7 @@ pub fn run(
         );
     }
     let exports = Exports::read(context, status.id)?;
-    let wanted = choose(&exports, changes, sessions)?;
+    let wanted = choose(&exports, &request.changes, &request.sessions)?;
 
     let (trunk, cache) = (context.client.status()?.trunk, context.client.cache()?);
     cache.fetch(&mut context.client.connection, trunk, &[])?;
@@ -61,16 +82,39 @@ pub fn run(
             || merged.contains(&landed.change)
             || store.is_in_history(landed.commit, upstream)?;
         if !is_there
-            && let Some(commit) =
-                copy(&store, &exports, landed, tip, &(&changes | &merged), upstream)?
+            && let Some(tree) = fit(&store, &exports, landed, tip, &(&changes | &merged), upstream)?
         {
-            tip = commit;
+            tip = copy(&store, checkout.as_ref(), &exports, landed, [tree, tip])?;
             changes.insert(landed.change);
             added.push(landed.change);
         }
     }
+    let publish = |context: &mut Context| {
+        let forge = forge.as_ref().filter(|_| !changes.is_empty());
+        let branches = [branch, &remote.branch];
+        let published =
+            forge.map(|it| pull_request::publish(context, it, &exports, branches, &changes));
+        published.transpose().map_err(|mut failure| {
+            failure.cause =
+                format!("{branch} is pushed, but not its pull request; {}", failure.cause);
+            failure
+        })
+    };
     if added.is_empty() {
-        return Ok(Pushed::NothingNew { remote: label, branch: branch.to_owned() });
+        let pull_request = publish(context)?;
+        return Ok(Pushed::NothingNew { remote: label, branch: branch.to_owned(), pull_request });
+    }
+    if !request.skips_checks
+        && !status.checks.is_empty()
+        && store.tree_of(tip)? != store.tree_of(trunk)?
+    {
+        let runs = check(context, &store, trunk, tip)?;
+        if !Run::failures(&runs).is_empty() {
+            let last = added.last().copied().unwrap_or_default();
+            let left_out = left_out(&store, &exports, last, &(&changes | &merged), upstream)?;
+            let left_out = left_out.iter().map(|it| it.change).collect();
+            return Ok(Pushed::Red { branch: branch.to_owned(), runs, left_out });
+        }
     }
 
     let op = Op::BridgePush {
@@ -84,8 +128,9 @@ pub fn run(
     super::large_files::push(&mut context.client, &remote, &store, tip, Some(upstream))?;
     remote.push(&path, &[format!("{tip}:{name}")]).map_err(|it| Exit::Denied.because(it.cause))?;
     super::note_push(context, &remote, &path, branch, tip);
-    let decided = Decided { op, receipt };
+    let (decided, pull_request) = (Decided { op, receipt }, publish(context)?);
     Ok(Pushed::Branch {
+        pull_request,
         decided,
         remote: label,
         branch: branch.to_owned(),
@@ -93,6 +138,37 @@ pub fn run(
         changes,
         added,
     })
+}
+
+/// Runs the policy's checks on the branch. Trunk has passed them, but with other changes too.
+fn check(context: &mut Context, store: &Store, trunk: ObjectId, tip: ObjectId) -> Result<Vec<Run>> {
+    let (repo, progress) = (context.client.repo()?, context.reporter.progress());
+    progress.say("checking the branch");
+    let mut pack = pack_with_history(store, Work { base: trunk, tree: store.tree_of(tip)? }, tip)?;
+    let client = context.client.connection.client()?;
+    let runs =
+        client.upload(&mut pack).and_then(|()| client.call(&CheckCommit { repo, commit: tip }));
+    runs.map_err(|error| {
+        Failure::from(error).hint("nothing was pushed; --no-check does without the checks")
+    })
+}
+
+/// The changes that landed before `change`, and that neither the remote nor the branch has.
+fn left_out<'a>(
+    store: &Store,
+    exports: &'a Exports,
+    change: Seq,
+    sent: &BTreeSet<Seq>,
+    upstream: ObjectId,
+) -> Result<Vec<&'a Landed>> {
+    let mut found = Vec::new();
+    for earlier in exports.landed.iter().take_while(|it| it.change != change) {
+        let is_unsent = earlier.returns.is_none() && !sent.contains(&earlier.change);
+        found.extend(
+            (is_unsent && !store.is_in_history(earlier.commit, upstream)?).then_some(earlier),
+        );
+    }
+    Ok(found)
 }
 
 /// The changes that were asked for, in the order in which they landed.
@@ -124,8 +200,8 @@ fn choose<'a>(
         .collect())
 }
 
-/// The change as a commit on `tip`, unless it would be empty there.
-fn copy(
+/// The tree of `tip` with the change, unless that makes no difference.
+fn fit(
     store: &Store,
     exports: &Exports,
     landed: &Landed,
@@ -133,25 +209,15 @@ fn copy(
     sent: &BTreeSet<Seq>,
     upstream: ObjectId,
 ) -> Result<Option<ObjectId>> {
-    let (git, before) = (store.git(), store.tree_of(tip)?);
+    let before = store.tree_of(tip)?;
     let merged = store.replay_with(exports.engine, landed.parent, landed.commit, before)?;
     if !merged.conflicts.is_empty() {
         let mut needed = Vec::new();
-        for earlier in exports.landed.iter().take_while(|it| it.change != landed.change) {
-            if earlier.returns.is_none()
-                && !sent.contains(&earlier.change)
-                && !store.is_in_history(earlier.commit, upstream)?
-            {
-                let files = store
-                    .file_edits(store.tree_of(earlier.parent)?, store.tree_of(earlier.commit)?)?;
-                needed.extend(
-                    merged
-                        .conflicts
-                        .iter()
-                        .any(|it| files.contains_key(it.path()))
-                        .then_some(earlier.change),
-                );
-            }
+        for earlier in left_out(store, exports, landed.change, sent, upstream)? {
+            let files =
+                store.file_edits(store.tree_of(earlier.parent)?, store.tree_of(earlier.commit)?)?;
+            let is_near = merged.conflicts.iter().any(|it| files.contains_key(it.path()));
+            needed.extend(is_near.then_some(earlier.change));
         }
         let hint = match needed.as_slice() {
             [] => "the remote has changed that too: `lonca pull`, \
@@ -169,10 +235,18 @@ fn copy(
         );
         return Err(Exit::Denied.because(cause).hint(hint));
     }
-    if merged.tree == before {
-        return Ok(None);
-    }
-    let original = git.find_commit(oid(landed.commit))?;
+    Ok(Some(merged.tree).filter(|tree| *tree != before))
+}
+
+/// The change's commit again, with another tree and parent.
+fn copy(
+    store: &Store,
+    checkout: Option<&Checkout>,
+    exports: &Exports,
+    landed: &Landed,
+    tree_and_parent: [ObjectId; 2],
+) -> Result<ObjectId> {
+    let original = store.git().find_commit(oid(landed.commit))?;
     let text = String::from_utf8_lossy(original.message_bytes());
     let has_trailers = text.lines().last().is_some_and(|line| line.starts_with("Lonca-"));
     let message = format!(
@@ -181,14 +255,5 @@ fn copy(
         if has_trailers { "" } else { "\n" },
         exports.trailer(landed.change)
     );
-    let (tree, parent) = (git.find_tree(oid(merged.tree))?, git.find_commit(oid(tip))?);
-    let committer = git2::Signature::now("lonca", "lonca@lonca.invalid")?;
-    Ok(Some(object_id(git.commit(
-        None,
-        &original.author(),
-        &committer,
-        &message,
-        &tree,
-        &[&parent],
-    )?)))
+    commit::as_user(store.git().path(), checkout, tree_and_parent, &original.author(), &message)
 }

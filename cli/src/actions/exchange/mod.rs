@@ -5,6 +5,7 @@ pub mod gate;
 pub mod large_files;
 pub mod leave;
 pub mod pull;
+mod pull_request;
 pub mod push;
 
 mod exports;

@@ -11,7 +11,7 @@ use crate::base::failure::Result;
 use crate::client::repo::waiting_change;
 use crate::view::run::RunSummary;
 
-impl AgentRun<'_> {
+impl AgentRun {
     /// Ends the session, and returns what it leaves.
     pub(super) fn end(
         mut self,
@@ -47,13 +47,13 @@ impl AgentRun<'_> {
             .filter(|it| landed.iter().all(|(change, _)| change != it));
         let last = last.map(|seq| context.change(seq, false)).transpose()?;
         let unlanded = unlanded::work_in(context, &self.sandbox, &mut self.workspace, &status);
-        let program = self.program.file_name().unwrap_or_default().display().to_string();
+        let program = self.command.program_name();
         let waiting = waiting_change(&status, session);
         Ok(RunSummary {
             session,
             workspace: self.workspace.root,
             program,
-            has_harness: self.harness.is_some(),
+            has_harness: self.command.adapter().is_some(),
             landed,
             last,
             waiting,

@@ -1,26 +1,27 @@
 //! Running an agent in a session, a workspace and a sandbox of its own.
 
+mod command;
 mod consent;
 mod end;
 mod launch;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lonca_core::policy::Config;
-use lonca_core::{Grant, Line, Millis, Name};
+use lonca_core::{Grant, Line, Millis, Op, SessionId, Token};
 use lonca_daemon::protocol::{Change, Fate};
 use serde_json::json;
 
 use crate::actions::context::Context;
 use crate::actions::open_session::{self, Origin, SessionTerms};
-use crate::actions::{checkout, init, notify};
-use crate::agent::harness::{self, Harness};
+use crate::actions::{checkout, notify};
+use crate::agent::console::Console;
+use crate::agent::runs::Runs;
 use crate::agent::sandbox::Sandbox;
 use crate::agent::taint::{self, TaintWatch};
 use crate::base::failure::Result;
-use crate::base::program::find_program;
-
 use crate::client::keepalive;
 use crate::client::repo::Decided;
 use crate::view;
@@ -28,33 +29,43 @@ use crate::view::run::RunSummary;
 use crate::view::session::OpenedSession;
 use crate::workspace::Workspace;
 
+pub use command::{AgentCommand, CommandOptions};
 pub use launch::inside;
 
 /// One agent's run, once it has its session.
-struct AgentRun<'a> {
-    workspace: Workspace,
+pub struct AgentRun {
+    pub workspace: Workspace,
+    pub sandbox: Sandbox,
     /// Where in the workspace the agent starts.
     folder: PathBuf,
-    sandbox: Sandbox,
     grant: Grant,
     config: Config,
-    harness: Option<&'a Harness>,
-    program: PathBuf,
-    arguments: Vec<OsString>,
-    prompt: Option<String>,
+    command: AgentCommand,
+    console: Arc<Console>,
+    /// When its session expires.
+    deadline: SystemTime,
+}
+
+/// What an agent is told.
+pub struct Briefing {
+    pub task: Option<String>,
+    /// What went wrong the last time.
+    pub feedback: Option<String>,
+    pub attendance: Attendance,
+}
+
+pub enum Attendance {
+    /// It has the streams of the user who started it.
+    User,
+    /// It is a worker's, and goes on with its harness's earlier conversation if there is one.
+    Nobody { conversation: Option<Token> },
 }
 
 pub struct RunOptions {
-    pub agent: Option<Name>,
-    pub harness: Option<Name>,
+    pub command: CommandOptions,
     pub resume: Option<String>,
     pub publish: Vec<u16>,
-    pub without_sandbox: bool,
-    pub harness_sandbox: bool,
     pub terms: SessionTerms,
-    pub command: Vec<OsString>,
-    /// The command's flags that are spelt like Lonca's own, and so may be misplaced.
-    pub lonca_flags: Vec<String>,
     /// Shows a notice while the agent has the terminal. It is called from another thread.
     pub notify_user: fn(&str),
 }
@@ -73,93 +84,81 @@ pub enum Ending {
 }
 
 pub fn run(context: &mut Context, options: RunOptions) -> Result<RunOutcome> {
-    let RunOptions {
-        agent,
-        harness,
-        resume,
-        publish,
-        without_sandbox,
-        harness_sandbox,
-        terms,
-        mut command,
-        lonca_flags,
-        notify_user,
-    } = options;
+    let RunOptions { command, resume, publish, terms, notify_user } = options;
     let origin = Origin::of(context, resume.as_deref())?;
     if matches!(origin, Origin::Trunk) {
         checkout::require_under_gate(context)?;
     }
-    let program = find_program(command.remove(0))?;
-    let name = program.file_name().and_then(|name| init::as_name(&name.to_string_lossy()));
-    let adapter = harness.as_ref().or(name.as_ref()).and_then(|name| harness::named(name.as_str()));
-    for flag in lonca_flags
-        .iter()
-        .filter(|flag| !adapter.is_some_and(|it| it.own_flags.contains(&flag.as_str())))
-    {
-        let warning = format!(
-            "`--{flag}` comes after the command, so {} gets it and Lonca does not; \
-             Lonca's own flags go before the command",
-            program.file_name().unwrap_or_default().display()
-        );
-        context.reporter.notice("warning", warning);
-    }
-    let is_isolated = consent::has_sandbox(context, without_sandbox)?;
-    let has_sandbox = adapter.is_some_and(|it| it.has_sandbox);
-    let (config, has_ttl) = (context.client.config()?, terms.ttl.is_some());
-    let terms = SessionTerms { is_sandboxed: is_isolated, ..terms };
-    let (task, last_failure) = (terms.task.clone(), last_failure(context, &origin)?);
+    let command = AgentCommand::find(context, command)?;
+    let longest = Millis::minutes(context.client.config()?.sessions.ttl_minutes_max);
+    let ttl = terms.ttl.or(Some(longest.into()));
+    let terms = SessionTerms { is_sandboxed: command.is_isolated, ttl, ..terms };
+    let feedback = match &origin {
+        Origin::Earlier(workspace) => last_failure(context, workspace.marker.session)?,
+        _ => None,
+    };
+    let feedback = feedback.map(|last| view::run::retry_prompt(&context.audience(), &last));
+    let task = terms.task.clone();
     let OpenedSession { decided, grant, workspace, .. } =
-        open_session::open(context, origin, terms, |grant| {
-            let default = name.filter(|_| grant.resumes.is_none());
-            grant.agent = agent.or(default).unwrap_or(grant.agent.clone());
-            grant.harness = adapter.and_then(|adapter| adapter.name.parse().ok()).or(harness);
-            grant.harness_sandbox =
-                !is_isolated && has_sandbox && (harness_sandbox || cfg!(target_os = "macos"));
-            if !has_ttl {
-                grant.ttl_ms = Millis::minutes(config.sessions.ttl_minutes_max);
-            }
-        })?;
+        open_session::open(context, origin, terms, |grant| command.name_in(grant))?;
     let Some(workspace) = workspace.filter(|_| decided.is_allowed()) else {
         return Ok(RunOutcome::Refused(decided.into()));
     };
     keepalive::start(&context.client.connection, workspace.marker.attendance(true));
-    let prompt = [task.or(grant.task.as_ref().map(Line::to_string)), last_failure]
-        .into_iter()
-        .flatten()
-        .reduce(|a, b| format!("{a}\n\n{b}"));
-    let sandbox = Sandbox::of(context.home(), &workspace)?;
-    let mut run = AgentRun {
-        folder: checkout::same_subfolder(context, &workspace.root)?,
-        workspace,
-        sandbox,
-        grant,
-        config,
-        harness: adapter,
-        program,
-        arguments: command,
-        prompt,
-    };
+    let task = task.or(grant.task.as_ref().map(Line::to_string));
+    let briefing = Briefing { task, feedback, attendance: Attendance::User };
+    let runs = Runs::of(context.home(), &workspace.marker.repo);
+    let console = Console::open(runs.start(grant.session, None)?)?;
+    let mut run = AgentRun::new(context, command, (grant, workspace), Arc::clone(&console))?;
     let watch = run.watch_for_taint(context, notify_user);
-    let ending =
-        if is_isolated { run.in_sandbox(context, &publish) } else { run.without_sandbox(context) };
+    let ending = run.isolate(context).and_then(|refusal| match refusal {
+        Some(decided) => console.run.end(None).map(|()| Ending::Refused(decided.into())),
+        None => run.launch(context, &briefing, &publish).map(Ending::Exited),
+    });
+    console.close();
     Ok(RunOutcome::Ran { ending, summary: Box::new(run.end(context, watch.finish())) })
 }
 
-/// Why a resumed workspace's last change did not land, for the agent.
-fn last_failure(context: &mut Context, origin: &Origin) -> Result<Option<String>> {
-    let Origin::Earlier(workspace) = origin else { return Ok(None) };
-    let last = context
-        .client
-        .status_of_all()?
-        .sessions
-        .get(&workspace.marker.session)
-        .and_then(|it| it.proposed);
+/// The last change of a session's workspace, if it was denied or rejected.
+pub fn last_failure(context: &mut Context, session: SessionId) -> Result<Option<Change>> {
+    let last = context.client.status_of_all()?.sessions.get(&session).and_then(|it| it.proposed);
     let last = last.map(|seq| context.change(seq, false)).transpose()?;
-    let has_failed = |it: &Change| matches!(it.fate, Fate::Denied { .. } | Fate::Rejected { .. });
-    Ok(last.filter(has_failed).map(|last| view::run::retry_prompt(&context.audience(), &last)))
+    Ok(last.filter(|it| matches!(it.fate, Fate::Denied { .. } | Fate::Rejected { .. })))
 }
 
-impl AgentRun<'_> {
+impl AgentRun {
+    pub fn new(
+        context: &mut Context,
+        command: AgentCommand,
+        (grant, workspace): (Grant, Workspace),
+        console: Arc<Console>,
+    ) -> Result<Self> {
+        let status = context.client.status()?;
+        let until_ms =
+            status.sessions.get(&grant.session).map(|it| it.until_ms).unwrap_or_default();
+        // The daemon's time may be ahead of the clock.
+        let left = Duration::from(until_ms.since(status.time_ms));
+        Ok(Self {
+            sandbox: Sandbox::of(context.home(), &workspace)?,
+            folder: checkout::same_subfolder(context, &workspace.root)?,
+            config: context.client.config()?,
+            deadline: SystemTime::now().checked_add(left).unwrap_or(UNIX_EPOCH),
+            workspace,
+            grant,
+            command,
+            console,
+        })
+    }
+
+    /// Has the human's word logged that the session is in the sandbox. Returns a refusal.
+    fn isolate(&self, context: &mut Context) -> Result<Option<Decided>> {
+        if !self.command.is_isolated {
+            return Ok(None);
+        }
+        let op = Op::SessionIsolate { session: self.grant.session };
+        Ok(Some(context.ask(&context.human()?, op)?).filter(|decided| !decided.is_allowed()))
+    }
+
     fn watch_for_taint(&self, context: &Context, notify_user: fn(&str)) -> TaintWatch {
         let (repo, session) = (self.workspace.marker.repo.clone(), self.grant.session);
         let agent = self.grant.agent.clone();

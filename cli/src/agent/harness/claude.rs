@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
 use crate::agent::cloud::{self, AwsProfile};
+use crate::agent::headless;
 use crate::agent::needs::Needs;
 use crate::agent::settings::{
     at, fields, get, merge, parse_json, read_json, remove, string, strings, users_path,
@@ -27,6 +28,7 @@ pub const HARNESS: Harness = Harness {
         wants_flat_json: false,
     },
     read_tool_call: lonca::tool_call::claude::read,
+    headless: headless::claude::HEADLESS,
     needs,
     configure,
 };

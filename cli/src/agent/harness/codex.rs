@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
 use crate::agent::cloud::{self, AwsProfile};
+use crate::agent::headless;
 use crate::agent::needs::{Needs, expand_home, names_in};
 use crate::agent::settings::{
     at, fields, get, malformed, merge, read_dotenv, read_json, read_toml, remove, string, strings,
@@ -35,6 +36,7 @@ pub const HARNESS: Harness = Harness {
         wants_flat_json: false,
     },
     read_tool_call: lonca::tool_call::codex::read,
+    headless: headless::codex::HEADLESS,
     needs,
     configure,
 };

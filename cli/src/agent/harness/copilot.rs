@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::launch::server_flags;
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
+use crate::agent::headless;
 use crate::agent::needs::{Needs, Relay, names_in};
 use crate::agent::settings::{
     at, fields, get, merge, read_json, remove, string, user_home, users_path,
@@ -27,6 +28,7 @@ pub const HARNESS: Harness = Harness {
         wants_flat_json: true,
     },
     read_tool_call: lonca::tool_call::copilot::read,
+    headless: headless::copilot::HEADLESS,
     needs,
     configure,
 };

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting};
 use crate::agent::cloud;
+use crate::agent::headless;
 use crate::agent::needs::Needs;
 use crate::agent::settings::{
     at, get, merge, read_dotenv, read_json, read_text, string, user_home, users_path,
@@ -26,6 +27,7 @@ pub const HARNESS: Harness = Harness {
         wants_flat_json: false,
     },
     read_tool_call: lonca::tool_call::gemini::read,
+    headless: headless::gemini::HEADLESS,
     needs,
     configure,
 };

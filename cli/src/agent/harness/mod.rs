@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::headless::Headless;
 use super::needs::Needs;
 use crate::base::failure::{AtPath, Result};
 
@@ -38,6 +39,7 @@ pub struct Harness {
     pub notes: &'static [&'static str],
     pub events: Events,
     pub read_tool_call: lonca::tool_call::Reader,
+    pub headless: Headless,
     needs: fn(&Invocation) -> Result<Needs>,
     configure: fn(&Setting) -> Result<Launch>,
 }
@@ -85,7 +87,7 @@ impl Harness {
 
 impl Invocation<'_> {
     /// The values that the arguments give a flag with one of these names, and the other arguments.
-    fn split_flag(&self, names: &[&str]) -> (Vec<String>, Vec<OsString>) {
+    pub(super) fn split_flag(&self, names: &[&str]) -> (Vec<String>, Vec<OsString>) {
         let (mut values, mut others, mut words) = (Vec::new(), Vec::new(), self.arguments.iter());
         while let Some(word) = words.next() {
             let text = word.to_string_lossy();
@@ -105,7 +107,7 @@ impl Invocation<'_> {
         self.split_flag(names).0.pop()
     }
 
-    fn has_flag(&self, names: &[&str]) -> bool {
+    pub(super) fn has_flag(&self, names: &[&str]) -> bool {
         let name_of = |word: &OsString| word.to_string_lossy().split('=').next().map(str::to_owned);
         self.arguments.iter().filter_map(name_of).any(|name| names.contains(&name.as_str()))
     }

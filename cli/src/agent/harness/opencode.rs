@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::launch::server_flags;
 use super::{Events, HOOK_TIMEOUT_SECONDS, Harness, Invocation, Launch, Setting, codex};
 use crate::agent::cloud::{self, AwsProfile};
+use crate::agent::headless;
 use crate::agent::needs::{Needs, expand_home, has_program, variables_in};
 use crate::agent::settings::{
     fields, get, merge, parse_json, read_json, string, strings, user_home, users_path,
@@ -30,6 +31,7 @@ pub const HARNESS: Harness = Harness {
         wants_flat_json: false,
     },
     read_tool_call: lonca::tool_call::opencode::read,
+    headless: headless::opencode::HEADLESS,
     needs,
     configure,
 };

@@ -42,25 +42,14 @@ pub struct StartSession {
 
 #[derive(Args)]
 pub struct Run {
-    /// The agent's name, as rules and commits show it [default: the command's]
-    #[arg(long, value_name = "NAME")]
-    pub agent: Option<Name>,
-    /// The harness that the command starts: claude, codex, copilot, gemini or opencode [default: by
-    /// its name]
-    #[arg(long, value_name = "NAME")]
-    pub harness: Option<Name>,
+    #[command(flatten)]
+    pub agent: AgentFlags,
     /// Continue in an earlier workspace; the output of a failed change is added to the prompt
     #[arg(long, value_name = "SESSION|CHANGE|DIR", conflicts_with = "workspace")]
     pub resume: Option<String>,
     /// Forward a free loopback port of this machine to this port in the sandbox
     #[arg(long, value_name = "PORT")]
     pub publish: Vec<u16>,
-    /// If Lonca has no working sandbox here, run without one, and remember this choice
-    #[arg(long)]
-    pub without_sandbox: bool,
-    /// Without Lonca's sandbox, make the harness use its own [default: on macOS]
-    #[arg(long)]
-    pub harness_sandbox: bool,
     #[command(flatten)]
     pub terms: Terms,
     /// The command; its first prompt is the --task
@@ -69,10 +58,36 @@ pub struct Run {
 }
 
 #[derive(Args)]
+pub struct AgentFlags {
+    /// The agent's name, as rules and commits show it [default: the command's]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<Name>,
+    /// The harness that the command starts: claude, codex, copilot, gemini or opencode [default: by
+    /// its name]
+    #[arg(long, value_name = "NAME")]
+    pub harness: Option<Name>,
+    /// If Lonca has no working sandbox here, run without one, and remember this choice
+    #[arg(long)]
+    pub without_sandbox: bool,
+    /// Without Lonca's sandbox, make the harness use its own [default: on macOS]
+    #[arg(long)]
+    pub harness_sandbox: bool,
+}
+
+#[derive(Args)]
 pub struct Terms {
     /// The agent's task
     #[arg(long, value_name = "TEXT")]
     pub task: Option<String>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    /// Where to put the workspace [default: under LONCA_HOME]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct LimitFlags {
     /// The files that it may change; repeat for more [default: all]
     #[arg(long, value_name = "GLOB")]
     pub paths: Vec<String>,
@@ -97,9 +112,6 @@ pub struct Terms {
     /// How long the session lasts [default: 2h, or as long as `lonca run` does]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub ttl: Option<Duration>,
-    /// Where to put the workspace [default: under LONCA_HOME]
-    #[arg(long, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
 }
 
 pub(super) fn action(name: &str) -> Result<Action, &'static str> {

@@ -4,8 +4,9 @@ use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
 use super::Arguments;
 
-const GROUPS: [(&str, &str); 8] = [
+const GROUPS: [(&str, &str); 9] = [
     ("Everyday commands", "init run status review pull push"),
+    ("Working through a list of tasks", "task work logs attach stop"),
     ("Reviewing changes", "pending change try advise approve reject retry undo revert ui notify"),
     ("Sessions and workspaces", "session cap clean discard"),
     ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),

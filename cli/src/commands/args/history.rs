@@ -41,13 +41,23 @@ pub struct Pull {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("work").args(["change", "session"]).multiple(true).requires("branch")))]
+#[command(group(ArgGroup::new("work").args(["change", "session"]).multiple(true).requires("review")))]
+#[command(group(ArgGroup::new("review").args(["branch", "pr"]).multiple(true).requires("work")))]
 pub struct Push {
     /// A remote's name, URL or path [default: the upstream of trunk's branch, or origin]
     pub remote: Option<String>,
     /// Put only some landed work on this branch, for a pull request; the log is not pushed
-    #[arg(long, value_name = "NAME", requires = "work")]
+    #[arg(long, value_name = "NAME")]
     pub branch: Option<String>,
+    /// Also open or update the branch's pull request; without --branch, it is named after the work
+    #[arg(long)]
+    pub pr: bool,
+    /// The forge's program [default: by the remote's host, or the only one that is installed]
+    #[arg(long, value_name = "PROGRAM", requires = "pr")]
+    pub forge: Option<crate::git::forge::Program>,
+    /// Push the branch without running the checks on its own tree
+    #[arg(long, requires = "review")]
+    pub no_check: bool,
     /// A change for the branch; repeat for more
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub change: Vec<Seq>,
@@ -55,7 +65,7 @@ pub struct Push {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub session: Vec<SessionId>,
     /// Send the log, and leave the remote's protected branch alone
-    #[arg(long, conflicts_with = "branch")]
+    #[arg(long, conflicts_with = "review")]
     pub no_trunk: bool,
     /// Do not ask before the first push of the log
     #[arg(short, long)]

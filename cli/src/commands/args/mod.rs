@@ -4,19 +4,21 @@ mod agents;
 mod help;
 mod history;
 mod keys;
+mod tasks;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use lonca_core::policy::Profile;
-use lonca_core::{Name, Seq, SessionId};
+use lonca_core::{Name, Seq, SessionId, TaskId};
 
 use crate::actions::context::Selection;
 
 pub use agents::*;
 pub use history::*;
 pub use keys::*;
+pub use tasks::*;
 
 /// A deterministic gatekeeper for AI coding agents.
 #[derive(Parser)]
@@ -57,6 +59,36 @@ pub enum Command {
     Init(Init),
     /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
     Run(Box<Run>),
+    /// Add, list, retry and cancel the tasks that `lonca work` takes
+    #[command(subcommand)]
+    Task(Task),
+    /// Work through the tasks unattended, with an agent for each, until each has landed or failed
+    Work(Box<Work>),
+    /// Show what an agent has printed
+    Logs {
+        /// A task or a session [default: the last worker's own messages]
+        #[arg(value_name = "TASK|SESSION")]
+        target: Option<String>,
+        /// Go on until it ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Join a running agent's terminal; Ctrl-] leaves it again
+    Attach {
+        #[arg(value_name = "TASK|SESSION")]
+        target: String,
+    },
+    /// End a running agent, and keep its work; its task has then failed
+    Stop {
+        #[arg(value_name = "TASK|SESSION")]
+        target: String,
+    },
+    /// A worker in the background, whose orders are on stdin
+    #[command(hide = true)]
+    Worker,
+    /// A worker's attempt at one task
+    #[command(hide = true)]
+    Attempt { task: TaskId, session: SessionId },
     /// Approve, reject or skip each request that is waiting for you
     Review,
     /// Bring teammates' commits into trunk, and trunk into your checkout
@@ -65,11 +97,11 @@ pub enum Command {
     Push(Push),
     /// Serve a local web page for reviewing changes and watching agents
     Ui {
-        /// The port [default: a free one]
+        /// The port [default: the repository's usual one, or else a free one]
         #[arg(long, default_value_t = 0, hide_default_value = true)]
         port: u16,
     },
-    /// Show trunk, the requests that are waiting for you, the sessions and their leases
+    /// Show what has happened since you last looked, what waits for you, and who is at work
     Status,
     /// Start, list and end agents' sessions
     #[command(subcommand)]
@@ -265,7 +297,7 @@ pub enum Command {
     RemoteHelper { remote: String, name: Name },
     /// Merge three versions of a file by their symbols, and print the result
     MergeFile(MergeFile),
-    /// The first program in a sandbox that has a network
+    /// The first program of an agent
     #[command(hide = true)]
     Inside {
         #[arg(long)]

@@ -67,13 +67,8 @@ fn script(harness: &str, workspace: &str) -> (Vec<Step>, Step, Step) {
     }
 }
 
-/// Runs the harness under `lonca run`, and returns the proposal's reasons to wait.
-fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
-    let shell = Shell::with_agents("cooperative", &[]);
-    let workspace = shell.quietly("printf %s ~/work");
-    let (mut steps, fetch, propose) = script(harness, &workspace);
-    steps.extend(fetches.then_some(fetch).into_iter().chain([propose]));
-    let model = Model::start(steps);
+/// Points every harness at `model`, and returns the command that sets their variables.
+pub fn scripted(shell: &Shell, model: &Model) -> String {
     let url = format!("http://127.0.0.1:{}", model.port);
     shell.write(
         "../.gemini/settings.json",
@@ -90,6 +85,20 @@ fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
     );
     // Outside the sandbox it would try for a minute to install its plugins' library.
     shell.write("../.npmrc", "offline=true");
+    format!(
+        "export ANTHROPIC_API_KEY=dummy OPENAI_API_KEY=dummy GEMINI_API_KEY=dummy ANTHROPIC_BASE_URL={url} GOOGLE_GEMINI_BASE_URL={url}
+         export COPILOT_PROVIDER_BASE_URL={url}/v1 COPILOT_MODEL=claude-sonnet-5"
+    )
+}
+
+/// Runs the harness under `lonca run`, and returns the proposal's reasons to wait.
+fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
+    let shell = Shell::with_agents("cooperative", &[]);
+    let workspace = shell.quietly("printf %s ~/work");
+    let (mut steps, fetch, propose) = script(harness, &workspace);
+    steps.extend(fetches.then_some(fetch).into_iter().chain([propose]));
+    let model = Model::start(steps);
+    let variables = scripted(&shell, &model);
     if !is_sandboxed {
         shell.break_bubblewrap();
     }
@@ -101,9 +110,7 @@ fn drive(harness: &str, is_sandboxed: bool, fetches: bool) -> Value {
         _ => "gemini --approval-mode yolo --model gemini-2.5-flash",
     };
     let printed = shell.quietly(&format!(
-        "export ANTHROPIC_API_KEY=dummy OPENAI_API_KEY=dummy GEMINI_API_KEY=dummy ANTHROPIC_BASE_URL={url} GOOGLE_GEMINI_BASE_URL={url}
-         export COPILOT_PROVIDER_BASE_URL={url}/v1 COPILOT_MODEL=claude-sonnet-5
-         timeout 120 lonca run --without-sandbox --task '{TASK}' --workspace ~/work {command}"
+        "{variables}; timeout 120 lonca run --without-sandbox --task '{TASK}' --workspace ~/work {command}"
     ));
     let context =
         || format!("{printed}\n{}\n{:.3000}", shell.quietly("lonca log"), last_turn(&model));

@@ -25,6 +25,7 @@ mod sign_in;
 mod start;
 mod terminal;
 mod tools;
+mod work;
 
 use serde_json::{Value, json};
 
