@@ -20,7 +20,7 @@ pub fn check(state: &State, entry: &Entry) -> Result<(), Disagreement> {
         format!("a log rises to {} only by an allowed format.upgrade to it", entry.format)
     } else if !state.is_initialized() && !is_allowed_init {
         "a log starts with an allowed repo.init".to_owned()
-    } else if let Some(id) = entry.request.as_ref().filter(|id| state.answered.contains(id)) {
+    } else if let Some(id) = entry.request.as_ref().filter(|id| state.answered.contains(*id)) {
         format!("the request {id} was answered before")
     } else if let Some(code) = CREDENTIAL_FAILURES.iter().find(|code| entry.decision.has(code)) {
         format!("a request that fails with {code} gets no entry")

@@ -1,20 +1,24 @@
 //! The specification of Lonca's log formats, and a second implementation of their rules.
 //!
 //! The prose is in `format-1.md` and `format-2.md`, beside this crate's manifest. The code follows
-//! it section by section, shares nothing with `lonca-core`, and is plain at the cost of speed.
+//! it section by section, shares nothing with `lonca-core`, and is plain before it is fast. Rules
+//! ask `values::Relation` about whole lists of symbols, so that no cost grows with their square.
 //!
 //! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed`,
-//! `flaky`, `sharing`, `line`, `tasks`, `new_tasks`, `settling`, `workers`, `checking` and
-//! `unchecked`, and each list of words has a `since` beside it.
+//! `flaky`, `sharing`, `line`, `tasks`, `new_tasks`, `settling`, `workers`, `checking`,
+//! `unchecked` and `family`, and each list of words has a `since` beside it.
 
 mod chain;
 mod decide;
 mod disagreement;
 mod fold;
+mod holds;
 mod line;
+mod memo;
 mod policy;
 mod reasons;
 mod record;
+mod sessions;
 mod sharing;
 mod state;
 mod tasks;

@@ -1,7 +1,8 @@
 //! Decisions, and "The order of reasons". A reason is its spelling.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 
@@ -24,14 +25,14 @@ const CODES_IN_ORDER: &str = "
     op_not_granted rate_limited
 
     recheck_failed already_initialized session_exists no_such_session not_yours cap_wider
-    too_many_sessions empty ttl_out_of_range unknown_base claim_mismatch forbidden_path
-    case_collision scope_path scope_symbol too_large lease_missing lease_held lease_reserved
-    not_asked not_held conflict_markers not_waiting not_failed wrong_entry already_approved
-    trunk_moved not_queued merge_conflict wrong_commit stale_base evidence_missing check_failed
-    sandbox_required unapproved_code trunk_not_red policy_invalid policy_stale policy_lockout
-    format_current bad_cosignature signatures_missing human_exists key_in_use no_such_human
-    last_human same_key not_frozen not_redactable still_waiting on_trunk no_such_worker no_such_task
-    task_exists task_circle too_many_tasks task_is task_waits
+    too_many_sessions too_many_leases empty ttl_out_of_range unknown_base claim_mismatch
+    forbidden_path case_collision scope_path scope_symbol too_large lease_missing lease_held
+    lease_reserved not_asked not_held conflict_markers not_waiting not_failed wrong_entry
+    already_approved trunk_moved not_queued merge_conflict wrong_commit stale_base evidence_missing
+    check_failed sandbox_required unapproved_code trunk_not_red policy_invalid policy_stale
+    policy_lockout format_current bad_cosignature signatures_missing human_exists key_in_use
+    no_such_human last_human same_key not_frozen not_redactable still_waiting on_trunk
+    no_such_worker no_such_task task_exists task_circle too_many_tasks task_is task_waits
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
     test_skipped test_weakened test_lost test_broken test_flaky report_missing secret_added
@@ -45,7 +46,7 @@ const SINCE_FORMAT_2: &str = "
     format_current bad_cosignature signatures_missing takes_back not_failed test_weakened test_lost
     test_broken test_flaky report_missing secret_added new_package in_line unknown_worker
     no_such_worker no_such_task task_exists task_circle too_many_tasks task_is task_waits
-    suggested_task unapproved_code";
+    suggested_task unapproved_code too_many_leases";
 
 /// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];
@@ -101,9 +102,9 @@ impl Findings {
         self.denials.insert(reason.into());
     }
 
-    pub fn deny_if(&mut self, condition: bool, reason: impl Into<String>) {
+    pub fn deny_if(&mut self, condition: bool, reason: impl fmt::Display) {
         if condition {
-            self.deny(reason);
+            self.deny(reason.to_string());
         }
     }
 
@@ -134,11 +135,16 @@ pub fn since(reason: &str) -> Format {
 
 /// Puts reasons in order, and cuts each code's short.
 pub fn list(reasons: &BTreeSet<String>) -> Vec<String> {
-    let mut listed = Vec::new();
-    for code in CODES_IN_ORDER.split_whitespace() {
-        let of_code = reasons.iter().filter(|reason| reason.split(':').next() == Some(code));
-        listed.extend(of_code.take(LISTED_PER_CODE_MAX).cloned());
+    static PLACES: LazyLock<BTreeMap<&str, usize>> =
+        LazyLock::new(|| CODES_IN_ORDER.split_whitespace().zip(0..).collect());
+    let mut by_place = BTreeMap::<_, Vec<_>>::new();
+    for reason in reasons {
+        if let Some(place) = PLACES.get(code(reason)) {
+            by_place.entry(place).or_default().push(reason);
+        }
     }
+    let firsts = by_place.into_values().flat_map(|all| all.into_iter().take(LISTED_PER_CODE_MAX));
+    let mut listed: Vec<String> = firsts.cloned().collect();
     if listed.len() < reasons.len() {
         listed.push(format!("omitted={}", reasons.len() - listed.len()));
     }

@@ -17,11 +17,11 @@ impl State {
         facts.unions.contains(path) || self.is_shared(path)
     }
 
-    /// A request that is no change uses nothing.
-    pub fn uses(&self, change: &Request, symbol: &Symbol) -> bool {
-        change.change().is_some_and(|facts| {
-            facts.delta.symbols().any(|changed| changed.competes(symbol))
-                && !self.is_shared_for(&symbol.path, facts)
-        })
+    /// The change uses whatever competes with one of these.
+    pub fn unshared_symbols<'a>(&self, change: &'a Request) -> impl Iterator<Item = &'a Symbol> {
+        let facts = change.change();
+        change
+            .symbols()
+            .filter(move |it| facts.is_some_and(|facts| !self.is_shared_for(&it.path, facts)))
     }
 }

@@ -8,9 +8,9 @@ use crate::reasons::{asks_for, may_be_omitted};
 use crate::record::{
     Actor, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation, ProposalFacts,
 };
+use crate::sessions::Sessions;
 use crate::tasks::{Task, Worker};
-use crate::values::time::{NEVER, after};
-use crate::values::{Format, Hash, Path, Symbol, TaskId, WorkerId};
+use crate::values::{Format, Hash, Path, Relation, Symbol, TaskId, WorkerId};
 
 #[derive(Default)]
 pub struct State {
@@ -26,7 +26,7 @@ pub struct State {
     pub humans: BTreeMap<String, HumanKey>,
     pub recovery_keys: BTreeMap<String, HumanKey>,
     pub frozen: bool,
-    pub sessions: BTreeMap<String, Session>,
+    pub sessions: Sessions,
     pub leases: BTreeMap<Symbol, Lease>,
     pub interests: Vec<Interest>,
     pub requests: BTreeMap<u64, Request>,
@@ -37,14 +37,16 @@ pub struct State {
     pub reverts: Vec<(u64, Vec<Symbol>)>,
     /// Every log has them, but no rule of format 1 reads them.
     pub recent_changes: VecDeque<RecentChange>,
-    /// Oldest first. Empty in format 1, as `quarantine` is.
-    pub flaky: VecDeque<FlakyTest>,
+    /// Empty in format 1, as `quarantine` is.
+    pub flaky: BTreeMap<String, FlakyTest>,
     pub quarantine: BTreeSet<String>,
     /// Empty in format 1, as `tasks` is.
     pub workers: BTreeMap<WorkerId, Worker>,
     pub tasks: BTreeMap<TaskId, Task>,
     pub nonces: BTreeSet<(u64, String)>,
-    pub answered: VecDeque<String>,
+    pub answered: BTreeSet<String>,
+    /// The same ids, oldest first.
+    pub answered_in_order: VecDeque<String>,
 }
 
 impl State {
@@ -66,7 +68,7 @@ impl State {
     }
 
     pub fn is_flaky_on_trunk(&self, test: &str) -> bool {
-        self.flaky.iter().any(|flaky| flaky.test == test && flaky.is_on_trunk)
+        self.flaky.get(test).is_some_and(|flaky| flaky.is_on_trunk)
     }
 
     pub fn lineage(&self, id: &str) -> Vec<&Session> {
@@ -79,13 +81,20 @@ impl State {
         self.lineage(id).iter().any(|session| session.id() == ancestor)
     }
 
-    /// The sessions that descend from `id`, itself included.
-    pub fn descendants(&self, id: &str) -> Vec<&Session> {
-        self.sessions.values().filter(|session| self.descends(session.id(), id)).collect()
+    /// The sessions that descend from one of `ids`, those included.
+    pub fn descendants<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Vec<&Session> {
+        let mut found = BTreeMap::new();
+        let mut to_visit: Vec<_> = ids.into_iter().filter_map(|id| self.sessions.get(id)).collect();
+        while let Some(session) = to_visit.pop() {
+            if found.insert(session.id(), session).is_none() {
+                to_visit.extend(self.sessions.children(session.id()));
+            }
+        }
+        found.into_values().collect()
     }
 
     pub fn family(&self, id: &str) -> Vec<&Session> {
-        self.lineage(id).last().map(|root| self.descendants(root.id())).unwrap_or_default()
+        self.descendants(self.lineage(id).last().map(|root| root.id()))
     }
 
     pub fn workspace_of<'a>(&'a self, id: &'a str) -> &'a str {
@@ -93,11 +102,33 @@ impl State {
     }
 
     pub fn share_workspace(&self, a: &str, b: &str) -> bool {
-        self.workspace_of(a) == self.workspace_of(b)
+        a == b || self.workspace_of(a) == self.workspace_of(b)
     }
 
     pub fn live_leases(&self, now: u64) -> impl Iterator<Item = (&Symbol, &Lease)> {
         self.leases.iter().filter(move |(_, lease)| now < lease.until_ms)
+    }
+
+    /// The leases in the files of `symbols`. No other is related to any of them.
+    pub fn leases_near<'a>(
+        &self,
+        symbols: impl IntoIterator<Item = &'a Symbol>,
+    ) -> Vec<(&Symbol, &Lease)> {
+        let paths: BTreeSet<_> = symbols.into_iter().map(|symbol| &symbol.path).collect();
+        let mut near = Vec::new();
+        for path in paths {
+            let from_path = self.leases.range(Symbol::before(path)..);
+            near.extend(from_path.take_while(|(leased, _)| leased.path == *path));
+        }
+        near
+    }
+
+    pub fn live_leases_near<'a>(
+        &self,
+        symbols: impl IntoIterator<Item = &'a Symbol>,
+        now: u64,
+    ) -> impl Iterator<Item = (&Symbol, &Lease)> {
+        self.leases_near(symbols).into_iter().filter(move |(_, lease)| now < lease.until_ms)
     }
 
     pub fn line(&self, now: u64) -> impl Iterator<Item = &Interest> {
@@ -111,39 +142,6 @@ impl State {
     /// The interest that `session` answers with a `give` or a `decline`.
     pub fn asker(&self, session: &str, answer: &Negotiation, now: u64) -> Option<&Interest> {
         self.interest_of(answer.to.as_deref().filter(|to| *to != session)?, now)
-    }
-
-    pub fn holds_in_the_way(&self, session: &str, symbol: &Symbol, now: u64) -> Vec<Hold<'_>> {
-        let leases = self.leases.iter().map(|(symbol, lease)| Hold {
-            symbol,
-            session: &lease.session,
-            intent: &lease.intent,
-            end_ms: lease.until_ms,
-            change: None,
-        });
-        let pins = self.requests.values().flat_map(|request| self.pins(request));
-        leases
-            .chain(pins)
-            .filter(|hold| now < hold.end_ms && hold.symbol.competes(symbol))
-            .filter(|hold| !self.share_workspace(hold.session, session))
-            .filter(|hold| !self.lets_pass(hold, session, symbol, now))
-            .collect()
-    }
-
-    /// The holds of a waiting change.
-    fn pins<'a>(&self, request: &'a Request) -> Vec<Hold<'a>> {
-        let (Some(session), Some(proposal), Some(facts), false) =
-            (request.actor.session(), request.op.proposal(), request.change(), request.is_held)
-        else {
-            return Vec::new();
-        };
-        let end_ms = match request.stage {
-            Stage::Queued => NEVER,
-            Stage::Pending => after(request.since_ms, self.policy.settings.pin_ms),
-        };
-        let change = Some(request);
-        let pin = |symbol| Hold { symbol, session, intent: &proposal.intent, end_ms, change };
-        facts.delta.symbols().map(pin).collect()
     }
 }
 
@@ -204,7 +202,6 @@ pub struct Lease {
     pub until_landed: bool,
 }
 
-#[derive(Clone)]
 pub struct Interest {
     pub session: String,
     pub request: LeaseRequest,
@@ -223,30 +220,24 @@ impl Interest {
         now < self.end_ms()
     }
 
-    pub fn wants(&self, symbol: &Symbol) -> bool {
-        self.request.symbols().any(|wanted| wanted.competes(symbol))
+    /// Those of `symbols` that it wants.
+    pub fn wanted<'a>(
+        &self,
+        symbols: impl IntoIterator<Item = &'a Symbol>,
+    ) -> BTreeSet<&'a Symbol> {
+        Relation::Competes.select(symbols, self.request.symbols())
+    }
+
+    pub fn wants_any<'a>(&self, symbols: impl IntoIterator<Item = &'a Symbol>) -> bool {
+        Relation::Competes.any(symbols, self.request.symbols())
     }
 
     /// Its request, cut down to the items that a `give` of `symbols` hands over.
     pub fn gift(&self, symbols: &[Symbol]) -> LeaseRequest {
         let mut gift = self.request.clone();
-        gift.items.retain(|item| symbols.iter().any(|given| item.symbol.competes(given)));
+        let given = Relation::Competes.select(self.request.symbols(), symbols);
+        gift.items.retain(|item| given.contains(&item.symbol));
         gift
-    }
-}
-
-pub struct Hold<'a> {
-    pub symbol: &'a Symbol,
-    pub session: &'a str,
-    pub intent: &'a str,
-    pub end_ms: u64,
-    /// `None` for a lease.
-    pub change: Option<&'a Request>,
-}
-
-impl Hold<'_> {
-    pub fn is_lease(&self) -> bool {
-        self.change.is_none()
     }
 }
 
@@ -260,7 +251,8 @@ pub struct RecentChange {
 }
 
 pub struct FlakyTest {
-    pub test: String,
+    /// The oldest has the lowest.
+    pub place: u64,
     pub is_on_trunk: bool,
 }
 
@@ -283,6 +275,11 @@ impl Request {
     /// Its facts, if it is a change.
     pub fn change(&self) -> Option<&ProposalFacts> {
         self.facts.as_ref()?.of_proposal()
+    }
+
+    /// Each symbol of its `edits`, `adds` and `deletes`, if it is a change.
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.change().into_iter().flat_map(|facts| facts.delta.symbols())
     }
 
     pub fn has_seen(&self, reasons: &[String], format: Format) -> bool {

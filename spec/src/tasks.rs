@@ -94,7 +94,7 @@ impl State {
     }
 
     pub fn sessions_of(&self, task: &Task) -> impl Iterator<Item = &Session> {
-        self.sessions.values().filter(|session| task.owns(session))
+        task.last_start.iter().flat_map(|start| self.sessions.of_workspace(&start.workspace))
     }
 
     pub fn is_session_of(&self, task: &Task, id: &str) -> bool {

@@ -1,5 +1,7 @@
 //! "Step 1: who may ask". An error is the one reason of a denial.
 
+use std::fmt::Display;
+
 use super::Case;
 use crate::record::{Actor, HumanSignature, Op};
 use crate::state::Session;
@@ -56,7 +58,7 @@ impl Case<'_> {
             Actor::Worker { .. } => action::is_for_workers(action),
             Actor::Daemon => action::is_for_the_daemon(action),
         };
-        fail_if(!may_ask, format!("wrong_actor:{action}"))?;
+        fail_if(!may_ask, format_args!("wrong_actor:{action}"))?;
         fail_if(self.state.frozen && self.is_stopped_by_freeze(), "frozen")?;
         self.session().map_or(Ok(()), |session| self.admit_session(session))
     }
@@ -79,7 +81,7 @@ impl Case<'_> {
             fail_if(!session.is_live(self.now), "session_expired")?;
         }
         let lacks_op = session.grant.limits.ops.as_ref().is_some_and(|ops| !ops.contains(action));
-        fail_if(lacks_op, format!("op_not_granted:{action}"))?;
+        fail_if(lacks_op, format_args!("op_not_granted:{action}"))?;
         let is_spent = self.lineage().iter().any(|session| self.has_spent_rate(session));
         fail_if(is_spent && action::is_rated(action) && !self.is_recheck, "rate_limited")
     }
@@ -90,6 +92,6 @@ impl Case<'_> {
     }
 }
 
-fn fail_if(condition: bool, reason: impl Into<String>) -> Result<(), String> {
-    if condition { Err(reason.into()) } else { Ok(()) }
+fn fail_if(condition: bool, reason: impl Display) -> Result<(), String> {
+    if condition { Err(reason.to_string()) } else { Ok(()) }
 }

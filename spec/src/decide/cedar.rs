@@ -7,8 +7,8 @@ use crate::policy::Context;
 use crate::reasons::Findings;
 use crate::record::{Counts, Delta, On, Op, ProposalFacts, TestFacts};
 use crate::state::{Observation, Session};
-use crate::values::action;
 use crate::values::time::{WEEK, after};
+use crate::values::{Relation, action};
 
 impl Case<'_> {
     pub(super) fn ask_cedar(&self, found: &mut Findings) {
@@ -90,13 +90,11 @@ impl Case<'_> {
 
     fn recent_reverts(&self, delta: &Delta) -> usize {
         let window_ms = self.settings.revert_window_ms.min(WEEK);
-        let is_touched = |reverted| {
-            delta.symbols().any(|symbol| !symbol.is_imports() && symbol.overlaps(reverted))
-        };
+        let touched = || delta.symbols().filter(|symbol| !symbol.is_imports());
         let reverts = self.state.reverts.iter();
         reverts
             .filter(|(time_ms, _)| self.now < after(*time_ms, window_ms))
-            .filter(|(_, symbols)| symbols.iter().any(is_touched))
+            .filter(|(_, symbols)| Relation::Overlaps.any(symbols, touched()))
             .count()
     }
 }

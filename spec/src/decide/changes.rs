@@ -1,10 +1,12 @@
 //! The checks of a proposal, and of its withdrawal.
 
+use std::collections::BTreeSet;
+
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Delta, Proposal, ProposalFacts};
 use crate::state::{Observation, Request, Session, Write};
-use crate::values::{Format, Symbol};
+use crate::values::{Format, Relation, Symbol};
 
 impl Case<'_> {
     pub(super) fn check_proposal(&self, proposal: &Proposal, found: &mut Findings) {
@@ -25,13 +27,14 @@ impl Case<'_> {
 
         let Some(session) = self.session() else { return };
         found.deny_if(proposal.commit.is_some(), "wrong_actor:import.external");
-        for symbol in footprint {
-            if !self.is_recheck {
-                let is_missing = self.lacks_lease(symbol, facts) && !self.is_in_line_for(symbol);
-                found.deny_if(is_missing, format!("lease_missing:{symbol}"));
-            } else if self.format < Format::Two {
-                self.check_freedom(symbol, found);
+        if !self.is_recheck {
+            let unleased = self.unleased(&footprint, facts);
+            let in_line = self.in_line_for(&unleased);
+            for symbol in unleased {
+                found.deny_if(!in_line.contains(symbol), format_args!("lease_missing:{symbol}"));
             }
+        } else if self.format < Format::Two {
+            self.check_freedom(&footprint, found);
         }
         for reason in self.doubts_about(session, delta).into_iter().chain(self.risks_of(facts)) {
             found.escalate(reason, self.settings.change_approvals);
@@ -41,13 +44,9 @@ impl Case<'_> {
     }
 
     fn check_scope(&self, delta: &Delta, footprint: &[&Symbol], found: &mut Findings) {
-        for path in delta.paths() {
-            self.check_path(path, found);
-        }
+        self.check_paths(delta.paths(), found);
         let imports = delta.symbols().filter(|symbol| symbol.is_imports());
-        for symbol in footprint.iter().copied().chain(imports) {
-            self.check_symbol(symbol, found);
-        }
+        self.check_symbols(&footprint.iter().copied().chain(imports).collect::<Vec<_>>(), found);
         let files = delta.files.len() as u64;
         for limits in self.limits() {
             found.deny_if(limits.files.is_some_and(|max| max < files), "too_large:files");
@@ -111,15 +110,16 @@ fn check_claim(proposal: &Proposal, delta: &Delta, found: &mut Findings) {
         ("adds", &claim.adds, &delta.adds),
         ("deletes", &claim.deletes, &delta.deletes),
     ] {
-        let accounts_for = |said: &Symbol, done: &Symbol| {
-            if kind == "edits" && !said.is_file() { said.names(done) } else { said.covers(done) }
-        };
-        let hides_nothing = actual
-            .iter()
-            .all(|done| done.is_imports() || claimed.iter().any(|said| accounts_for(said, done)));
-        let invents_nothing = claimed
-            .iter()
-            .all(|said| said.is_imports() || actual.iter().any(|done| accounts_for(said, done)));
-        found.deny_if(!(hides_nothing && invents_nothing), format!("claim_mismatch:{kind}"));
+        let (narrow, wide): (Vec<_>, Vec<_>) =
+            claimed.iter().partition(|said| kind == "edits" && !said.is_file());
+        let mut blocks = Relation::Names.blocks(narrow, actual);
+        blocks.extend(Relation::Covers.blocks(wide, actual));
+        let true_claims: BTreeSet<_> = blocks.iter().flat_map(|(said, _)| said).collect();
+        let accounted: BTreeSet<_> = blocks.iter().flat_map(|(_, done)| done).collect();
+        let hides_nothing =
+            actual.iter().all(|done| done.is_imports() || accounted.contains(&done));
+        let invents_nothing =
+            claimed.iter().all(|said| said.is_imports() || true_claims.contains(&said));
+        found.deny_if(!(hides_nothing && invents_nothing), format_args!("claim_mismatch:{kind}"));
     }
 }

@@ -34,7 +34,7 @@ impl Case<'_> {
     pub(super) fn check_retry(&self, seq: u64, found: &mut Findings) {
         let state = self.state;
         let Some(change) = state.failed_request(seq).filter(|change| {
-            change.actor.session().is_none_or(|author| state.sessions.contains_key(author))
+            change.actor.session().is_none_or(|author| state.sessions.contains(author))
         }) else {
             return found.deny(format!("not_failed:{seq}"));
         };
@@ -57,7 +57,7 @@ impl Case<'_> {
         }
         for (name, cosignature) in &upgrade.cosignatures {
             let counts = self.counts(name, cosignature, upgrade);
-            found.deny_if(!counts, format!("bad_cosignature:{name}"));
+            found.deny_if(!counts, format_args!("bad_cosignature:{name}"));
         }
     }
 

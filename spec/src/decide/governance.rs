@@ -1,5 +1,7 @@
 //! The checks of the operations on the policy, on humans and on the log itself.
 
+use std::collections::BTreeSet;
+
 use super::Case;
 use super::cedar::human_standing;
 use crate::policy::Policy;
@@ -39,20 +41,19 @@ impl Case<'_> {
         let humans = self.state.humans.iter();
         let signers: Vec<&String> =
             humans.filter(|(_, key)| can_sign(key)).map(|(name, _)| name).collect();
+        let may_approve = |name: &&&String| probe(policy, name, "approve").denials.is_empty();
+        let approvers: BTreeSet<_> = signers.iter().filter(may_approve).collect();
         signers.iter().any(|asker| {
             let update = probe(policy, asker, "policy.update");
-            let counted = signers.iter().filter(|signer| {
-                probe(policy, signer, "approve").denials.is_empty()
-                    || (*signer == asker && quorum > 1)
-            });
+            let counted = approvers.len() + usize::from(quorum > 1 && !approvers.contains(asker));
             let enough = update.approvals.min(cap).max(if quorum > 1 { quorum } else { 0 });
-            update.denials.is_empty() && counted.count() as u64 >= enough
+            update.denials.is_empty() && counted as u64 >= enough
         })
     }
 
     pub(super) fn check_new_key(&self, key: &HumanKey, found: &mut Findings) {
         for (name, known) in self.state.humans.iter().chain(&self.state.recovery_keys) {
-            found.deny_if(known == key, format!("key_in_use:{name}"));
+            found.deny_if(known == key, format_args!("key_in_use:{name}"));
         }
         let is_for_recovery = matches!(self.op.fields, Op::HumanRecoveryKey { .. });
         found.deny_if(

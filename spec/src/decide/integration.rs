@@ -49,7 +49,7 @@ impl<'a> Case<'a> {
             let is_repeat = !listed.insert(change);
             found.deny_if(
                 is_repeat || self.queued(change).is_none(),
-                format!("not_queued:{change}"),
+                format_args!("not_queued:{change}"),
             );
         }
     }
@@ -121,7 +121,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn check_hold(&self, seq: u64, found: &mut Findings) {
-        found.deny_if(self.queued(seq).is_none(), format!("not_queued:{seq}"));
+        found.deny_if(self.queued(seq).is_none(), format_args!("not_queued:{seq}"));
         let kept = self.queued(seq).and_then(Request::change);
         let paths: Vec<_> = kept.into_iter().flat_map(|facts| facts.delta.paths()).collect();
         let flaw = match self.facts {
@@ -132,7 +132,8 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn check_parking(&self, seq: u64, found: &mut Findings) {
-        let Some(change) = self.queued(seq) else {
+        let unchecked = self.state.unchecked.get(&seq).and_then(|seq| self.state.requests.get(seq));
+        let Some(change) = self.queued(seq).or(unchecked) else {
             return found.deny(format!("not_queued:{seq}"));
         };
         *found = self.reopen(change).findings();

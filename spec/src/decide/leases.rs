@@ -2,26 +2,24 @@
 
 use super::Case;
 use super::sessions::check_lifetime;
+use crate::holds::Hold;
 use crate::reasons::Findings;
 use crate::record::{LeaseRequest, Negotiation, Op, Step};
-use crate::state::{Hold, Interest};
-use crate::values::Symbol;
+use crate::state::Interest;
+use crate::values::{Relation, Symbol};
 
 impl Case<'_> {
     pub(super) fn check_interest(&self, request: &LeaseRequest, found: &mut Findings) {
         found.deny_if(request.items.is_empty(), "empty");
         check_lifetime(request.ttl_ms, self.settings.lease_ttl_ms_max, found);
-        for symbol in request.symbols() {
-            self.check_path(&symbol.path, found);
-            self.check_symbol(symbol, found);
-        }
+        self.check_paths(request.symbols().map(|symbol| &symbol.path), found);
+        self.check_symbols(&request.symbols().collect::<Vec<_>>(), found);
+        self.check_lease_count(request, found);
     }
 
     pub(super) fn check_acquisition(&self, request: &LeaseRequest, found: &mut Findings) {
         self.check_interest(request, found);
-        for symbol in request.symbols() {
-            self.check_freedom(symbol, found);
-        }
+        self.check_freedom(&request.symbols().collect::<Vec<_>>(), found);
         let due = self.state.line(self.now).filter(|interest| interest.turn_ms <= self.now);
         for ahead in due.take_while(|interest| self.actor.session() != Some(&interest.session)) {
             self.check_reserved(request, ahead, found);
@@ -36,21 +34,19 @@ impl Case<'_> {
         found: &mut Findings,
     ) {
         let holder = self.describe_holder(&ahead.session, &ahead.request.intent);
-        for reserved in ahead.request.symbols() {
-            let is_contested = request.symbols().any(|symbol| symbol.competes(reserved))
-                && !self.state.is_shared(&reserved.path);
-            found.deny_if(is_contested, format!("lease_reserved:{reserved}:{holder}"));
+        for reserved in Relation::Competes.select(ahead.request.symbols(), request.symbols()) {
+            let is_shared = self.state.is_shared(&reserved.path);
+            found.deny_if(!is_shared, format_args!("lease_reserved:{reserved}:{holder}"));
         }
     }
 
     pub(super) fn check_release(&self, symbols: &[Symbol], found: &mut Findings) {
         found.deny_if(symbols.is_empty(), "empty");
         let interest = self.actor.session().and_then(|own| self.state.interest_of(own, self.now));
-        for symbol in symbols {
-            let frees_something = self.own_leases().any(|leased| symbol.covers(leased))
-                || interest.is_some_and(|interest| interest.wants(symbol));
-            let is_shared = self.state.is_shared(&symbol.path);
-            found.deny_if(!frees_something && !is_shared, format!("not_held:{symbol}"));
+        let mut freeing = Relation::Covers.select(symbols, self.own_leases_near(symbols));
+        freeing.extend(interest.into_iter().flat_map(|interest| interest.wanted(symbols)));
+        for symbol in symbols.iter().filter(|symbol| !freeing.contains(symbol)) {
+            found.deny_if(!self.state.is_shared(&symbol.path), format_args!("not_held:{symbol}"));
         }
     }
 
@@ -64,43 +60,47 @@ impl Case<'_> {
     }
 
     fn check_asking(&self, own: &str, symbols: &[Symbol], found: &mut Findings) {
+        self.check_paths(symbols.iter().map(|symbol| &symbol.path), found);
+        self.check_symbols(&symbols.iter().collect::<Vec<_>>(), found);
+        let blocked = self.state.in_the_way(own, symbols, self.now).blocked;
         for symbol in symbols {
-            self.check_path(&symbol.path, found);
-            self.check_symbol(symbol, found);
-            let is_free = self.state.holds_in_the_way(own, symbol, self.now).is_empty();
-            found.deny_if(is_free, format!("not_held:{symbol}"));
+            found.deny_if(!blocked.contains(symbol), format_args!("not_held:{symbol}"));
         }
     }
 
     fn check_reply(&self, own: &str, reply: &Negotiation, found: &mut Findings) {
+        let symbols = &reply.symbols;
         let asker = self.state.asker(own, reply, self.now);
-        for symbol in &reply.symbols {
-            let is_held = self.own_leases().any(|leased| leased.competes(symbol));
-            found.deny_if(!is_held, format!("not_held:{symbol}"));
-            let is_asked = asker.is_some_and(|asker| asker.wants(symbol));
-            found.deny_if(!is_asked, format!("not_asked:{symbol}"));
+        let held = Relation::Competes.select(symbols, self.own_leases_near(symbols));
+        let asked = asker.map(|asker| asker.wanted(symbols)).unwrap_or_default();
+        for symbol in symbols {
+            found.deny_if(!held.contains(symbol), format_args!("not_held:{symbol}"));
+            found.deny_if(!asked.contains(symbol), format_args!("not_asked:{symbol}"));
         }
         let Some(asker) = asker.filter(|_| reply.step == Step::Give) else { return };
-        for symbol in asker.gift(&reply.symbols).symbols() {
-            for hold in self.state.holds_in_the_way(&asker.session, symbol, self.now) {
-                let is_given_up = hold.is_lease() && hold.session == own;
-                found.deny_if(!is_given_up, self.lease_held(&hold));
-            }
+        let gift = asker.gift(symbols);
+        for hold in self.state.in_the_way(&asker.session, gift.symbols(), self.now).holds {
+            let is_given_up = hold.is_lease() && hold.session == own;
+            found.deny_if(!is_given_up, self.lease_held(&hold));
         }
     }
 
-    pub(super) fn check_freedom(&self, symbol: &Symbol, found: &mut Findings) {
+    /// The freedom check of each.
+    pub(super) fn check_freedom(&self, symbols: &[&Symbol], found: &mut Findings) {
         let Some(own) = self.actor.session() else { return };
         let heeds_leases_alone = self.is_recheck && matches!(self.op.fields, Op::ChangePropose(_));
-        for hold in self.state.holds_in_the_way(own, symbol, self.now) {
+        for hold in self.state.in_the_way(own, symbols.iter().copied(), self.now).holds {
             found.deny_if(hold.is_lease() || !heeds_leases_alone, self.lease_held(&hold));
         }
     }
 
-    /// The symbols of the session's live leases; for a human, of all live leases.
-    pub(super) fn own_leases(&self) -> impl Iterator<Item = &Symbol> {
+    /// The symbols of the session's live leases in the files of `symbols`; for a human, of all.
+    pub(super) fn own_leases_near<'s>(
+        &self,
+        symbols: impl IntoIterator<Item = &'s Symbol>,
+    ) -> impl Iterator<Item = &Symbol> {
         self.state
-            .live_leases(self.now)
+            .live_leases_near(symbols, self.now)
             .filter(|(_, lease)| self.actor.session().is_none_or(|own| lease.session == own))
             .map(|(symbol, _)| symbol)
     }

@@ -6,7 +6,7 @@ use super::Case;
 use crate::reasons::{Decision, Findings, Outcome, code, list};
 use crate::record::{Landing, LeaseRequest};
 use crate::state::Interest;
-use crate::values::{Format, Symbol};
+use crate::values::{Format, Relation, Symbol};
 
 impl Case<'_> {
     /// The last check of a `lease.acquire`. Nobody yields in format 1.
@@ -19,18 +19,25 @@ impl Case<'_> {
             return;
         }
         for ahead in self.interests_before(own) {
-            if self.state.yields_to(own, ahead, self.now) {
+            if ahead.wants_any(request.symbols())
+                && self.state.would_yield_to(own, ahead, self.now)
+                && !self.state.is_stalled(ahead, self.now)
+            {
                 self.check_reserved(request, ahead, found);
             }
         }
     }
 
-    /// Whether the session's place in line stands in for a lease on the symbol.
-    pub(super) fn is_in_line_for(&self, symbol: &Symbol) -> bool {
-        self.format >= Format::Two
-            && self.own_interest().is_some_and(|Interest { request, .. }| {
-                request.until_landed && request.symbols().any(|wanted| wanted.covers(symbol))
-            })
+    /// Those of `symbols` for which the session's place in line stands in for a lease.
+    pub(super) fn in_line_for<'s>(&self, symbols: &[&'s Symbol]) -> BTreeSet<&'s Symbol> {
+        match self.own_interest() {
+            Some(Interest { request, .. })
+                if self.format >= Format::Two && request.until_landed =>
+            {
+                Relation::CoveredBy.select(symbols.iter().copied(), request.symbols())
+            }
+            _ => BTreeSet::new(),
+        }
     }
 
     /// "Naming the holders": what replaces the verdict `allow` on an agent's `change.propose`.
@@ -41,14 +48,13 @@ impl Case<'_> {
         let mut name = |symbol: &Symbol, session: &str, intent: &str| {
             reasons.insert(format!("in_line:{symbol}:{}", self.describe_holder(session, intent)));
         };
-        for symbol in facts.delta.footprint().into_iter().filter(|it| self.lacks_lease(it, facts)) {
-            for hold in self.state.holds_in_the_way(own, symbol, self.now) {
-                name(hold.symbol, hold.session, hold.intent);
-            }
-            for ahead in self.interests_before(own) {
-                for wanted in ahead.request.symbols().filter(|wanted| wanted.competes(symbol)) {
-                    name(wanted, &ahead.session, &ahead.request.intent);
-                }
+        let unleased = self.unleased(&facts.delta.footprint(), facts);
+        for hold in self.state.in_the_way(own, unleased.iter().copied(), self.now).holds {
+            name(hold.symbol, hold.session, hold.intent);
+        }
+        for Interest { session, request, .. } in self.interests_before(own) {
+            for wanted in Relation::Competes.select(request.symbols(), unleased.iter().copied()) {
+                name(wanted, session, &request.intent);
             }
         }
         Some(Decision { outcome: Outcome::Allow, reasons: list(&reasons) })

@@ -6,6 +6,7 @@ mod cedar;
 mod changes;
 mod checking;
 mod concerns;
+mod family;
 mod format_2;
 mod governance;
 mod integration;
@@ -114,7 +115,10 @@ impl<'a> Case<'a> {
             Op::FormatUpgrade(upgrade) => self.check_upgrade(upgrade, found),
             Op::HumanEnroll { name, key } => {
                 self.check_new_key(key, found);
-                found.deny_if(self.state.humans.contains_key(name), format!("human_exists:{name}"));
+                found.deny_if(
+                    self.state.humans.contains_key(name),
+                    format_args!("human_exists:{name}"),
+                );
             }
             Op::HumanRotate { key } | Op::HumanRecover { key } | Op::HumanRecoveryKey { key } => {
                 self.check_new_key(key, found);

@@ -19,6 +19,13 @@ impl Case<'_> {
         if list.len() + self.state.unfinished_tasks().count() > UNFINISHED_MAX {
             return found.deny("too_many_tasks");
         }
+        let keys: BTreeSet<_> = list.iter().filter_map(|new| new.key.as_ref()).collect();
+        for (id, old) in tasks {
+            let exists = old.key.as_ref().is_some_and(|key| keys.contains(key));
+            found.deny_if(exists, format_args!("task_exists:{id}"));
+        }
+        // A list in which each task comes only after earlier ones has no circle to look for.
+        let is_in_order = (1..).zip(list).all(|(place, new)| new.after_items.last() < Some(&place));
         for (place, new) in (1..).zip(list) {
             if let Some(ttl_ms) = new.ttl_ms {
                 check_lifetime(ttl_ms, self.settings.session_ttl_ms_max, found);
@@ -26,11 +33,8 @@ impl Case<'_> {
             for id in new.after.iter().filter(|id| !tasks.contains_key(id)) {
                 found.deny(format!("no_such_task:{id}"));
             }
-            for (id, _) in tasks.iter().filter(|(_, old)| old.key.is_some() && old.key == new.key) {
-                found.deny(format!("task_exists:{id}"));
-            }
             let dangles = new.after_items.iter().any(|&item| at(list, item).is_none());
-            if dangles || comes_after_itself(list, place) {
+            if dangles || (!is_in_order && comes_after_itself(list, place)) {
                 found.deny(format!("task_circle:{}", new.title));
             }
         }

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Grant, Limits, Op};
-use crate::values::{Globs, Path, Symbol};
+use crate::values::{Globs, Path, Relation, Symbol};
 
 const GENERATIONS_MAX: usize = 8;
 const LIVE_MEMBERS_MAX: usize = 64;
 
 impl Case<'_> {
     pub(super) fn check_start(&self, grant: &Grant, found: &mut Findings) {
-        let exists = |id: &String| self.state.sessions.contains_key(id);
-        found.deny_if(exists(&grant.session), format!("session_exists:{}", grant.session));
+        let exists = |id: &String| self.state.sessions.contains(id);
+        found.deny_if(exists(&grant.session), format_args!("session_exists:{}", grant.session));
         check_lifetime(grant.ttl_ms, self.settings.session_ttl_ms_max, found);
         if let Some(resumed) = &grant.resumes {
-            found.deny_if(!exists(resumed), format!("no_such_session:{resumed}"));
+            found.deny_if(!exists(resumed), format_args!("no_such_session:{resumed}"));
         }
     }
 
@@ -29,13 +29,14 @@ impl Case<'_> {
             self.lineage().len() >= GENERATIONS_MAX || live_members >= LIVE_MEMBERS_MAX,
             "too_many_sessions",
         );
+        self.check_family_size(&family, found);
         check_within(&child.limits, &parent.grant.limits, found);
         for (bound, is_wider) in [
             ("agent", child.agent != parent.grant.agent),
             ("harness", child.harness.is_some() || child.harness_sandbox),
             ("resumes", child.resumes.is_some()),
         ] {
-            found.deny_if(is_wider, format!("cap_wider:{bound}"));
+            found.deny_if(is_wider, format_args!("cap_wider:{bound}"));
         }
     }
 
@@ -44,24 +45,34 @@ impl Case<'_> {
             Op::CapRevoke { .. } => !named.is_revoked,
             _ => named.is_live(self.now),
         });
-        found.deny_if(!is_there, format!("no_such_session:{id}"));
+        found.deny_if(!is_there, format_args!("no_such_session:{id}"));
         let is_foreign = self.actor.session().is_some_and(|own| !self.state.descends(id, own));
         found.deny_if(is_foreign, "not_yours");
     }
 
-    pub(super) fn check_path(&self, path: &Path, found: &mut Findings) {
-        found.deny_if(path.is_forbidden(), format!("forbidden_path:{path}"));
-        for paths in self.limits().filter_map(|limits| limits.paths.as_ref()) {
-            found.deny_if(!paths.contains(path), format!("scope_path:{path}"));
+    /// The path check of each.
+    pub(super) fn check_paths<'p>(
+        &self,
+        paths: impl Iterator<Item = &'p Path>,
+        found: &mut Findings,
+    ) {
+        let scopes: Vec<_> = self.limits().filter_map(|limits| limits.paths.as_ref()).collect();
+        for path in paths.collect::<BTreeSet<_>>() {
+            found.deny_if(path.is_forbidden(), format_args!("forbidden_path:{path}"));
+            let is_in_scope = scopes.iter().all(|scope| scope.contains(path));
+            found.deny_if(!is_in_scope, format_args!("scope_path:{path}"));
         }
     }
 
-    pub(super) fn check_symbol(&self, symbol: &Symbol, found: &mut Findings) {
-        let admits = |limit: &Symbol| {
-            limit.covers(symbol) || (symbol.is_imports() && limit.path == symbol.path)
-        };
-        for symbols in self.limits().filter_map(|limits| limits.symbols.as_ref()) {
-            found.deny_if(!symbols.iter().any(admits), format!("scope_symbol:{symbol}"));
+    /// The symbol check of each.
+    pub(super) fn check_symbols(&self, symbols: &[&Symbol], found: &mut Findings) {
+        for scope in self.limits().filter_map(|limits| limits.symbols.as_ref()) {
+            let covered = Relation::CoveredBy.select(symbols.iter().copied(), scope);
+            let paths: BTreeSet<_> = scope.iter().map(|limit| &limit.path).collect();
+            for symbol in symbols.iter().filter(|symbol| !covered.contains(*symbol)) {
+                let is_excused = symbol.is_imports() && paths.contains(&symbol.path);
+                found.deny_if(!is_excused, format_args!("scope_symbol:{symbol}"));
+            }
         }
     }
 }
@@ -72,7 +83,8 @@ pub(super) fn check_lifetime(ttl_ms: u64, ttl_ms_max: u64, found: &mut Findings)
 
 pub(super) fn check_within(inner: &Limits, outer: &Limits, found: &mut Findings) {
     let are_covered = |inner: &Vec<Symbol>, outer: &Vec<Symbol>| {
-        inner.iter().all(|symbol| outer.iter().any(|limit| limit.covers(symbol)))
+        let covered = Relation::CoveredBy.select(inner, outer);
+        inner.iter().all(|symbol| covered.contains(symbol))
     };
     for (bound, is_wider) in [
         ("hold", outer.hold && !inner.hold),
@@ -83,7 +95,7 @@ pub(super) fn check_within(inner: &Limits, outer: &Limits, found: &mut Findings)
         ("lines", exceeds(&inner.lines, &outer.lines, u64::le)),
         ("rate", exceeds(&inner.rate, &outer.rate, u64::le)),
     ] {
-        found.deny_if(is_wider, format!("cap_wider:{bound}"));
+        found.deny_if(is_wider, format_args!("cap_wider:{bound}"));
     }
 }
 

@@ -1,15 +1,24 @@
 //! What format 2 no longer asks for: a lease on shared text, and a scope for a name.
 
+use std::collections::BTreeSet;
+
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Op, ProposalFacts};
-use crate::values::{Format, Symbol};
+use crate::values::{Format, Relation, Symbol};
 
 impl Case<'_> {
-    /// Whether the proposal changes the symbol without a lease, where one would count.
-    pub(super) fn lacks_lease(&self, symbol: &Symbol, facts: &ProposalFacts) -> bool {
-        !self.own_leases().any(|leased| leased.covers(symbol))
-            && !self.state.is_shared_for(&symbol.path, facts)
+    /// Those of `symbols` that the proposal changes without a lease, where one would count.
+    pub(super) fn unleased<'s>(
+        &self,
+        symbols: &[&'s Symbol],
+        facts: &ProposalFacts,
+    ) -> Vec<&'s Symbol> {
+        let symbols = || symbols.iter().copied();
+        let leased = Relation::CoveredBy.select(symbols(), self.own_leases_near(symbols()));
+        symbols()
+            .filter(|it| !leased.contains(it) && !self.state.is_shared_for(&it.path, facts))
+            .collect()
     }
 
     /// Takes back the denials for scope that a lease operation got for its `<name>` symbols.
@@ -23,9 +32,11 @@ impl Case<'_> {
             Op::Negotiate(negotiation) => negotiation.symbols.iter().collect(),
             _ => return,
         };
-        for name in symbols.iter().filter(|symbol| symbol.is_name()) {
+        let (names, others): (Vec<_>, Vec<_>) = symbols.into_iter().partition(|it| it.is_name());
+        let scoped_paths: BTreeSet<_> = others.iter().map(|symbol| &symbol.path).collect();
+        for name in names {
             found.denials.remove(&format!("scope_symbol:{name}"));
-            if symbols.iter().all(|symbol| symbol.path != name.path || symbol.is_name()) {
+            if !scoped_paths.contains(&name.path) {
                 found.denials.remove(&format!("scope_path:{}", name.path));
             }
         }

@@ -16,7 +16,8 @@ impl Case<'_> {
         self.check_start(&start.grant, found);
         let is_done = |earlier: &Task| matches!(earlier.phase, Phase::Landed | Phase::Skipped);
         for id in &task.after {
-            found.deny_if(!state.tasks.get(id).is_none_or(is_done), format!("task_waits:{id}"));
+            found
+                .deny_if(!state.tasks.get(id).is_none_or(is_done), format_args!("task_waits:{id}"));
         }
         for session in state.sessions_of(task).filter(|session| session.is_live(self.now)) {
             found.deny(format!("session_exists:{}", session.id()));
@@ -36,14 +37,14 @@ impl Case<'_> {
             ("harness", worker.is_some_and(|worker| worker.harness != grant.harness)),
             ("resumes", grant.resumes.as_ref().is_some_and(|id| !state.is_session_of(task, id))),
         ] {
-            found.deny_if(is_wider, format!("cap_wider:{bound}"));
+            found.deny_if(is_wider, format_args!("cap_wider:{bound}"));
         }
     }
 
     pub(super) fn check_task_end(&self, end: &TaskEnd, found: &mut Findings) {
         let Some(task) = self.task_in(end.task, &[Phase::Running], found) else { return };
         let session = end.session.as_str();
-        found.deny_if(task.session() != Some(session), format!("no_such_session:{session}"));
+        found.deny_if(task.session() != Some(session), format_args!("no_such_session:{session}"));
         let is_foreign = task.worker() != self.actor.worker();
         found.deny_if(is_foreign && end.ending != Ending::Interrupted, "not_yours");
     }
@@ -71,7 +72,8 @@ impl Case<'_> {
     pub(super) fn check_retirement(&self, workers: &BTreeSet<WorkerId>, found: &mut Findings) {
         found.deny_if(workers.is_empty(), "empty");
         for id in workers {
-            found.deny_if(!self.state.workers.contains_key(id), format!("no_such_worker:{id}"));
+            found
+                .deny_if(!self.state.workers.contains_key(id), format_args!("no_such_worker:{id}"));
             found.deny_if(self.actor.worker().is_some_and(|own| own != *id), "not_yours");
         }
     }

@@ -8,6 +8,7 @@ use super::{
 use crate::policy::Policy;
 use crate::record::{Actor, Files, Landing, Op, Return};
 use crate::state::{State, Write};
+use crate::values::Relation;
 
 /// Does what `actor` asked for in the entry `seq`.
 pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
@@ -51,8 +52,10 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             sessions::observe(state, seq, session, seen, unseen);
         }
         Op::SessionTaint { session, source } => sessions::taint(state, session, source),
-        Op::SessionEnd { session } => sessions::end(state, session),
-        Op::CapRevoke { session } => sessions::revoke(state, session),
+        Op::SessionEnd { session } => {
+            sessions::end(state, [session.as_str()]);
+        }
+        Op::CapRevoke { session } => sessions::revoke(state, [session.as_str()]),
         Op::LeaseAcquire(request) => {
             if let Some(session) = actor.session() {
                 line::acquire(state, session, request);
@@ -136,19 +139,18 @@ fn land(state: &mut State, item: &Landing) {
 
     let Some(author) = request.actor.session() else { return };
     let workspace = sessions::sharing_workspace(state, author);
-    state.leases.retain(|leased, lease| {
-        !(lease.until_landed
-            && workspace.contains(&lease.session)
-            && delta.symbols().any(|symbol| leased.covers(symbol)))
+    leases::remove(state, Relation::Covers, delta.symbols(), |lease| {
+        lease.until_landed && workspace.contains(&lease.session)
     });
-    for session in sessions::among(state, &workspace) {
+    sessions::update(state, &workspace, |session| {
         session.last_landing = Some(item.change);
-        session.writes.retain(|path, write| match *write {
-            Write::Seen => true,
-            Write::Unseen(seq) => seq >= item.change || delta.paths().all(|landed| landed != path),
-        });
+        for path in delta.paths() {
+            if matches!(session.writes.get(path), Some(Write::Unseen(seq)) if *seq < item.change) {
+                session.writes.remove(path);
+            }
+        }
         if session.id() == author {
             session.has_unwatched_past = false;
         }
-    }
+    });
 }

@@ -1,22 +1,24 @@
-//! "Taking leases", "Updating the line", and all else that changes a lease or an interest.
+//! "Taking leases", and what else an entry does to a lease or an interest.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::{Item, LeaseRequest, Negotiation, Step};
-use crate::state::{Interest, Lease, Session, State};
-use crate::values::Symbol;
+use crate::sessions::Sessions;
+use crate::state::{Interest, Lease, State};
 use crate::values::time::{MINUTE, NEVER, after};
+use crate::values::{Relation, Symbol};
 
 const ASKING_TTL_MS: u64 = 10 * MINUTE;
 
 pub fn take(state: &mut State, session: &str, request: &LeaseRequest, since_ms: u64) {
     let Some(until_ms) = expiry(state, session, request.ttl_ms) else { return };
-    for symbol in request.symbols().filter(|symbol| !symbol.is_imports()) {
-        let competing = state.leases.iter().filter(|(leased, _)| leased.competes(symbol));
+    let symbols: Vec<_> = request.symbols().filter(|symbol| !symbol.is_imports()).collect();
+    for (&symbol, since_ms) in symbols.iter().zip(since_times(state, &symbols, since_ms)) {
         let lease = Lease {
             session: session.to_owned(),
             intent: request.intent.clone(),
-            since_ms: competing.map(|(_, lease)| lease.since_ms).fold(since_ms, u64::min),
+            since_ms,
             ttl_ms: request.ttl_ms,
             until_ms,
             until_landed: request.until_landed,
@@ -24,10 +26,68 @@ pub fn take(state: &mut State, session: &str, request: &LeaseRequest, since_ms: 
         state.leases.insert(symbol.clone(), lease);
     }
     for interest in state.interests.iter_mut().filter(|interest| interest.session == session) {
-        let is_taken = |item: &Item| request.symbols().any(|taken| taken.covers(&item.symbol));
-        interest.request.items.retain(|item| !is_taken(item));
+        let taken = Relation::CoveredBy.select(interest.request.symbols(), request.symbols());
+        let left = interest.request.items.iter().filter(|item| !taken.contains(&item.symbol));
+        interest.request.items = left.cloned().collect();
     }
     state.interests.retain(|interest| !interest.request.items.is_empty());
+}
+
+/// The `since_ms` of the lease on each of `symbols`. They are set in order, so each also inherits
+/// from those before it that it competes with.
+fn since_times(state: &State, symbols: &[&Symbol], since_ms: u64) -> Vec<u64> {
+    let taken: BTreeSet<_> = symbols.iter().copied().collect();
+    let mut rivals = taken.clone();
+    rivals.extend(state.leases_near(taken.iter().copied()).into_iter().map(|(leased, _)| leased));
+    let blocks = Relation::Competes.blocks(taken, rivals);
+
+    // Each block keeps the earliest time of its rivals, which its heirs read.
+    let earliest = vec![Cell::new(since_ms); blocks.len()];
+    let mut read_by = BTreeMap::<_, Vec<_>>::new();
+    let mut lowered_by = BTreeMap::<_, Vec<_>>::new();
+    for ((heirs, rivals), time) in blocks.into_iter().zip(&earliest) {
+        let leases = rivals.iter().filter_map(|rival| state.leases.get(rival));
+        time.set(leases.map(|lease| lease.since_ms).fold(since_ms, u64::min));
+        for heir in heirs {
+            read_by.entry(heir).or_default().push(time);
+        }
+        for rival in rivals {
+            lowered_by.entry(rival).or_default().push(time);
+        }
+    }
+    let mut times = Vec::new();
+    for symbol in symbols {
+        let inherited = read_by.get(symbol).into_iter().flatten().map(|time| time.get());
+        let own_ms = inherited.fold(since_ms, u64::min);
+        for time in lowered_by.get(symbol).into_iter().flatten() {
+            time.set(time.get().min(own_ms));
+        }
+        times.push(own_ms);
+    }
+    times
+}
+
+/// Removes and returns each lease that `may_go` and is so related to one of `symbols`.
+pub fn remove<'a>(
+    state: &mut State,
+    relation: Relation,
+    symbols: impl IntoIterator<Item = &'a Symbol>,
+    may_go: impl Fn(&Lease) -> bool,
+) -> Vec<Lease> {
+    let symbols: Vec<_> = symbols.into_iter().collect();
+    let near = state.leases_near(symbols.iter().copied());
+    let leased = near.into_iter().filter(|(_, lease)| may_go(lease)).map(|(leased, _)| leased);
+    let going: Vec<_> = relation.select(leased, symbols).into_iter().cloned().collect();
+    going.iter().filter_map(|leased| state.leases.remove(leased)).collect()
+}
+
+/// Has the lease on each symbol end by the time beside it.
+pub fn shorten(state: &mut State, ends: Vec<(Symbol, u64)>) {
+    for (leased, end_ms) in ends {
+        if let Some(lease) = state.leases.get_mut(&leased) {
+            lease.until_ms = lease.until_ms.min(end_ms);
+        }
+    }
 }
 
 pub fn get_in_line(state: &mut State, session: &str, request: &LeaseRequest) {
@@ -50,13 +110,8 @@ pub fn get_in_line(state: &mut State, session: &str, request: &LeaseRequest) {
 
 /// A human, who has no session, frees anyone's leases.
 pub fn release(state: &mut State, session: Option<&str>, symbols: &[Symbol]) {
-    state.leases.retain(|leased, lease| {
-        session.is_some_and(|own| lease.session != own)
-            || !symbols.iter().any(|symbol| symbol.covers(leased))
-    });
-    state.interests.retain(|interest| {
-        session != Some(&interest.session) || !symbols.iter().any(|symbol| interest.wants(symbol))
-    });
+    remove(state, Relation::CoveredBy, symbols, |it| session.is_none_or(|own| it.session == own));
+    state.interests.retain(|it| session != Some(&it.session) || !it.wants_any(symbols));
 }
 
 pub fn negotiate(state: &mut State, session: &str, negotiation: &Negotiation) {
@@ -76,13 +131,11 @@ pub fn negotiate(state: &mut State, session: &str, negotiation: &Negotiation) {
 }
 
 fn give(state: &mut State, session: &str, reply: &Negotiation) {
-    let Some(asker) = state.asker(session, reply, state.time_ms).cloned() else { return };
-    let gift = asker.gift(&reply.symbols);
-    let given = state.leases.extract_if(.., |leased, lease| {
-        lease.session == session && gift.symbols().any(|symbol| symbol.competes(leased))
-    });
-    let since_ms = given.map(|(_, lease)| lease.since_ms).fold(state.time_ms, u64::min);
-    take(state, &asker.session, &gift, since_ms);
+    let Some(asker) = state.asker(session, reply, state.time_ms) else { return };
+    let (asker, gift) = (asker.session.clone(), asker.gift(&reply.symbols));
+    let given = remove(state, Relation::Competes, gift.symbols(), |it| it.session == session);
+    let since_ms = given.iter().map(|lease| lease.since_ms).fold(state.time_ms, u64::min);
+    take(state, &asker, &gift, since_ms);
 }
 
 pub fn renew(state: &mut State, session: &str) {
@@ -114,46 +167,10 @@ pub fn give_back_lost_time(state: &mut State, stopped_ms: u64) {
     }
 }
 
-pub fn update_line(state: &mut State) {
-    let settings = &state.policy.settings;
-    for interest in &state.interests {
-        for (leased, lease) in &mut state.leases {
-            if lease.session != interest.session && interest.wants(leased) {
-                let contended_ms = interest.since_ms.max(lease.since_ms);
-                lease.until_ms = lease.until_ms.min(after(contended_ms, settings.contended_ms_max));
-            }
-        }
-    }
-    // The state keeps the old times until the end, since they say which interests are live.
-    let mut updated = Vec::new();
-    for interest in &state.interests {
-        let turn_ms = turn(state, interest, &updated);
-        let reserved_until_ms = after(turn_ms, settings.reservation_ms);
-        updated.push(Interest { turn_ms, reserved_until_ms, ..interest.clone() });
-    }
-    state.interests = updated;
-}
-
-/// The turn of an interest that stands behind those of `before`.
-fn turn(state: &State, interest: &Interest, before: &[Interest]) -> u64 {
-    let now = state.time_ms;
-    let symbols = interest.request.symbols();
-    let holds = symbols.flat_map(|symbol| state.holds_in_the_way(&interest.session, symbol, now));
-    let mut turn_ms = holds.map(|hold| hold.end_ms).max().unwrap_or(interest.turn_ms.min(now));
-    for ahead in before {
-        let competes = ahead.request.symbols().any(|symbol| interest.wants(symbol));
-        let comes_first = ahead.turn_ms <= turn_ms.max(now);
-        if competes && (comes_first || state.yields_to(&interest.session, ahead, now)) {
-            turn_ms = turn_ms.max(ahead.end_ms());
-        }
-    }
-    turn_ms
-}
-
 fn expiry(state: &State, session: &str, ttl_ms: u64) -> Option<u64> {
     Some(after(state.time_ms, ttl_ms).min(state.sessions.get(session)?.until_ms))
 }
 
-fn end_of(sessions: &BTreeMap<String, Session>, id: &str) -> u64 {
+fn end_of(sessions: &Sessions, id: &str) -> u64 {
     sessions.get(id).map_or(NEVER, |session| session.until_ms)
 }

@@ -1,5 +1,7 @@
 //! What "Shared text, names and the line" adds to the folding of leases and interests.
 
+use std::collections::BTreeSet;
+
 use super::leases;
 use crate::record::{Entry, Facts, LeaseRequest, Op};
 use crate::state::{Stage, State};
@@ -13,16 +15,14 @@ pub fn acquire(state: &mut State, session: &str, request: &LeaseRequest) {
         return leases::take(state, session, request, now);
     }
     let mut request = request.clone();
-    let shared: Vec<_> =
-        request.items.extract_if(.., |item| state.is_shared(&item.symbol.path)).collect();
+    let shared = request.items.extract_if(.., |item| state.is_shared(&item.symbol.path));
+    let shared: BTreeSet<_> = shared.map(|item| item.symbol).collect();
     for interest in state.interests.iter_mut().filter(|interest| interest.session == session) {
-        interest.request.items.retain(|item| shared.iter().all(|it| it.symbol != item.symbol));
+        interest.request.items.retain(|item| !shared.contains(&item.symbol));
     }
     // Whoever keeps others waiting gains no time by taking more.
-    let awaited = state
-        .live_leases(now)
-        .filter(|(leased, lease)| lease.session == session && state.is_awaited(leased, lease, now));
-    let since_ms = awaited.map(|(_, lease)| lease.since_ms).fold(now, u64::min);
+    let awaited = state.awaited_leases(session, now);
+    let since_ms = awaited.iter().map(|lease| lease.since_ms).fold(now, u64::min);
     leases::take(state, session, &request, since_ms);
 }
 
@@ -36,7 +36,7 @@ pub fn leave_on_proposal(state: &mut State, entry: &Entry) {
         state.interests.retain(|interest| {
             !(interest.session == session
                 && interest.request.until_landed
-                && facts.delta.symbols().any(|symbol| interest.wants(symbol)))
+                && interest.wants_any(facts.delta.symbols()))
         });
     }
 }
@@ -52,9 +52,5 @@ pub fn shorten_leases_ahead(state: &mut State) {
             ends.push((leased.clone(), after(contended_ms, contended_ms_max)));
         }
     }
-    for (leased, end_ms) in ends {
-        if let Some(lease) = state.leases.get_mut(&leased) {
-            lease.until_ms = lease.until_ms.min(end_ms);
-        }
-    }
+    leases::shorten(state, ends);
 }

@@ -12,6 +12,7 @@ mod requests;
 mod sessions;
 mod settling;
 mod tasks;
+mod turns;
 mod unchecked;
 mod workers;
 
@@ -32,8 +33,11 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
 
     state.nonces.extend(entry.human.as_ref().map(|human| (human.time_ms, human.nonce.clone())));
     state.answered.extend(entry.request.clone());
-    if state.answered.len() > ANSWERED_MAX {
-        state.answered.pop_front();
+    state.answered_in_order.extend(entry.request.clone());
+    if state.answered.len() > ANSWERED_MAX
+        && let Some(oldest) = state.answered_in_order.pop_front()
+    {
+        state.answered.remove(&oldest);
     }
 
     if let Some(session) = entry.actor.session()
@@ -63,9 +67,15 @@ pub fn fold(state: &mut State, entry: &Entry, hash: &str) {
     unchecked::update(state, entry);
     settling::update(state, entry);
     line::shorten_leases_ahead(state);
-    leases::update_line(state);
+    turns::update_line(state);
 
-    state.nonces.retain(|(time_ms, _)| now < after(*time_ms, SIGNATURE_LIFETIME));
+    while state
+        .nonces
+        .first()
+        .is_some_and(|(time_ms, _)| after(*time_ms, SIGNATURE_LIFETIME) <= now)
+    {
+        state.nonces.pop_first();
+    }
     state.reverts.retain(|(time_ms, _)| now < after(*time_ms, WEEK));
     sessions::forget_old(state);
     format_2::forget_old_changes(state);
@@ -118,9 +128,11 @@ fn deny(state: &mut State, entry: &Entry) {
             state.requests.remove(request);
         }
         (Op::ChangeIntegrate { changes, .. }, Actor::Daemon) if !state.frozen => {
-            state.requests.retain(|seq, request| {
-                request.stage != Stage::Queued || changes.iter().all(|item| item.change != *seq)
-            });
+            for item in changes {
+                if state.request_at(item.change, Stage::Queued).is_some() {
+                    state.requests.remove(&item.change);
+                }
+            }
         }
         _ => {}
     }

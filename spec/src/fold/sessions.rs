@@ -41,15 +41,13 @@ pub fn start(state: &mut State, grant: &Grant, parent: Option<&str>) {
             || resumed.observation == Observation::Unobserved
             || resumed.writes.values().any(|write| matches!(write, Write::Unseen(_)));
         session.last_landing = resumed.last_landing;
-        let earlier = sharing_workspace(state, resumed.id());
-        session.tainted_by = among(state, &earlier).find_map(|earlier| earlier.tainted_by.clone());
-        session.last_proposal =
-            among(state, &earlier).filter_map(|earlier| earlier.last_proposal).max();
-        for id in &earlier {
-            end(state, id);
-        }
+        let earlier = || state.sessions.of_workspace(&resumed.workspace);
+        session.tainted_by = earlier().find_map(|earlier| earlier.tainted_by.clone());
+        session.last_proposal = earlier().filter_map(|earlier| earlier.last_proposal).max();
+        let earlier = ids(earlier());
+        end(state, earlier.iter().map(String::as_str));
     }
-    state.sessions.insert(grant.session.clone(), session);
+    state.sessions.insert(session);
 }
 
 pub fn observe(state: &mut State, seq: u64, id: &str, seen: &[Path], unseen: &[Path]) {
@@ -81,28 +79,28 @@ pub fn isolate(state: &mut State, id: &str) {
 
 pub fn taint(state: &mut State, id: &str, source: &str) {
     let family = ids(state.family(id));
-    for session in among(state, &family) {
+    update(state, &family, |session| {
         session.tainted_by.get_or_insert_with(|| source.to_owned());
-    }
+    });
 }
 
-pub fn end(state: &mut State, id: &str) {
-    let now = state.time_ms;
-    let ended = ids(state.descendants(id));
-    for session in among(state, &ended) {
-        session.is_ended = true;
-        session.until_ms = session.until_ms.min(now);
+/// Ends each session that descends from one of `roots`, and returns their ids.
+pub fn end<'a>(state: &mut State, roots: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
+    let ended = ids(state.descendants(roots));
+    for id in &ended {
+        if let Some(session) = state.sessions.remove(id) {
+            let until_ms = session.until_ms.min(state.time_ms);
+            state.sessions.insert(Session { is_ended: true, until_ms, ..session });
+        }
     }
     state.leases.retain(|_, lease| !ended.contains(&lease.session));
     state.interests.retain(|interest| !ended.contains(&interest.session));
+    ended
 }
 
-pub fn revoke(state: &mut State, id: &str) {
-    end(state, id);
-    let revoked = ids(state.descendants(id));
-    for session in among(state, &revoked) {
-        session.is_revoked = true;
-    }
+pub fn revoke<'a>(state: &mut State, roots: impl IntoIterator<Item = &'a str>) {
+    let revoked = end(state, roots);
+    update(state, &revoked, |session| session.is_revoked = true);
     state
         .requests
         .retain(|_, request| request.actor.session().is_none_or(|id| !revoked.contains(id)));
@@ -110,11 +108,11 @@ pub fn revoke(state: &mut State, id: &str) {
 
 pub fn count_request(state: &mut State, id: &str) {
     let now = state.time_ms;
-    let lineage = ids(state.lineage(id));
-    for session in among(state, &lineage).filter(|session| session.grant.limits.rate.is_some()) {
+    let rated = ids(state.lineage(id).into_iter().filter(|it| it.grant.limits.rate.is_some()));
+    update(state, &rated, |session| {
         session.recent.retain(|&time_ms| now < after(time_ms, RATE_WINDOW));
         session.recent.push(now);
-    }
+    });
 }
 
 /// A denied proposal counts too, since it holds work that has not landed.
@@ -128,22 +126,28 @@ pub fn note_proposal(state: &mut State, entry: &Entry) {
 
 pub fn forget_old(state: &mut State) {
     let now = state.time_ms;
+    let ends = state.sessions.ends().take_while(|(end_ms, _)| after(*end_ms, REMEMBERED_MS) <= now);
+    let old: BTreeSet<_> = ends.map(|(_, id)| id.clone()).collect();
+    if old.is_empty() {
+        return;
+    }
     let askers = state.requests.values().filter_map(|request| request.actor.session());
     let needed = ids(askers.flat_map(|id| state.lineage(id)));
-    state
-        .sessions
-        .retain(|id, session| now < after(session.until_ms, REMEMBERED_MS) || needed.contains(id));
+    for id in old.difference(&needed) {
+        state.sessions.remove(id);
+    }
 }
 
 pub fn sharing_workspace(state: &State, id: &str) -> BTreeSet<String> {
-    ids(state.sessions.values().filter(|session| state.share_workspace(session.id(), id)))
+    ids(state.sessions.of_workspace(state.workspace_of(id)))
 }
 
-pub fn among<'a>(
-    state: &'a mut State,
-    ids: &BTreeSet<String>,
-) -> impl Iterator<Item = &'a mut Session> {
-    state.sessions.values_mut().filter(|session| ids.contains(session.id()))
+pub fn update(state: &mut State, ids: &BTreeSet<String>, change: impl Fn(&mut Session)) {
+    for id in ids {
+        if let Some(session) = state.sessions.get_mut(id) {
+            change(session);
+        }
+    }
 }
 
 pub fn ids<'a>(sessions: impl IntoIterator<Item = &'a Session>) -> BTreeSet<String> {

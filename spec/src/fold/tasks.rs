@@ -39,7 +39,7 @@ pub fn end(state: &mut State, id: TaskId, ending: Ending) {
     let has_landing = state.last_landing(task).is_some();
     let has_waiting_change = state.waiting_change(task).is_some();
     let is_revoked = state.sessions.get(&session).is_some_and(|session| session.is_revoked);
-    sessions::end(state, &session);
+    sessions::end(state, [session.as_str()]);
 
     let Some(task) = state.tasks.get_mut(&id) else { return };
     task.has_landed_work |= has_landing;
@@ -66,9 +66,8 @@ pub fn retry(state: &mut State, actor: &Actor, id: TaskId) {
 
 pub fn cancel(state: &mut State, id: TaskId, skip: bool) {
     let Some(task) = state.tasks.get(&id) else { return };
-    for session in sessions::ids(state.sessions_of(task)) {
-        sessions::revoke(state, &session);
-    }
+    let theirs = sessions::ids(state.sessions_of(task));
+    sessions::revoke(state, theirs.iter().map(String::as_str));
     if let Some(task) = state.tasks.get_mut(&id) {
         task.phase = if skip { Phase::Skipped } else { Phase::Cancelled };
     }

@@ -20,6 +20,9 @@ pub fn update(state: &mut State, entry: &Entry) {
                 }
             }
         }
+        (Op::ChangePark { change }, _) if outcome == Outcome::Escalate => {
+            state.unchecked.remove(change);
+        }
         (Op::ChangePropose(_), Actor::Agent { .. }) if outcome == Outcome::Escalate => {
             let facts = entry.facts.as_ref().and_then(Facts::of_proposal);
             let paths: Vec<_> = facts.into_iter().flat_map(|facts| facts.delta.paths()).collect();

@@ -1,5 +1,27 @@
 //! The glob lists that hold where `lonca.toml` gives none.
 
+use std::sync::LazyLock;
+
+use crate::values::Globs;
+
+pub static COMPILED: LazyLock<Defaults> = LazyLock::new(|| Defaults {
+    critical: compile(&CRITICAL),
+    harness_settings: compile(&HARNESS_SETTINGS),
+    test_settings: compile(&TEST_SETTINGS),
+    shared: compile(&SHARED),
+});
+
+pub struct Defaults {
+    pub critical: Globs,
+    pub harness_settings: Globs,
+    pub test_settings: Globs,
+    pub shared: Globs,
+}
+
+fn compile(globs: &[&str]) -> Globs {
+    Globs::try_from(globs.iter().copied().map(String::from).collect::<Vec<_>>()).unwrap_or_default()
+}
+
 pub const CRITICAL: [&str; 17] = [
     "**/{build.rs,Cargo.toml,rust-toolchain,rust-toolchain.toml}",
     "**/.cargo/**",
@@ -20,10 +42,10 @@ pub const CRITICAL: [&str; 17] = [
     "**/{.mcp.json,.cursorrules,.windsurfrules}",
 ];
 
-pub const HARNESS_SETTINGS: [&str; 3] =
+const HARNESS_SETTINGS: [&str; 3] =
     ["**/.opencode/**", "**/{opencode.json,opencode.jsonc}", ".worktreeinclude"];
 
-pub const TEST_SETTINGS: [&str; 8] = [
+const TEST_SETTINGS: [&str; 8] = [
     "**/{pytest.toml,.pytest.toml,.pytest.ini,.coveragerc,tox.toml,uv.toml}",
     "**/{sitecustomize.py,usercustomize.py}",
     "**/{jest,vitest}.{setup,workspace,projects}.*",
@@ -34,7 +56,7 @@ pub const TEST_SETTINGS: [&str; 8] = [
     "**/{.mvn,gradle/wrapper}/**",
 ];
 
-pub const SHARED: [&str; 6] = [
+const SHARED: [&str; 6] = [
     "**/{changelog,change[-_]log,changes,history,news,releases,releasenotes,release[-_]notes,authors,contributors,maintainers,credits,thanks}",
     "**/{changelog,change[-_]log,changes,history,news,releases,releasenotes,release[-_]notes,relnotes,whatsnew,whats[-_]new}.{md,markdown,mdx,rst,txt,adoc,asciidoc,rdoc,org}",
     "**/{authors,contributors,maintainers,credits,thanks}.{md,markdown,rst,txt,adoc}",

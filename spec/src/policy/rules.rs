@@ -1,10 +1,11 @@
 //! `policy.cedar`, and one evaluation of it.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use cedar_policy::{
-    Authorizer, Effect, Entities, EntityId, EntityUid, Policy, PolicySet, Request,
-    RestrictedExpression,
+    AuthorizationError, Authorizer, Effect, Entities, EntityId, EntityTypeName, EntityUid,
+    EvaluationError, Policy, PolicySet, Request, Response, RestrictedExpression,
 };
 
 use crate::reasons::Findings;
@@ -16,6 +17,15 @@ const DEPTH_MAX: usize = 256;
 /// Cedar fails a rule when the stack runs low, so an answer must not depend on the caller's. Pages
 /// that are never touched cost nothing.
 const STACK_BYTES: usize = 512 << 20;
+/// With this much left, an evaluation first tries the caller's stack, since mapping one is slow.
+const TRIAL_STACK_BYTES: usize = 1 << 20;
+
+// Reading the name of a type runs Cedar's parser.
+type EntityType = LazyLock<Option<EntityTypeName>>;
+static HUMAN: EntityType = LazyLock::new(|| "Lonca::Human".parse().ok());
+static AGENT: EntityType = LazyLock::new(|| "Lonca::Agent".parse().ok());
+static ACTION: EntityType = LazyLock::new(|| "Lonca::Action".parse().ok());
+static REPO: EntityType = LazyLock::new(|| "Lonca::Repo".parse().ok());
 
 /// The keys and values of a Cedar context.
 pub type Context = Vec<(&'static str, RestrictedExpression)>;
@@ -65,11 +75,10 @@ impl Rules {
     /// Adds what the rules find for one action of `actor`.
     pub fn evaluate(&self, actor: &Actor, action: &str, context: Context, found: &mut Findings) {
         let mut is_permitted = !action::needs_permit(action);
-        stacker::grow(STACK_BYTES, || {
+        stacker::maybe_grow(TRIAL_STACK_BYTES, STACK_BYTES, || {
             let Some(request) = request(actor, action, context) else { return };
             for (id, rule) in &self.0 {
-                let response =
-                    Authorizer::new().is_authorized(&request, &rule.alone, &Entities::empty());
+                let response = rule.ask(&request);
                 if response.diagnostics().errors().next().is_some() {
                     found.deny(format!("policy_error:{id}"));
                 } else if response.diagnostics().reason().next().is_some() {
@@ -105,9 +114,19 @@ impl Rule {
             }
             _ => return None,
         };
-        let landing = entity("Lonca::Action", action::LAND)?;
+        let landing = entity(&ACTION, action::LAND)?;
         let alone = PolicySet::from_policies([rule.clone()]).ok()?;
         Some(Self { alone, kind, names_landing: literals.contains(&landing) })
+    }
+
+    fn ask(&self, request: &Request) -> Response {
+        let ask = || Authorizer::new().is_authorized(request, &self.alone, &Entities::empty());
+        let response = ask();
+        let lacked_stack = response.diagnostics().errors().any(|error| {
+            let AuthorizationError::PolicyEvaluationError(error) = error;
+            matches!(error.inner(), EvaluationError::RecursionLimit(_))
+        });
+        if lacked_stack { stacker::grow(STACK_BYTES, ask) } else { response }
     }
 }
 
@@ -124,16 +143,16 @@ fn can_match(literal: &EntityUid, format: Format) -> bool {
 
 fn request(actor: &Actor, action: &str, context: Context) -> Option<Request> {
     let principal = match actor {
-        Actor::Human { name } => entity("Lonca::Human", name)?,
-        Actor::Agent { name, .. } => entity("Lonca::Agent", name)?,
+        Actor::Human { name } => entity(&HUMAN, name)?,
+        Actor::Agent { name, .. } => entity(&AGENT, name)?,
         Actor::Worker { .. } | Actor::Daemon => return None,
     };
     let pairs = context.into_iter().map(|(key, value)| (key.to_owned(), value));
     let context = cedar_policy::Context::from_pairs(pairs).ok()?;
-    let (action, resource) = (entity("Lonca::Action", action)?, entity("Lonca::Repo", "repo")?);
+    let (action, resource) = (entity(&ACTION, action)?, entity(&REPO, "repo")?);
     Request::new(principal, action, resource, context, None).ok()
 }
 
-fn entity(type_name: &str, id: &str) -> Option<EntityUid> {
-    Some(EntityUid::from_type_name_and_id(type_name.parse().ok()?, EntityId::new(id)))
+fn entity(type_name: &EntityType, id: &str) -> Option<EntityUid> {
+    Some(EntityUid::from_type_name_and_id(type_name.as_ref()?.clone(), EntityId::new(id)))
 }

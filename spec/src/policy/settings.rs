@@ -13,12 +13,20 @@ const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
 const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits sharing tests secrets";
 /// The keys that are later than their section.
-const KEYS_SINCE_FORMAT_2: [(&str, &str); 1] = [("verification", "copy")];
+const KEYS_SINCE_FORMAT_2: [(&str, &str); 4] = [
+    ("verification", "copy"),
+    ("sessions", "children_max"),
+    ("sessions", "quota_mb"),
+    ("leases", "count_max"),
+];
 
 /// The settings that a rule reads.
 pub struct Settings {
     pub session_ttl_ms_max: u64,
     pub lease_ttl_ms_max: u64,
+    /// Every policy has this cap and the next, but no rule of format 1 reads them.
+    pub children_max: u64,
+    pub lease_count_max: u64,
     pub pin_ms: u64,
     pub contended_ms_max: u64,
     pub reservation_ms: u64,
@@ -86,22 +94,21 @@ impl Settings {
         let flag =
             |section, key, default| get(section, key).and_then(Value::as_bool).unwrap_or(default);
         let text = |section, key| get(section, key).and_then(Value::as_str).unwrap_or_default();
-        let paths = |section, key, default: &[&str]| {
-            let default: Vec<_> = default.iter().copied().map(String::from).collect();
-            get(section, key)
-                .map_or_else(|| Globs::try_from(default).ok(), globs)
-                .unwrap_or_default()
+        let paths = |section, key, default: &Globs| {
+            get(section, key).and_then(globs).unwrap_or_else(|| default.clone())
         };
         let has_items = |section, key| match get(section, key) {
             Some(Value::Array(items)) => !items.is_empty(),
             Some(Value::Table(items)) => !items.is_empty(),
             _ => false,
         };
-        let critical = paths("paths", "critical", &defaults::CRITICAL);
+        let critical = paths("paths", "critical", &defaults::COMPILED.critical);
         let named_checks = file.get("checks").and_then(Value::as_table).into_iter().flatten();
         Self {
             session_ttl_ms_max: number("sessions", "ttl_minutes_max", 10080) * MINUTE,
             lease_ttl_ms_max: number("leases", "ttl_minutes_max", 1440) * MINUTE,
+            children_max: number("sessions", "children_max", 1000),
+            lease_count_max: number("leases", "count_max", 100_000),
             pin_ms: number("leases", "pin_minutes", 60) * MINUTE,
             contended_ms_max: number("leases", "contended_minutes_max", 30) * MINUTE,
             reservation_ms: number("leases", "reservation_seconds", 30).max(1) * SECOND,
@@ -110,10 +117,10 @@ impl Settings {
             escalates_weakened_tests: flag("escalate", "weakened_tests", true),
             custom_critical: critical.without(&defaults::CRITICAL),
             critical,
-            harness_settings: paths("harnesses", "settings", &defaults::HARNESS_SETTINGS),
-            test_settings: paths("tests", "settings", &defaults::TEST_SETTINGS),
-            secret_fixtures: paths("secrets", "fixtures", &[]),
-            shared: paths("sharing", "paths", &defaults::SHARED),
+            harness_settings: paths("harnesses", "settings", &defaults::COMPILED.harness_settings),
+            test_settings: paths("tests", "settings", &defaults::COMPILED.test_settings),
+            secret_fixtures: paths("secrets", "fixtures", &Globs::default()),
+            shared: paths("sharing", "paths", &defaults::COMPILED.shared),
             change_approvals: number("approvals", "changes", 1),
             policy_approvals: number("approvals", "policy_updates", 1),
             caps_to_enrolled_humans: flag("approvals", "cap_to_enrolled_humans", true),
@@ -196,6 +203,8 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
     match (section, key) {
         ("sessions" | "leases", "ttl_minutes_max")
         | ("leases", "pin_minutes" | "contended_minutes_max" | "reservation_seconds")
+        | ("sessions", "children_max" | "quota_mb")
+        | ("leases", "count_max")
         | ("reverts" | "take_backs", "window_minutes")
         | ("limits", "memory_mb") => is_integer_in(value, 0..=u32::MAX.into()),
         ("approvals", "changes" | "policy_updates") => is_integer_in(value, 1..=9),

@@ -1,5 +1,7 @@
 //! The fact of "Concerns", which a proposal or a merge can have.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use crate::values::{Path, Secret, Symbol};
@@ -7,8 +9,8 @@ use crate::values::{Path, Secret, Symbol};
 /// The default stands for facts that have none.
 #[derive(Clone, Default, Deserialize)]
 pub struct Concerns {
-    pub check_files: Vec<Path>,
-    pub descriptions: Vec<Path>,
+    pub check_files: BTreeSet<Path>,
+    pub descriptions: BTreeSet<Path>,
     pub tests_weakened: Vec<Symbol>,
     pub support_weakened: Vec<Symbol>,
     pub secrets: Vec<Secret>,

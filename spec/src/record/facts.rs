@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::{Concerns, Remade, TestFacts};
-use crate::values::{Format, Path, Symbol};
+use crate::values::{Format, Path, Relation, Symbol};
 
 const SINCE_FORMAT_2: [&str; 5] = ["takes_back", "concerns", "unions", "tests", "remade"];
 
@@ -78,13 +78,13 @@ pub struct ProposalFacts {
     pub base_on_trunk: bool,
     pub delta: Delta,
     pub brings_commits: bool,
-    pub undoes: Vec<u64>,
+    pub undoes: BTreeSet<u64>,
     #[serde(default)]
-    pub takes_back: Vec<u64>,
+    pub takes_back: BTreeSet<u64>,
     #[serde(default)]
     pub concerns: Concerns,
     #[serde(default)]
-    pub unions: Vec<Path>,
+    pub unions: BTreeSet<Path>,
     pub affected: Vec<Symbol>,
 }
 
@@ -130,29 +130,43 @@ impl Delta {
     }
 
     /// Each symbol of `edits`, `adds` and `deletes`.
-    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> + Clone {
         self.edits.iter().chain(&self.adds).chain(&self.deletes)
     }
 
     pub fn footprint(&self) -> Vec<&Symbol> {
-        let is_covered =
-            |symbol| self.symbols().any(|other| other.covers(symbol) && other != symbol);
-        self.symbols().filter(|symbol| !symbol.is_imports() && !is_covered(symbol)).collect()
+        let mut footprint: BTreeSet<_> = self.symbols().collect();
+        for (inner, outer) in Relation::CoveredBy.blocks(footprint.clone(), footprint.clone()) {
+            for symbol in inner.into_iter().filter(|it| outer.iter().any(|other| other != it)) {
+                footprint.remove(symbol);
+            }
+        }
+        footprint.into_iter().filter(|symbol| !symbol.is_imports()).collect()
     }
 
     /// Whether this merge does only what `proposed` was judged for. In a shared path, it may
     /// touch any symbol.
     pub fn is_within(&self, proposed: &Self, is_shared: impl Fn(&Path) -> bool) -> bool {
-        let was_proposed = |symbol| proposed.symbols().any(|other| other.is_alike(symbol));
-        let all_alike = |merged: &[Symbol], judged: &[Symbol]| {
-            merged.iter().all(|symbol| judged.iter().any(|other| symbol.is_alike(other)))
-        };
+        let unproposed = unlike(self.symbols(), proposed.symbols());
         self.case_collisions.is_empty()
             && self.files.is_subset(&proposed.files)
-            && self.symbols().all(|symbol| was_proposed(symbol) || is_shared(&symbol.path))
-            && all_alike(&self.tests_deleted, &proposed.tests_deleted)
-            && all_alike(&self.tests_skipped, &proposed.tests_skipped)
+            && unproposed.iter().all(|symbol| is_shared(&symbol.path))
+            && unlike(self.tests_deleted.iter(), proposed.tests_deleted.iter()).is_empty()
+            && unlike(self.tests_skipped.iter(), proposed.tests_skipped.iter()).is_empty()
     }
+}
+
+/// Those of `merged` that are alike to none of `judged`.
+fn unlike<'a>(
+    merged: impl Iterator<Item = &'a Symbol>,
+    judged: impl Iterator<Item = &'a Symbol> + Clone,
+) -> Vec<&'a Symbol> {
+    let mut rest: Vec<_> = merged.collect();
+    for relation in [Relation::Names, Relation::NamedBy] {
+        let alike = relation.select(rest.iter().copied(), judged.clone());
+        rest.retain(|symbol| !alike.contains(symbol));
+    }
+    rest
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

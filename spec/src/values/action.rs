@@ -92,5 +92,5 @@ pub fn has_quorum(action: &str) -> bool {
 }
 
 fn is_among(action: &str, actions: &str) -> bool {
-    actions.split_whitespace().any(|listed| listed == action)
+    actions.contains(action) && actions.split_ascii_whitespace().any(|listed| listed == action)
 }

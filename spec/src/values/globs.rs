@@ -1,13 +1,26 @@
 //! Glob lists.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
 
 use super::Path;
+use crate::memo::Memo;
+
+thread_local! {
+    static COMPILED: RefCell<Memo<Vec<String>, Result<Globs, globset::Error>>> =
+        const { RefCell::new(Memo::new()) };
+}
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub struct Globs {
+pub struct Globs(Arc<Compiled>);
+
+#[derive(Default)]
+struct Compiled {
     written: Vec<String>,
     with_case: GlobSet,
     without_case: GlobSet,
@@ -15,30 +28,31 @@ pub struct Globs {
 
 impl Globs {
     pub fn is_empty(&self) -> bool {
-        self.written.is_empty()
+        self.0.written.is_empty()
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        self.with_case.is_match(path.plain())
+        self.0.with_case.is_match(path.plain())
     }
 
     pub fn guards(&self, path: &Path) -> bool {
         let plain = path.plain();
-        self.without_case.is_match(&plain) || self.without_case.is_match(format!("{plain}/\0"))
+        self.0.without_case.is_match(&plain) || self.0.without_case.is_match(format!("{plain}/\0"))
     }
 
     /// The list, less each glob that is spelt exactly as one of `others` is.
     pub fn without(&self, others: &[&str]) -> Self {
-        let kept = self.written.iter().filter(|glob| !others.contains(&glob.as_str()));
+        let kept = self.0.written.iter().filter(|glob| !others.contains(&glob.as_str()));
         // Each of them has compiled before.
         Self::try_from(kept.cloned().collect::<Vec<_>>()).unwrap_or_default()
     }
 
     /// Whether a child session with these paths stays within a parent with those.
     pub fn is_within(&self, parent: &Self) -> bool {
-        self.written.iter().all(|glob| {
-            parent.written.contains(glob)
-                || patterns(glob).iter().any(|pattern| parent.with_case.is_match(pattern))
+        let written: BTreeSet<_> = parent.0.written.iter().collect();
+        self.0.written.iter().all(|glob| {
+            written.contains(glob)
+                || patterns(glob).iter().any(|pattern| parent.0.with_case.is_match(pattern))
         })
     }
 }
@@ -47,9 +61,14 @@ impl TryFrom<Vec<String>> for Globs {
     type Error = globset::Error;
 
     fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
-        let with_case = compile(&written, false)?;
-        let without_case = compile(&written, true)?;
-        Ok(Self { written, with_case, without_case })
+        let bytes = written.iter().map(String::len).sum();
+        COMPILED.with_borrow_mut(|memo| {
+            memo.get(written, bytes, |written| {
+                let with_case = compile(written, false)?;
+                let without_case = compile(written, true)?;
+                Ok(Self(Arc::new(Compiled { written: written.clone(), with_case, without_case })))
+            })
+        })
     }
 }
 

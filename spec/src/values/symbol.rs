@@ -14,6 +14,15 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// A bound that sorts before every symbol of the path.
+    pub fn before(path: &Path) -> Self {
+        Self { path: path.clone(), name: String::new() }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn is_file(&self) -> bool {
         self.name == "<file>"
     }
@@ -37,10 +46,6 @@ impl Symbol {
         self.covers(other)
             && self.segments().count() == other.segments().count()
             && self.is_file() == other.is_file()
-    }
-
-    pub fn is_alike(&self, other: &Self) -> bool {
-        self.names(other) || other.names(self)
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -89,6 +94,6 @@ fn segment_covers(a: &str, b: &str) -> bool {
     a_stem == b_stem && (a_key.is_none() || a_key == b_key)
 }
 
-fn stem_and_key(segment: &str) -> (&str, Option<&str>) {
+pub(super) fn stem_and_key(segment: &str) -> (&str, Option<&str>) {
     segment.split_once('(').map_or((segment, None), |(stem, key)| (stem, Some(key)))
 }

@@ -153,6 +153,29 @@ fn a_checked_change_waits_anew_only_for_something_new() {
 }
 
 #[test]
+fn a_change_can_be_parked_in_place_of_its_check_and_not_after_it() {
+    let parked = ["unobserved_session", "parked", "approvals=1"];
+    let park = |log: &mut Log, change: usize, outcome: &str, reasons: &[&str]| {
+        let op = json!({"op": "change.park", "change": change, "cause": "no merge"});
+        log.step(&unsigned(log, daemon(), op, outcome, reasons)).unwrap();
+        log.next_seq() - 1
+    };
+
+    let (mut log, change) = waiting(TESTED, OPEN_POLICY, &UNOBSERVED);
+    append(&mut log, freeze(), "allow", &[]);
+    park(&mut log, change, "deny", &["frozen"]);
+    append(&mut log, json!({"op": "unfreeze"}), "allow", &[]);
+    let entry = park(&mut log, change, "escalate", &parked);
+    park(&mut log, change, "deny", &[&format!("not_queued:{change}")]);
+    log.step(&check(&log, change, "deny", &[&format!("not_waiting:{change}")])).unwrap();
+    log.step(&log.entry(approval(&log, change, entry), "allow", &["released"])).unwrap();
+
+    let (mut log, change) = waiting(TESTED, OPEN_POLICY, &UNOBSERVED);
+    log.step(&check(&log, change, "allow", &[])).unwrap();
+    park(&mut log, change, "deny", &[&format!("not_queued:{change}")]);
+}
+
+#[test]
 fn a_return_is_judged_and_folded_as_a_reject() {
     let rule = |kind: &str| {
         format!(

@@ -5,9 +5,12 @@
 mod changes;
 mod checking;
 mod checks;
+mod family;
 mod format_2;
 mod log;
+mod relations;
 mod take_backs;
+mod task_helpers;
 mod tasks;
 
 use lonca_spec::{Disagreement, Replay};
@@ -164,4 +167,16 @@ fn a_deep_rule_is_refused_and_does_not_overflow_the_stack() {
     };
     assert!(parses("", &nested(200)));
     assert!(!parses("", &nested(500_000)));
+}
+
+#[test]
+fn a_deep_rule_gives_the_same_answer_on_any_stack() {
+    let (open, close) = ("[".repeat(240), "]".repeat(240));
+    let policy = format!("permit(principal, action, resource) when {{ {open}1{close} != [] }};");
+    for kilobytes in [512, 1100, 1200, 2048, 8192] {
+        let mut log = format_2::log_with(2, "", &policy);
+        let thread = std::thread::Builder::new().stack_size(kilobytes << 10);
+        let step = move || log.step(&log.entry(freeze(), "allow", &[]));
+        assert_eq!(thread.spawn(step).unwrap().join().unwrap(), Ok(()), "{kilobytes}");
+    }
 }
