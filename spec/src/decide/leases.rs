@@ -14,7 +14,9 @@ impl Case<'_> {
         check_lifetime(request.ttl_ms, self.settings.lease_ttl_ms_max, found);
         self.check_paths(request.symbols().map(|symbol| &symbol.path), found);
         self.check_symbols(&request.symbols().collect::<Vec<_>>(), found);
-        self.check_lease_count(request, found);
+        if let Some(own) = self.actor.session() {
+            self.check_lease_count(own, request, found);
+        }
     }
 
     pub(super) fn check_acquisition(&self, request: &LeaseRequest, found: &mut Findings) {
@@ -52,6 +54,7 @@ impl Case<'_> {
 
     pub(super) fn check_negotiation(&self, negotiation: &Negotiation, found: &mut Findings) {
         found.deny_if(negotiation.symbols.is_empty(), "empty");
+        self.check_gift_count(negotiation, found);
         let Some(own) = self.actor.session() else { return };
         match negotiation.step {
             Step::Ask => self.check_asking(own, &negotiation.symbols, found),

@@ -116,6 +116,22 @@ fn too_many_leases_does_not_stop_the_last_check() {
 }
 
 #[test]
+fn a_gift_counts_against_the_family_that_gets_it() {
+    let reply = |step: &str, symbol: &str| json!({"op": "negotiate", "step": step, "symbols": [symbol], "to": SECOND, "message": "ok"});
+    let mut log = started("leases.count_max = 2", OPEN_POLICY);
+    start(&mut log, SECOND);
+    ask(&mut log, agent(SECOND), child(THIRD), &[]);
+    ask(&mut log, agent(FIRST), lease(ACQUIRE, &["a.rs#f", "a.rs#g"]), &[]);
+    ask(&mut log, agent(SECOND), lease(INTEREST, &["a.rs#f.x", "a.rs#f.y"]), &[]);
+    ask(&mut log, agent(THIRD), lease(ACQUIRE, &["b.rs#h"]), &[]);
+    ask(&mut log, agent(FIRST), reply("give", "a.rs#f"), &["too_many_leases"]);
+    let to_itself = ["too_many_leases", "not_asked:a.rs#f", "not_held:a.rs#f"];
+    ask(&mut log, agent(SECOND), reply("give", "a.rs#f"), &to_itself);
+    ask(&mut log, agent(FIRST), reply("decline", "a.rs#f"), &[]);
+    ask(&mut log, agent(FIRST), reply("give", "a.rs#f.x"), &[]);
+}
+
+#[test]
 fn a_recheck_heeds_both_caps() {
     for (action, ops, reason) in [
         ("cap.attenuate", [child(SECOND), child(THIRD)], "too_many_sessions"),
