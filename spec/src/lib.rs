@@ -55,8 +55,26 @@ impl Replay {
     pub fn step(&mut self, entry: &Value, hash: &str) -> Result<(), Disagreement> {
         let entry = Entry::read(entry)?;
         chain::check(&self.state, &entry)?;
-        let decided = decide::decide(&self.state, &entry);
+        let compared = self.compare_decision(&entry);
         fold::fold(&mut self.state, &entry, hash);
+        compared
+    }
+
+    /// Decides an entry against the present state, and compares the answer with the recorded one.
+    ///
+    /// `entry` is read as in [`Self::step`], but the chain is not checked and nothing changes. So
+    /// it also serves for a request that gets no entry in a log, such as one that shows no valid
+    /// credential, or a denied `format.upgrade`.
+    ///
+    /// # Errors
+    ///
+    /// The entry cannot be read, or the rules give another decision.
+    pub fn compare(&self, entry: &Value) -> Result<(), Disagreement> {
+        self.compare_decision(&Entry::read(entry)?)
+    }
+
+    fn compare_decision(&self, entry: &Entry) -> Result<(), Disagreement> {
+        let decided = decide::decide(&self.state, entry);
         if decided == entry.decision {
             return Ok(());
         }
