@@ -30,6 +30,10 @@ impl LeaseRequest {
         self.items.iter().map(|item| &item.symbol)
     }
 
+    pub(crate) fn sorted_symbols(&self) -> BTreeSet<SymbolId> {
+        self.symbols().cloned().collect()
+    }
+
     /// Whether it competes with `symbol`.
     pub fn wants(&self, symbol: &SymbolId) -> bool {
         self.symbols().any(|wanted| wanted.competes(symbol))
@@ -92,6 +96,26 @@ pub struct Interest {
     pub turn_ms: Millis,
     /// When that turn is over.
     pub reserved_until_ms: Millis,
+}
+
+impl Interest {
+    /// Those of its symbols that compete with `symbol`. It relies on the order that the state keeps.
+    pub(crate) fn competing<'a>(
+        &'a self,
+        symbol: &'a SymbolId,
+    ) -> impl Iterator<Item = &'a SymbolId> {
+        let items = &self.request.items;
+        let near = symbol.kin().flat_map(move |kin| {
+            let from = items.iter().skip(items.partition_point(|it| it.symbol < *kin.start()));
+            from.map(|it| &it.symbol).take_while(move |it| *it <= kin.end())
+        });
+        near.filter(move |it| it.competes(symbol))
+    }
+
+    /// Whether it has any such symbol.
+    pub(crate) fn wants(&self, symbol: &SymbolId) -> bool {
+        self.competing(symbol).next().is_some()
+    }
 }
 
 /// One session's word to another about some symbols.

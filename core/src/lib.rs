@@ -23,6 +23,7 @@ pub mod policy;
 mod reason;
 mod record;
 mod session;
+mod session_table;
 mod state;
 mod steps;
 mod symbol;

@@ -111,6 +111,8 @@ reasons! {
     CapWider(':', Bound) = "cap_wider",
     /// The session's family is as deep or as large as one may be.
     TooManySessions = "too_many_sessions",
+    /// The session's family would hold more leases than the policy allows.
+    TooManyLeases = "too_many_leases" since V2,
     /// The request names nothing, or the proposal changes nothing.
     Empty = "empty",
     /// The lifetime is zero, or longer than the policy allows.

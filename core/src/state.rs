@@ -6,6 +6,7 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use crate::session_table::SessionTable;
 use crate::steps::Moment;
 use crate::{
     Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
@@ -34,10 +35,10 @@ pub struct State {
     pub(crate) frozen: Option<Line>,
     /// The refs that were left where somebody else put them.
     pub(crate) strays: BTreeMap<Line, Option<ObjectId>>,
-    pub(crate) sessions: BTreeMap<SessionId, Session>,
+    pub(crate) sessions: SessionTable,
     /// No two sessions' leases overlap, so a symbol has one at most.
     pub(crate) leases: BTreeMap<SymbolId, Lease>,
-    /// First come, first served. A session has one at most.
+    /// First come, first served. A session has one at most, and its items are sorted by symbol.
     pub(crate) interests: Vec<Interest>,
     pub(crate) requests: BTreeMap<Seq, Request>,
     /// The changes that can be retried, in the order in which they failed. Only format 2 fills it.
@@ -195,6 +196,16 @@ impl State {
     /// Whether `session` is `ancestor`, or was made from it.
     pub fn descends(&self, session: SessionId, ancestor: SessionId) -> bool {
         self.lineage(session).any(|it| it.grant.session == ancestor)
+    }
+
+    /// The first session of a family: the one that `session` was made from, or that one's, and so on.
+    pub fn family_of(&self, session: SessionId) -> SessionId {
+        self.lineage(session).last().map_or(session, |first| first.grant.session)
+    }
+
+    /// A session, and all that were made from it.
+    pub fn subtree(&self, root: SessionId) -> BTreeSet<SessionId> {
+        self.sessions.subtree(root)
     }
 
     /// Whether two sessions are one, or have worked in one workspace.

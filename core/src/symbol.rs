@@ -137,6 +137,11 @@ impl SymbolId {
         self.kin().flat_map(|kin| symbols.range(kin))
     }
 
+    /// Whether it competes with one of `symbols`.
+    pub fn competes_with_any(&self, symbols: &BTreeSet<Self>) -> bool {
+        self.kin_in(symbols).any(|other| other.competes(self))
+    }
+
     fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
         self.name.split('.').map(|text| match text.split_once('(') {
             Some((name, key)) => Segment { name, key: Some(key) },

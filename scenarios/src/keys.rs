@@ -7,8 +7,8 @@ use ssh_key::{Algorithm, HashAlg, LineEnding, PublicKey, Signature, SshSig};
 
 const APPLICATION: &str = "ssh:";
 
-/// A name that starts with `fido` is a security key's, which signs as touched or not.
-pub(crate) fn key_of(name: &Name, is_touched: bool) -> Box<dyn HumanSigner> {
+/// The key that goes by a name in scenarios. One that starts with `fido` is a security key's, which signs as touched or not.
+pub fn key_of(name: &Name, is_touched: bool) -> Box<dyn HumanSigner> {
     let key = KeyFile::from_seed(&Hash::of(name.as_str().as_bytes()).0);
     if name.as_str().starts_with("fido") {
         Box::new(SecurityKey { key, is_touched })

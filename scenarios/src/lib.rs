@@ -18,6 +18,7 @@ use lonca_daemon::Faults;
 pub use format::{
     Act, EarlyCheck, Edit, Expected, Forgery, Leases, NewSession, ReportedRun, Run, Scenario, Step,
 };
+pub use keys::key_of;
 pub use tasks::{NewWorker, WantedTask};
 pub use world::{Answer, World, pack};
 

@@ -1,10 +1,12 @@
 //! Proposals, made from the edits of a step.
 
+use std::io::Write;
+
 use lonca_core::{
     Delta, Format, LeaseRequest, Line, Millis, ObjectId, Op, Outcome, Proposal, Reason, Work,
 };
-use lonca_daemon::Clock;
 use lonca_daemon::protocol::{GetShared, Receipt};
+use lonca_daemon::{Clock, ErrorKind};
 use lonca_store::{File, Mode, Store};
 
 use crate::perform::{LEASE_TTL, lease_request, or_filler};
@@ -38,7 +40,18 @@ impl World {
             }
             false => Op::ChangePropose(proposal),
         };
-        self.send(step, op, &pack)
+        match self.send(step, op.clone(), &pack) {
+            // A scenario is about the rules, and they are asked only if the objects are there already.
+            Err(Failure::Daemon(error)) if error.kind == ErrorKind::Refused => {
+                let own = self.repo()?.store()?;
+                let objects = own.git().odb()?;
+                let mut writer = objects.packwriter()?;
+                writer.write_all(&pack).map_err(|error| ErrorKind::Failed.error(error))?;
+                writer.commit()?;
+                self.send(step, op, &[])
+            }
+            answer => answer,
+        }
     }
 
     /// Does what `lonca propose --auto` does first. Returns the entry if it was not allowed.

@@ -34,6 +34,42 @@ pub struct ConfigV2 {
     pub secrets: Secrets,
     /// `[sharing]`.
     pub sharing: Sharing,
+    /// What it adds to `[sessions]`.
+    pub sessions: SessionsV2,
+    /// What it adds to `[leases]`.
+    pub leases: LeasesV2,
+}
+
+/// How large a family of sessions may grow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct SessionsV2 {
+    /// Its children, those that have ended included.
+    pub children_max: u32,
+    /// What its proposals may add to the store.
+    pub quota_mb: u32,
+}
+
+impl Default for SessionsV2 {
+    fn default() -> Self {
+        Self { children_max: 1000, quota_mb: 4096 }
+    }
+}
+
+/// How many leases a family of sessions may hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct LeasesV2 {
+    /// At once.
+    pub count_max: u32,
+}
+
+impl Default for LeasesV2 {
+    fn default() -> Self {
+        Self { count_max: 100_000 }
+    }
 }
 
 /// Text that everybody adds to.

@@ -22,8 +22,8 @@ pub use config::{
     Reverts, Sandboxes, Sessions, Taint, Verification, Workspaces,
 };
 pub use config_v2::{
-    ConfigV2, Harnesses, NamedCheck, ResourceLimits, Secrets, Sharing, TakeBacks, Tests,
-    VerificationV2,
+    ConfigV2, Harnesses, LeasesV2, NamedCheck, ResourceLimits, Secrets, SessionsV2, Sharing,
+    TakeBacks, Tests, VerificationV2,
 };
 pub use host::HostPattern;
 pub use problem::{PolicyFile, Problem};

@@ -4,7 +4,9 @@ use super::Case;
 use super::limits::{RATE_WINDOW, SIGNATURE_LIFETIME};
 use crate::keys::shows_presence;
 use crate::operations::InFreeze;
-use crate::{Action, Actor, HumanSignature, Line, Millis, Name, Op, Reason, Session};
+use crate::{
+    Action, Actor, HumanSignature, Line, Millis, Name, Op, Reason, Session, SessionId, State,
+};
 
 /// Checks that the actor is who the request says.
 pub(super) fn authenticate(case: &Case, signature: Option<&HumanSignature>) -> Result<(), Reason> {
@@ -72,13 +74,10 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
         return Err(Reason::Frozen);
     }
     let Some(session) = case.session() else { return Ok(()) };
-    if session.revoked {
-        return Err(Reason::SessionRevoked);
-    }
     let outlives_session =
         case.is_recheck && matches!(action, Action::ChangePropose | Action::TaskSuggest);
-    if !outlives_session && !session.is_live(case.ctx.time_ms) {
-        return Err(if session.ended { Reason::SessionEnded } else { Reason::SessionExpired });
+    if session.revoked || !outlives_session {
+        require_running(session, case.ctx.time_ms)?;
     }
     if session.grant.limits.ops.as_ref().is_some_and(|ops| !ops.contains(&action)) {
         return Err(Reason::OpNotGranted(action));
@@ -90,6 +89,25 @@ pub(super) fn admit(case: &Case) -> Result<(), Reason> {
         return Err(Reason::RateLimited);
     }
     Ok(())
+}
+
+fn require_running(session: &Session, now: Millis) -> Result<(), Reason> {
+    match session {
+        Session { revoked: true, .. } => Err(Reason::SessionRevoked),
+        Session { ended: true, .. } => Err(Reason::SessionEnded),
+        _ if !session.is_live(now) => Err(Reason::SessionExpired),
+        _ => Ok(()),
+    }
+}
+
+impl State {
+    /// Why step 1 refuses every proposal of `session` at `time_ms`, if it does.
+    pub fn admits_work_of(&self, session: SessionId, time_ms: Millis) -> Result<(), Reason> {
+        let session = self.sessions.get(&session).ok_or(Reason::UnknownSession)?;
+        self.frozen
+            .as_ref()
+            .map_or_else(|| require_running(session, time_ms), |_| Err(Reason::Frozen))
+    }
 }
 
 /// An approval goes on if what it approves would.

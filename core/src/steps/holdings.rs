@@ -1,7 +1,10 @@
 //! What keeps a session off a symbol: leases, and the pins of waiting changes.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
 use super::{Moment, rules_of};
-use crate::{Holding, Line, Millis, Request, SessionId, Stage, State, SymbolId};
+use crate::{Holding, Line, Millis, Request, Seq, SessionId, Stage, State, SymbolId};
 
 /// A lease or a pin.
 pub(crate) struct Obstacle<'a> {
@@ -9,23 +12,37 @@ pub(crate) struct Obstacle<'a> {
     pub(crate) session: SessionId,
     pub(crate) intent: &'a Line,
     /// The change that pins it; `None` for a lease.
-    pub(crate) change: Option<&'a Request>,
+    pub(crate) change: Option<(Seq, &'a Request)>,
     /// When it ends, if no entry ends it first.
     pub(crate) until_ms: Millis,
 }
 
-/// Every hold that keeps `asker` from `wanted`. A human has no session.
-pub(crate) fn in_the_way<'a>(
+/// The way of one asker to the symbols that it wants.
+pub(crate) struct Way<'a> {
     moment: Moment<'a>,
+    /// A human has no session.
     asker: Option<SessionId>,
-    wanted: &'a SymbolId,
-) -> impl Iterator<Item = Obstacle<'a>> + use<'a> {
-    competing(moment, wanted).filter(move |hold| {
-        asker.is_none_or(|asker| {
-            !moment.state.share_workspace(asker, hold.session)
-                && rules_of(moment.format).is_in_the_way(moment, hold, asker, wanted)
+    /// Finding these goes through every lease, so it is done once for all the symbols.
+    changes_behind: OnceCell<BTreeSet<Seq>>,
+}
+
+impl<'a> Way<'a> {
+    pub(crate) fn of(moment: Moment<'a>, asker: Option<SessionId>) -> Self {
+        Self { moment, asker, changes_behind: OnceCell::new() }
+    }
+
+    /// Every hold that keeps the asker from `wanted`.
+    pub(crate) fn obstacles(&self, wanted: &'a SymbolId) -> impl Iterator<Item = Obstacle<'a>> {
+        let (moment, rules) = (self.moment, rules_of(self.moment.format));
+        competing(moment, wanted).filter(move |hold| {
+            self.asker.is_none_or(|asker| {
+                let behind = || self.changes_behind.get_or_init(|| rules.behind(moment, asker));
+                !moment.state.share_workspace(asker, hold.session)
+                    && rules.is_in_the_way(moment, hold, asker, wanted)
+                    && hold.change.is_none_or(|(seq, _)| !behind().contains(&seq))
+            })
         })
-    })
+    }
 }
 
 /// Names a holder. A tainted agent's words could carry an outsider's orders to the next one.
@@ -52,11 +69,11 @@ fn competing<'a>(
             until_ms: lease.until_ms,
         });
     let pin_time = Millis::minutes(policy.config().leases.pin_minutes);
-    let pinned = (state.requests.values())
+    let pinned = (state.requests.iter())
         // The fix of a red trunk may need the very symbols of a change that waits for it.
-        .filter(|request| request.held_by.is_none())
-        .filter_map(|request| Some((request, request.actor.session()?, request.change()?)))
-        .flat_map(move |(request, session, (proposal, facts))| {
+        .filter(|(_, request)| request.held_by.is_none())
+        .filter_map(|(seq, it)| Some((*seq, it, it.actor.session()?, it.change()?)))
+        .flat_map(move |(seq, request, session, (proposal, facts))| {
             let until_ms = match request.stage {
                 Stage::Queued => Millis::NEVER,
                 Stage::Pending => request.since_ms + pin_time,
@@ -66,7 +83,7 @@ fn competing<'a>(
                 symbol,
                 session,
                 intent: &proposal.intent,
-                change: Some(request),
+                change: Some((seq, request)),
                 until_ms,
             })
         });

@@ -9,6 +9,9 @@ pub(crate) mod holdings;
 pub(crate) mod limits;
 pub(crate) mod verdict;
 
+use std::collections::BTreeSet;
+
+use self::holdings::{Obstacle, Way};
 use crate::policy::Config;
 use crate::v1::V1;
 use crate::v2::V2;
@@ -17,7 +20,6 @@ use crate::{
     HumanSignature, Interest, Millis, Op, Outcome, Policy, ProposalFacts, Reason, RepoPath,
     Request, Seq, Session, SessionId, State, SymbolId,
 };
-use holdings::Obstacle;
 
 /// What a format decides for itself. Each format handles what it adds or changes, and leaves the rest
 /// to the format before it.
@@ -60,6 +62,11 @@ pub(crate) trait FormatRules {
         _wanted: &SymbolId,
     ) -> bool {
         true
+    }
+
+    /// The waiting changes whose pins do not hold against `asker`.
+    fn behind(&self, _: Moment, _asker: SessionId) -> BTreeSet<Seq> {
+        BTreeSet::new()
     }
 
     /// Whether `session` stays behind `interest` in the line, even if its own turn would come first.
@@ -130,6 +137,10 @@ impl<'a> Case<'a> {
     pub(crate) fn new(state: &'a State, actor: &'a Actor, op: &'a Op, ctx: &'a Ctx<'a>) -> Self {
         let facts = ctx.facts.and_then(Facts::proposal);
         Self { state, actor, op, facts, ctx, is_recheck: false, earlier_reasons: &[] }
+    }
+
+    pub(crate) fn way(&self) -> Way<'a> {
+        Way::of(self.moment(), self.actor.session())
     }
 
     pub(crate) fn config(&self) -> &'a Config {

@@ -63,10 +63,11 @@ fn claim_matches(claim: &Claim, delta: &Delta, touch: Touch) -> bool {
 }
 
 fn check_leases(case: &Case, delta: &Delta, found: &mut Findings) {
+    let way = case.way();
     for symbol in delta.footprint() {
         if case.is_recheck {
             // Its own leases may have run out while it waited; then nobody else may have them.
-            leases::check_free(case, &symbol, found);
+            leases::check_free(case, &way, &symbol, found);
         } else if !leases::holds(case, &symbol) {
             found.deny(Reason::LeaseMissing(symbol));
         }

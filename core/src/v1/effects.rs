@@ -47,7 +47,7 @@ pub(super) fn take_effect(state: &mut State, seq: Seq, actor: &Actor, op: &Op) {
         }
         Op::SessionIsolate { session } => sessions::isolate(state, *session),
         Op::SessionObserve { session, seen, unseen } => {
-            sessions::observe(state, *session, seq, seen, unseen)
+            state.sessions.update(*session, |it| sessions::observe(it, seq, seen, unseen))
         }
         Op::SessionTaint { session, source } => sessions::taint(state, *session, source),
         Op::SessionEnd { session } => sessions::end(state, *session),

@@ -37,9 +37,15 @@ pub(super) fn check_hold(case: &Case, change: Seq, found: &mut Findings) {
     found.deny_if(!matches!(on_trunk.denials[..], [Reason::CheckFailed(_)]), Reason::TrunkNotRed);
 }
 
-/// A parked change shows its other reasons to wait too, so that one round of approvals frees it.
 pub(super) fn check_park(case: &Case, change: Seq, found: &mut Findings) {
-    let Some(request) = queued(case, change) else { return found.deny(Reason::NotQueued(change)) };
+    match queued(case, change) {
+        Some(request) => park(case, request, found),
+        None => found.deny(Reason::NotQueued(change)),
+    }
+}
+
+/// A parked change shows its other reasons to wait too, so that one round of approvals frees it.
+pub(crate) fn park(case: &Case, request: &Request, found: &mut Findings) {
     let recheck = case.recheck(request);
     for step in [recheck.checks, recheck.rules] {
         found.absorb(Findings { denials: Vec::new(), ..step });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{scope, sessions};
 use crate::steps::Case;
-use crate::steps::holdings::{self, Obstacle, holding};
+use crate::steps::holdings::{Way, holding};
 use crate::{Findings, Interest, Lease, LeaseRequest, Negotiation, Reason, Step, SymbolId};
 
 /// What must hold both for taking leases and for waiting for them.
@@ -28,10 +28,11 @@ pub(super) fn check_acquire(case: &Case, request: &LeaseRequest, found: &mut Fin
         .interests(now)
         .take_while(|it| Some(it.session) != case.actor.session() || now < it.turn_ms);
     let due: Vec<&Interest> = ahead.filter(|it| it.turn_ms <= now).collect();
+    let way = case.way();
     for wanted in request.symbols() {
-        check_free(case, wanted, found);
-        for Interest { session, request, .. } in &due {
-            for symbol in request.symbols().filter(|symbol| symbol.competes(wanted)) {
+        check_free(case, &way, wanted, found);
+        for interest @ Interest { session, request, .. } in &due {
+            for symbol in interest.competing(wanted) {
                 found.deny(Reason::LeaseReserved(holding(
                     case.state,
                     symbol,
@@ -50,7 +51,7 @@ pub(super) fn check_release(case: &Case, symbols: &BTreeSet<SymbolId>, found: &m
         let frees_lease = leases_beside(case, symbol)
             .any(|(held, it)| symbol.covers(held) && may_free(it.session));
         let leaves_line = (case.state.interests(case.ctx.time_ms))
-            .any(|it| Some(it.session) == case.actor.session() && it.request.wants(symbol));
+            .any(|it| Some(it.session) == case.actor.session() && it.wants(symbol));
         found.deny_if(!frees_lease && !leaves_line, Reason::NotHeld(symbol.clone()));
     }
 }
@@ -61,22 +62,17 @@ pub(super) fn check_negotiation(case: &Case, negotiation: &Negotiation, found: &
     let is_actors = |session| Some(session) == case.actor.session();
     let asker = (case.state.interests(case.ctx.time_ms))
         .find(|it| Some(it.session) == *to && !is_actors(it.session));
+    let way = case.way();
     for symbol in symbols {
         if *step == Step::Ask {
             check_scope(case, symbol, found);
-            found.deny_if(
-                foreign_holds(case, symbol).next().is_none(),
-                Reason::NotHeld(symbol.clone()),
-            );
+            found.deny_if(way.obstacles(symbol).next().is_none(), Reason::NotHeld(symbol.clone()));
             continue;
         }
         let is_held = leases_beside(case, symbol)
             .any(|(held, it)| is_actors(it.session) && held.competes(symbol));
         found.deny_if(!is_held, Reason::NotHeld(symbol.clone()));
-        found.deny_if(
-            asker.is_none_or(|it| !it.request.wants(symbol)),
-            Reason::NotAsked(symbol.clone()),
-        );
+        found.deny_if(asker.is_none_or(|it| !it.wants(symbol)), Reason::NotAsked(symbol.clone()));
     }
     if let Some(asker) = asker.filter(|_| *step == Step::Give) {
         check_gift(case, asker, symbols, found);
@@ -85,9 +81,9 @@ pub(super) fn check_negotiation(case: &Case, negotiation: &Negotiation, found: &
 
 /// Once the giver's leases are gone, nothing may stand in the asker's way: not even the giver's pins.
 fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: &mut Findings) {
-    for wanted in asker.request.symbols().filter(|it| given.iter().any(|given| given.competes(it)))
-    {
-        for hold in holdings::in_the_way(case.moment(), Some(asker.session), wanted) {
+    let way = Way::of(case.moment(), Some(asker.session));
+    for wanted in asker.request.symbols().filter(|it| it.competes_with_any(given)) {
+        for hold in way.obstacles(wanted) {
             if hold.change.is_some() || Some(hold.session) != case.actor.session() {
                 found.deny(Reason::LeaseHeld(holding(
                     case.state,
@@ -101,16 +97,12 @@ fn check_gift(case: &Case, asker: &Interest, given: &BTreeSet<SymbolId>, found: 
 }
 
 /// Denies for each lease or pin of another workspace that competes with `wanted`.
-pub(super) fn check_free(case: &Case, wanted: &SymbolId, found: &mut Findings) {
+pub(super) fn check_free(case: &Case, way: &Way, wanted: &SymbolId, found: &mut Findings) {
     // Between two changes that both wait, it is the merge that decides.
     let heeds_pins = !(case.is_recheck && case.op.proposal().is_some());
-    for hold in foreign_holds(case, wanted).filter(|hold| hold.change.is_none() || heeds_pins) {
+    for hold in way.obstacles(wanted).filter(|hold| hold.change.is_none() || heeds_pins) {
         found.deny(Reason::LeaseHeld(holding(case.state, hold.symbol, hold.session, hold.intent)));
     }
-}
-
-fn foreign_holds<'a>(case: &'a Case, wanted: &'a SymbolId) -> impl Iterator<Item = Obstacle<'a>> {
-    holdings::in_the_way(case.moment(), case.actor.session(), wanted)
 }
 
 /// Whether the actor's session holds a lease on or around `symbol`.

@@ -26,8 +26,8 @@ pub(super) fn check_attenuate(case: &Case, child: &Grant, found: &mut Findings) 
     for (bound, is_within) in identity.into_iter().chain(within(&child.limits, &parent.limits)) {
         found.deny_if(!is_within, Reason::CapWider(bound));
     }
-    let family = (case.state.sessions.iter())
-        .filter(|(id, it)| it.is_live(case.ctx.time_ms) && case.state.descends(**id, root));
+    let family = case.state.subtree(root).into_iter().filter_map(|id| case.state.sessions.get(&id));
+    let family = family.filter(|it| it.is_live(case.ctx.time_ms));
     let is_full = case.lineage().count() >= GENERATIONS_MAX || family.count() >= FAMILY_MAX;
     found.deny_if(is_full, Reason::TooManySessions);
 }

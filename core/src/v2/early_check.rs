@@ -20,11 +20,11 @@ impl State {
     /// Whether the change that `entry` proposes is checked before a human is asked about it.
     pub fn checks_first(&self, entry: &Entry) -> bool {
         let facts = entry.facts.as_ref().and_then(Facts::proposal);
-        let paths: Vec<&RepoPath> = facts.iter().flat_map(|it| it.delta.paths()).collect();
+        let paths = || -> Vec<&RepoPath> { facts.iter().flat_map(|it| it.delta.paths()).collect() };
         Format::V2 <= entry.format
             && matches!((&entry.op, &entry.actor), (Op::ChangePropose(_), Actor::Agent { .. }))
             && entry.decision.outcome == Outcome::Escalate
-            && !self.policy.checks_for(&paths).is_empty()
+            && !self.policy.checks_for(&paths()).is_empty()
     }
 
     /// Whether the policy gives checks a secret or a service that `change` must not have before it
@@ -115,6 +115,10 @@ pub(super) fn settle(state: &mut State, entry: &Entry) {
         if entry.decision.outcome == Outcome::Deny && !has_caveat {
             state.requests.remove(&change);
         }
+    }
+    if let (Op::ChangePark { change, .. }, Outcome::Escalate) = (&entry.op, entry.decision.outcome)
+    {
+        state.unchecked.remove(change);
     }
     if state.checks_first(entry) {
         state.unchecked.insert(entry.seq);

@@ -100,7 +100,7 @@ fn awaits(case: &Case, symbol: &SymbolId) -> bool {
     let own =
         case.state.interests(case.ctx.time_ms).find(|it| Some(it.session) == case.actor.session());
     own.is_some_and(|it| {
-        it.request.until_landed && it.request.symbols().any(|it| it.covers(symbol))
+        it.request.until_landed && it.competing(symbol).any(|it| it.covers(symbol))
     })
 }
 
@@ -126,12 +126,12 @@ pub(super) fn name_holders(case: &Case, decision: &mut Decision) {
     let (moment, mut reasons) = (case.moment(), Vec::new());
     let mut lacking = facts.delta.footprint();
     lacking.retain(|it| !is_shared(case, it) && !crate::v1::leases::holds(case, it));
+    let way = case.way();
     for wanted in &lacking {
-        let holds = holdings::in_the_way(moment, Some(own), wanted);
+        let holds = way.obstacles(wanted);
         let ahead = case.state.interests(moment.now).take_while(|it| it.session != own);
         let ahead = ahead.flat_map(|it| {
-            let symbols = it.request.symbols().filter(|symbol| symbol.competes(wanted));
-            symbols.map(move |symbol| (symbol, it.session, &it.request.intent))
+            it.competing(wanted).map(move |symbol| (symbol, it.session, &it.request.intent))
         });
         let holders = holds.map(|it| (it.symbol, it.session, it.intent)).chain(ahead);
         reasons.extend(holders.map(|(symbol, session, intent)| {
@@ -158,7 +158,7 @@ pub(super) fn observe(state: &mut State, entry: &Entry) {
     state.interests.retain(|it| {
         Some(it.session) != entry.actor.session()
             || !it.request.until_landed
-            || !facts.delta.symbols().any(|symbol| it.request.wants(symbol))
+            || !facts.delta.symbols().any(|symbol| it.wants(symbol))
     });
 }
 

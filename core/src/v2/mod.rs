@@ -2,6 +2,7 @@
 
 mod concerns;
 mod early_check;
+mod family;
 mod flaky;
 mod landing;
 mod line;
@@ -20,9 +21,11 @@ pub use take_back::{PathFilter, ProposalFactsV2, RecentChange};
 pub use test_facts::{Flake, IntegrationFactsV2, TestCounts, TestRun, TestSummary, TestedTree};
 pub use upgrade::Upgrade;
 
+use std::collections::BTreeSet;
+
 use crate::steps::holdings::Obstacle;
 use crate::steps::{Case, FormatRules, Moment, approvals};
-use crate::v1::V1;
+use crate::v1::{V1, integration};
 use crate::{
     Action, Actor, Check, Entry, Explanation, Facts, Findings, Interest, Op, Policy, Reason,
     RepoPath, Request, Seq, SessionId, State, SymbolId,
@@ -61,6 +64,14 @@ impl FormatRules for V2 {
                 if let Op::LeaseAcquire(request) = case.op {
                     sharing::check_turn(case, request, found);
                 }
+                family::check_leases(case, found);
+            }
+            Op::CapAttenuate(_) => {
+                V1.check(case, found);
+                family::check_children(case, found);
+            }
+            Op::ChangePark { change, .. } if case.state.unchecked.contains(change) => {
+                integration::park(case, case.state.requests.get(change)?, found)
             }
             Op::ChangeCheck { integration, caveat } => {
                 return early_check::check(case, integration, caveat.is_some(), found);
@@ -110,6 +121,10 @@ impl FormatRules for V2 {
         wanted: &SymbolId,
     ) -> bool {
         moment.is_in_the_way(hold, asker, wanted)
+    }
+
+    fn behind(&self, moment: Moment, asker: SessionId) -> BTreeSet<Seq> {
+        moment.changes_behind(asker)
     }
 
     fn yields_to(&self, moment: Moment, session: SessionId, interest: &Interest) -> bool {

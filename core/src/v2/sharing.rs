@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::steps::holdings::{self, Obstacle};
+use crate::steps::holdings::{self, Obstacle, Way};
 use crate::steps::{Case, Moment, fold};
 use crate::{
-    Findings, Interest, Lease, LeaseRequest, Millis, Op, Policy, Reason, RepoPath, Request,
+    Findings, Interest, Lease, LeaseRequest, Millis, Op, Policy, Reason, RepoPath, Request, Seq,
     SessionId, Stage, State, SymbolId,
 };
 
@@ -41,28 +41,32 @@ impl<'a> Moment<'a> {
         asker: SessionId,
         wanted: &SymbolId,
     ) -> bool {
-        let Some(change) = hold.change else { return !self.policy.shares(wanted.path()) };
-        // Whom the change waits for was there first, and must be able to finish.
+        let Some((_, change)) = hold.change else { return !self.policy.shares(wanted.path()) };
         let was_first = || {
-            self.leases_of(asker).any(|(symbol, _)| self.uses(change, symbol))
-                || (self.state.interests(self.now)).any(|it| {
-                    it.session == asker && it.request.wants(wanted) && is_behind(change, it)
-                })
+            (self.state.interests(self.now))
+                .any(|it| it.session == asker && it.wants(wanted) && is_behind(change, it))
         };
         !self.is_shared(change, wanted.path()) && !was_first()
     }
 
+    /// The changes that wait for a lease of `holder`, who was there first and must be able to finish.
+    pub(super) fn changes_behind(self, holder: SessionId) -> BTreeSet<Seq> {
+        let held: Vec<_> = self.leases_of(holder).map(|(symbol, _)| symbol).collect();
+        let waits = |change| held.iter().any(|symbol| self.uses(change, symbol));
+        self.state.requests.iter().filter(|(_, it)| waits(it)).map(|(seq, _)| *seq).collect()
+    }
+
     /// Whether it waits for a change that waits for a human. That may take all night, so others go past it.
     pub(super) fn is_stalled(self, interest: &Interest) -> bool {
-        let mut holds = (interest.request.symbols())
-            .flat_map(|wanted| holdings::in_the_way(self, Some(interest.session), wanted));
-        holds.any(|hold| hold.change.is_some_and(|it| it.stage == Stage::Pending))
+        let way = Way::of(self, Some(interest.session));
+        let mut holds = interest.request.symbols().flat_map(|wanted| way.obstacles(wanted));
+        holds.any(|hold| hold.change.is_some_and(|(_, it)| it.stage == Stage::Pending))
     }
 
     /// Whether `session` must let `interest` go first, though its turn has not come.
     pub(super) fn yields_to(self, session: SessionId, interest: &Interest) -> bool {
         !self.state.share_workspace(session, interest.session)
-            && !self.leases_of(session).any(|(symbol, _)| interest.request.wants(symbol))
+            && !self.leases_of(session).any(|(symbol, _)| interest.wants(symbol))
             && !self.is_stalled(interest)
     }
 }
@@ -79,18 +83,16 @@ pub(super) fn excuse(case: &Case, found: &mut Findings) {
         Op::Negotiate(it) => it.symbols.iter().collect(),
         _ => Vec::new(),
     };
-    let is_only_named =
-        |path| symbols.iter().filter(|it| it.path() == path).all(|symbol| symbol.is_name());
+    let files: BTreeSet<_> =
+        symbols.iter().filter(|it| !it.is_name()).map(|it| it.path()).collect();
     let is_release = matches!(case.op, Op::LeaseRelease { .. });
-    let excused = found.denials.iter().map(|reason| match reason {
-        Reason::ScopePath(path) => is_only_named(path),
-        Reason::ScopeSymbol(symbol) => symbol.is_name(),
-        Reason::NotHeld(symbol) => is_release && case.ctx.policy.shares(symbol.path()),
-        Reason::LeaseReserved(holding) => case.ctx.policy.shares(holding.symbol.path()),
-        _ => false,
+    found.denials.retain(|reason| match reason {
+        Reason::ScopePath(path) => files.contains(path),
+        Reason::ScopeSymbol(symbol) => !symbol.is_name(),
+        Reason::NotHeld(symbol) => !(is_release && case.ctx.policy.shares(symbol.path())),
+        Reason::LeaseReserved(holding) => !case.ctx.policy.shares(holding.symbol.path()),
+        _ => true,
     });
-    let mut excused = excused.collect::<Vec<_>>().into_iter();
-    found.denials.retain(|_| excused.next() != Some(true));
 }
 
 /// Denies what somebody further ahead in the line waits for.
@@ -102,7 +104,7 @@ pub(super) fn check_turn(case: &Case, request: &LeaseRequest, found: &mut Findin
         return;
     }
     for ahead in line().take_while(|it| it.session != own) {
-        let wanted = ahead.request.symbols().filter(|it| request.wants(it));
+        let wanted = request.symbols().flat_map(|it| ahead.competing(it));
         let mut wanted = wanted.filter(|it| !moment.policy.shares(it.path())).peekable();
         if wanted.peek().is_some() && moment.yields_to(own, ahead) {
             let holding =
@@ -116,7 +118,7 @@ pub(super) fn acquire(state: &mut State, own: SessionId, request: &LeaseRequest)
     let (moment, mut request) = (state.moment(state.time_ms), request.clone());
     // Going from one lease to the next does not restart the time that others wait.
     let is_awaited = |symbol| {
-        state.interests.iter().any(|it| it.session != own && it.request.wants(symbol))
+        state.interests.iter().any(|it| it.session != own && it.wants(symbol))
             || state.requests.values().any(|it| {
                 it.actor.session().is_some_and(|it| !state.share_workspace(it, own))
                     && moment.uses(it, symbol)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{ObjectId, RepoPath};
 
-use crate::{Store, StoreError, object_id, oid};
+use crate::{Store, StoreError, oid};
 
 /// Latin, Greek, Cyrillic and Armenian, whose cases no new version of Unicode changes.
 const FOLDED_BELOW: char = '\u{590}';
@@ -44,9 +44,8 @@ impl Store {
         folder: Option<ObjectId>,
         name: &[u8],
     ) -> Result<Option<Option<ObjectId>>, StoreError> {
-        let folder = folder.map(|id| self.repo.find_tree(oid(id))).transpose()?;
-        let entry = folder.as_ref().and_then(|folder| folder.get_name_bytes(name));
-        Ok(entry.map(|it| (it.kind() == Some(git2::ObjectType::Tree)).then(|| object_id(it.id()))))
+        let folder = folder.map(|id| self.listing(id)).transpose()?;
+        Ok(folder.and_then(|folder| folder.get(name).map(|node| node.folder())))
     }
 
     fn twins(&self, folder: ObjectId) -> Result<BTreeSet<String>, StoreError> {

@@ -1,9 +1,10 @@
 //! Two trees as a review shows them. Nothing here reaches the log, so libgit2 may guess the renames.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use git2::{Delta, DiffFindOptions};
 use lonca_core::{ObjectId, RepoPath};
+use lonca_symbols::Edit;
 use serde::{Deserialize, Serialize};
 
 use crate::{File, Lockfile, Mode, Store, StoreError, oid};
@@ -95,15 +96,13 @@ impl ChangedFile {
             ))
         };
         // A NUL must not make it a binary file, of which nothing would be shown.
-        Self::of(path, side(&old.replace('\0', "␀")), side(&new.replace('\0', "␀")))
+        let [old, new] = [old, new].map(|text| text.replace('\0', "␀"));
+        let hunks = lonca_symbols::unified_diff(old.as_bytes(), new.as_bytes());
+        Self::of(path, side(&old), side(&new), hunks)
     }
 
-    fn of(path: RepoPath, old: Side, new: Side) -> Self {
-        let [before, after] = [&old, &new].map(|side| match side {
-            Some((_, bytes)) => bytes.as_deref(),
-            None => Some(&[][..]),
-        });
-        let hunks = before.zip(after).and_then(|(old, new)| lonca_symbols::unified_diff(old, new));
+    fn of(path: RepoPath, old: Side, new: Side, hunks: Option<String>) -> Self {
+        let [before, after] = [&old, &new].map(bytes_of);
         // A change must not fold itself away by adding a mark.
         let marked = if old.is_some() { before } else { after }.unwrap_or_default();
         let is_generated = is_generated(&path.unescaped(), marked);
@@ -118,6 +117,11 @@ impl ChangedFile {
             ['+', '-'].map(|sign| hunks.lines().filter(|line| line.starts_with(sign)).count());
         Self { path, old_path: None, old, new, added, removed, is_binary, is_generated, hunks }
     }
+}
+
+/// A file that is not there is empty.
+fn bytes_of(side: &Side) -> Option<&[u8]> {
+    side.as_ref().map_or(Some(&[]), |(_, bytes)| bytes.as_deref())
 }
 
 fn is_generated(path: &str, bytes: &[u8]) -> bool {
@@ -144,13 +148,19 @@ impl Store {
     ) -> Result<Vec<ChangedFile>, StoreError> {
         let (edits, mut files) = (self.file_edits(old, new)?, Vec::new());
         let renames = self.renames(old, new)?;
+        let renamed: BTreeSet<&RepoPath> = renames.values().collect();
         for (path, edit) in &edits {
-            if edit.new.is_none() && renames.values().any(|old_path| old_path == path) {
+            if edit.new.is_none() && renamed.contains(path) {
                 continue;
             }
             let old_path = renames.get(path).cloned();
             let before = old_path.as_ref().and_then(|it| edits.get(it)).unwrap_or(edit).old;
-            let file = ChangedFile::of(path.clone(), self.side(before)?, self.side(edit.new)?);
+            let (before, after) = (self.side(before)?, self.side(edit.new)?);
+            // One that is too much for its parser is shown as one that is too large to read.
+            let hunks = bytes_of(&before).zip(bytes_of(&after)).and_then(|(old, new)| {
+                self.unified_diff(&path.unescaped(), Edit { old, new }).ok().flatten()
+            });
+            let file = ChangedFile::of(path.clone(), before, after, hunks);
             let is_generated = file.is_generated || self.is_marked_generated(old, path)?;
             files.push(ChangedFile { old_path, is_generated, ..file });
         }

@@ -1,9 +1,9 @@
 //! What differs between two trees, in files, lines, symbols and tests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use lonca_core::{Delta, FileChange, ObjectId, RepoPath, SymbolId};
-use lonca_symbols::{Engine, Test};
+use lonca_symbols::{Engine, FileDelta, Test};
 
 use crate::{File, FileEdit, Store, StoreError};
 
@@ -23,8 +23,7 @@ impl Store {
         let mut delta = Delta::default();
         let (mut tests_removed, mut tests_added) = (Vec::new(), Vec::new());
         for (path, edit) in self.file_edits(old, new)? {
-            let (old, new) = (self.comparable(edit.old)?, self.comparable(edit.new)?);
-            let file = engine.compare(&path.unescaped(), old.as_deref(), new.as_deref());
+            let file = self.compare_files(engine, &path, edit)?;
 
             delta.lines_added += file.lines_added;
             delta.lines_removed += file.lines_removed;
@@ -67,9 +66,7 @@ impl Store {
         for path in symbols.iter().map(SymbolId::path).collect::<BTreeSet<_>>() {
             let (old, new) = (self.file_at(old, path)?, self.file_at(new, path)?);
             if old != new {
-                let (old, new) = (self.comparable(old)?, self.comparable(new)?);
-                let file =
-                    lonca_symbols::compare(&path.unescaped(), old.as_deref(), new.as_deref());
+                let file = self.compare_files(Engine::V2, path, FileEdit { old, new })?;
                 for touched in
                     [file.edited, file.added, file.deleted].iter().flat_map(|it| ids(path, it))
                 {
@@ -79,6 +76,16 @@ impl Store {
             }
         }
         Ok(changed)
+    }
+
+    fn compare_files(
+        &self,
+        engine: Engine,
+        path: &RepoPath,
+        FileEdit { old, new }: FileEdit,
+    ) -> Result<FileDelta, StoreError> {
+        let (name, old, new) = (path.unescaped(), self.comparable(old)?, self.comparable(new)?);
+        self.compare(&name, engine, &name, [old.as_deref(), new.as_deref()])
     }
 
     /// A file's bytes. What cannot be read as source gets a binary stand-in that differs when it does.
@@ -108,14 +115,17 @@ pub(crate) fn ids(path: &RepoPath, names: &BTreeSet<String>) -> impl Iterator<It
 fn account_for_tests(
     delta: &mut Delta,
     mut removed: Vec<(RepoPath, Test)>,
-    mut added: Vec<(RepoPath, Test)>,
+    added: Vec<(RepoPath, Test)>,
 ) {
+    let mut by_body = BTreeMap::<_, VecDeque<_>>::new();
+    for (path, test) in added {
+        by_body.entry(test.fingerprint.clone()).or_default().push_back((path, test));
+    }
     removed.retain(|(_, old)| {
-        let Some(index) = added.iter().position(|(_, new)| new.fingerprint == old.fingerprint)
+        let Some((path, new)) = by_body.get_mut(&old.fingerprint).and_then(VecDeque::pop_front)
         else {
             return true;
         };
-        let (path, new) = added.remove(index);
         if new.skipped && !old.skipped {
             delta.tests_skipped.insert(SymbolId::new(path, &new.symbol));
         }

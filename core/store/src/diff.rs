@@ -1,6 +1,7 @@
 //! Two trees as text for people. Nothing here reaches the log.
 
 use lonca_core::{FileChange, ObjectId, RepoPath};
+use lonca_symbols::Edit;
 use serde::{Deserialize, Serialize};
 
 use crate::{File, Mode, Store, StoreError};
@@ -27,8 +28,13 @@ impl Store {
                 hunks = format!("(mode {:o})\n", mode(edit.new) as i32);
             }
             let texts = self.shown(edit.old)?.zip(self.shown(edit.new)?);
+            let name = path.unescaped();
             let text = texts.and_then(|(old, new)| {
-                lonca_symbols::diff_by_symbol(&path.unescaped(), &old, &new)
+                let edit = Edit { old: &old, new: &new };
+                // A change that was parked for its parser's crash must still be shown.
+                let by_lines = |_| self.unified_diff(&name, edit);
+                let text = self.diff_by_symbol(&name, &name, edit).or_else(by_lines);
+                text.unwrap_or_else(|failure| Some(format!("({failure})\n")))
             });
             hunks += text.as_deref().unwrap_or("(binary or very large)\n");
             diffs.push(FileDiff { path, change: edit.kind(), hunks });

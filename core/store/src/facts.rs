@@ -230,7 +230,8 @@ impl Store {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
                     let bytes = self.content(file)?.unwrap_or_default();
-                    unknown.insert(engine.references(&path.unescaped(), &bytes))
+                    let name = path.unescaped();
+                    unknown.insert(self.references(&name, engine, &name, &bytes)?)
                 }
             };
             let is_affected = references.iter().any(|(symbol, used)| {

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use lonca_core::{
     Integration, IntegrationFacts, Landing, Line, Merge, ObjectId, RemadeLockfile, Seq, State,
 };
-use lonca_symbols::Lockfile;
 
 use crate::{Engine, File, Mode, Store, StoreError, TreeMerge, engine_of};
 
@@ -77,12 +76,8 @@ impl Store {
         for mut lockfile in offered.into_iter().cloned() {
             let (path, file) =
                 (lockfile.path.clone(), File { mode: Mode::Plain, id: lockfile.blob });
-            let packages = |file| {
-                let bytes = self.text(file)?;
-                Ok::<_, StoreError>(
-                    Lockfile::of(&path.unescaped()).and_then(|it| it.packages(&bytes)),
-                )
-            };
+            let name = path.unescaped();
+            let packages = |file| self.packages(&name, &name, &self.text(file)?);
             let Some(mut new) = packages(Some(file))? else { return Ok(Vec::new()) };
             for side in sides {
                 new = &new - &packages(self.file_at(side, &path)?)?.unwrap_or_default();

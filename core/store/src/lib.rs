@@ -13,8 +13,10 @@ mod diff;
 mod facts;
 mod integrate;
 mod ledger;
+mod listing;
 mod log;
 mod merge;
+mod parsers;
 mod redaction;
 mod rename;
 mod revert;
@@ -23,6 +25,7 @@ mod testing;
 mod tree;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use git2::{ObjectType, Odb, Oid, Repository};
 use lonca_core::policy::Problem;
@@ -36,6 +39,7 @@ pub use ledger::{
 };
 pub use lonca_symbols::{Engine, Lockfile};
 pub use merge::TreeMerge;
+pub use parsers::{ParserFailure, Parsers, answer};
 pub use redaction::redacted_with;
 pub use take_back::LaterChange;
 pub use testing::{Ending, MixedTrees, Report, is_excused, parse_report};
@@ -46,6 +50,8 @@ pub struct Store {
     repo: Repository,
     /// What stands for `refs/lonca/` in the names of its refs.
     namespace: String,
+    listings: listing::Listings,
+    parsers: Option<Arc<dyn Parsers>>,
 }
 
 /// Why the objects give no answer.
@@ -78,12 +84,19 @@ pub enum StoreError {
          changed, so go on with the version that last opened it"
     )]
     UnreadablePolicy(Seq, Problem),
+    /// The process that was to parse these files gave no answer.
+    #[error("cannot read {0}: {1}")]
+    Parser(String, ParserFailure),
 }
 
 impl Store {
     /// Opens the repository at `path`, bare or not.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
-        Ok(Self { repo: Repository::open(path)?, namespace: NAMESPACE.to_owned() })
+        Ok(Self::of(Repository::open(path)?))
+    }
+
+    fn of(repo: Repository) -> Self {
+        Self { repo, namespace: NAMESPACE.to_owned(), listings: Default::default(), parsers: None }
     }
 
     /// Opens it so that the objects which merges create stay in memory, until it is dropped.
@@ -98,7 +111,7 @@ impl Store {
     pub fn in_memory() -> Result<Self, StoreError> {
         let objects = Odb::new()?;
         objects.add_new_mempack_backend(0)?;
-        Ok(Self { repo: Repository::from_odb(objects)?, namespace: NAMESPACE.to_owned() })
+        Ok(Self::of(Repository::from_odb(objects)?))
     }
 
     /// The same objects, with the log that is under `namespace`.

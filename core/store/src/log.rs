@@ -50,8 +50,8 @@ impl Store {
         Ok(lines.split('\n').map(parse).collect())
     }
 
-    /// The records from `first` up to the end of the commit `head`. To find where to start it
-    /// trusts the commits' messages, which nothing signs, so it is not for an audit.
+    /// The records from `first` up to the end of the commit `head`. A commit's message says where to
+    /// start, but nothing signs that, so its first record must say so too.
     pub fn records_from(
         &self,
         head: ObjectId,
@@ -64,7 +64,10 @@ impl Store {
             let message = self.repo.find_commit(oid(commit))?.message_bytes().to_vec();
             let message = String::from_utf8_lossy(&message);
             let start = message.split_whitespace().nth(1).and_then(|seq| seq.parse::<Seq>().ok());
-            if start.is_some_and(|start| start <= first) {
+            let starts_early = |records: Vec<Result<Record, _>>| matches!(records.first(), Some(Ok(it)) if it.entry().seq <= first);
+            if start.is_some_and(|start| start <= first)
+                && self.records(commit).is_ok_and(starts_early)
+            {
                 break;
             }
         }

@@ -70,11 +70,9 @@ impl Store {
         let (mut files, mut unmarked) = (Vec::new(), BTreeSet::new());
         for (path, versions) in paths {
             let merge = |base: &[u8], left: &[u8], right: &[u8]| {
-                let merge = match Engine::V2 <= engine && self.is_union(ours, &path)? {
-                    true => Engine::merge_by_union,
-                    false => Engine::merge,
-                };
-                Ok(merge(engine, &path.unescaped(), base, left, right))
+                let by_union = Engine::V2 <= engine && self.is_union(ours, &path)?;
+                let name = path.unescaped();
+                self.merge_texts(&name, engine, &name, by_union, [base, left, right])
             };
             let file = self.merge_file(&merge, &path, versions, &mut conflicts, &mut unmarked)?;
             files.push((path, file));

@@ -1,9 +1,10 @@
 //! Engine 2's fact `takes_back`: the landed changes of which a proposal takes back any part.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use lonca_core::{ObjectId, Proposal, RecentChange, RepoPath, Seq, SessionId, State};
-use lonca_symbols::{ChangedLines, Edit, takes_back};
+use lonca_symbols::{ChangedLines, Edit};
 
 use crate::tree::FileEdits;
 use crate::{File, FileEdit, Store, StoreError};
@@ -14,7 +15,7 @@ const CHANGES_PER_FILE_MAX: usize = 32;
 /// A change, read so that it can be compared with earlier ones.
 pub struct LaterChange {
     edits: FileEdits,
-    lines: ChangedLines,
+    lines: Arc<ChangedLines>,
     /// How many earlier changes each file has been compared with.
     compared: BTreeMap<RepoPath, usize>,
 }
@@ -47,10 +48,11 @@ impl Store {
     /// Reads the change from the tree `old` to `new`.
     pub fn later_change(&self, old: ObjectId, new: ObjectId) -> Result<LaterChange, StoreError> {
         let (edits, mut lines) = (self.file_edits(old, new)?, ChangedLines::default());
-        for edit in edits.values() {
-            lines.include(Edit { old: &self.text(edit.old)?, new: &self.text(edit.new)? });
+        for (path, edit) in &edits {
+            let edit = Edit { old: &self.text(edit.old)?, new: &self.text(edit.new)? };
+            lines.absorb(self.changed_lines(&path.unescaped(), edit)?);
         }
-        Ok(LaterChange { edits, lines, compared: BTreeMap::new() })
+        Ok(LaterChange { edits, lines: Arc::new(lines), compared: BTreeMap::new() })
     }
 
     /// Whether `later` takes back any part of the change from the tree `old` to `new`. Ask about
@@ -66,6 +68,7 @@ impl Store {
             (path.clone(), FileEdit { old: it.new, new: it.old })
         };
         let backwards: FileEdits = earlier.iter().map(backwards).collect();
+        let mut versions = Vec::new();
         for (path, landed) in &earlier {
             let Some(proposed) = later.edits.get(path) else { continue };
             let compared = later.compared.entry(path.clone()).or_default();
@@ -82,17 +85,21 @@ impl Store {
                 matches!(modes, [Some(a), Some(b), Some(c), Some(d)] if a != b && (c, d) == (b, a));
             let [before, after, base, result] =
                 [before, landed.new, proposed.old, result].map(|file| self.text(file));
-            let (landed, proposed) =
-                (Edit { old: &before?, new: &after? }, Edit { old: &base?, new: &result? });
+            let (name, before, after) = (path.unescaped(), before?, after?);
+            let landed = Edit { old: &before, new: &after };
             // Lines that it wrote may have moved to another file, so only they can tell.
-            if is_mode_reversed
-                || (is_reversed && !landed.writes_lines())
-                || takes_back(&path.unescaped(), landed, proposed, &later.lines)
+            if is_mode_reversed || (is_reversed && !self.changed_lines(&name, landed)?.writes_any())
             {
                 return Ok(true);
             }
+            versions.push((name, [before, after, base?, result?]));
         }
-        Ok(false)
+        // In one call, since each carries the lines of the whole change.
+        let files = versions.iter().map(|(name, [before, after, base, result])| {
+            (name.as_str(), Edit { old: before, new: after }, Edit { old: base, new: result })
+        });
+        let Some((first, _)) = versions.first() else { return Ok(false) };
+        self.takes_back_any(first, files.collect(), Arc::clone(&later.lines))
     }
 
     /// `file`, or if it is gone, what `edits` renamed it to.

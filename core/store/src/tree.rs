@@ -51,27 +51,27 @@ pub struct FileEdit {
 pub(crate) type FileEdits = BTreeMap<RepoPath, FileEdit>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Node {
+pub(crate) enum Node {
     File(File),
     Folder(ObjectId),
 }
 
 impl Node {
-    fn file(self) -> Option<File> {
+    pub(crate) fn file(self) -> Option<File> {
         match self {
             Self::File(file) => Some(file),
             Self::Folder(_) => None,
         }
     }
 
-    fn folder(self) -> Option<ObjectId> {
+    pub(crate) fn folder(self) -> Option<ObjectId> {
         match self {
             Self::Folder(id) => Some(id),
             Self::File(_) => None,
         }
     }
 
-    fn of(entry: &git2::TreeEntry) -> Self {
+    pub(crate) fn of(entry: &git2::TreeEntry) -> Self {
         let id = object_id(entry.id());
         let known = [Mode::Executable, Mode::Symlink, Mode::Submodule];
         match entry.filemode() {
@@ -84,7 +84,7 @@ impl Node {
     }
 }
 
-type Folder = BTreeMap<Vec<u8>, Node>;
+pub(crate) type Folder = BTreeMap<Vec<u8>, Node>;
 
 /// Edits sorted into folders.
 #[derive(Default)]
@@ -140,13 +140,7 @@ impl Store {
 
     /// The file at `path` of a tree.
     pub fn file_at(&self, tree: ObjectId, path: &RepoPath) -> Result<Option<File>, StoreError> {
-        let mut node = Some(Node::Folder(tree));
-        for name in path.to_bytes().split(|byte| *byte == b'/') {
-            let Some(folder) = node.and_then(Node::folder) else { return Ok(None) };
-            let folder = self.repo.find_tree(oid(folder))?;
-            node = folder.get_name_bytes(name).as_ref().map(Node::of);
-        }
-        Ok(node.and_then(Node::file))
+        Ok(self.node_at(tree, path.to_bytes().split(|byte| *byte == b'/'))?.and_then(Node::file))
     }
 
     /// A file's bytes; `None` for a link, a submodule, or a file too large to read.

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use imara_diff::{Algorithm, Diff, InternedInput};
+use crate::Engine;
 
 const CONTEXT_LINES: usize = 3;
 const LINES_NAMED_MAX: usize = 200;
 const NAMES_MAX: usize = 6;
+/// Up to so many lines of two texts together, every engine compares them alike.
+const SHORT_LINES_MAX: usize = 20_000;
 
 /// Lines of the old text, and the lines of the new text that replace them.
 pub(crate) struct Hunk {
@@ -23,15 +25,26 @@ pub(crate) fn lines(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n').collect()
 }
 
-pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
-    let mut input = InternedInput::default();
-    input.update_before(old.iter().copied());
-    input.update_after(new.iter().copied());
-    // The histogram algorithm recurses once for each common run, without a bound.
-    let mut diff = Diff::compute(Algorithm::Myers, &input);
-    diff.postprocess_lines(&input);
-    let widen = |range: Range<u32>| range.start as usize..range.end as usize;
-    diff.hunks().map(|hunk| Hunk { old: widen(hunk.before), new: widen(hunk.after) }).collect()
+pub(crate) fn hunks(engine: Engine, old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+    macro_rules! by {
+        ($library:ident) => {{
+            let mut input = $library::InternedInput::default();
+            input.update_before(old.iter().copied());
+            input.update_after(new.iter().copied());
+            // The histogram algorithm recurses once for each common run, without a bound.
+            let mut diff = $library::Diff::compute($library::Algorithm::Myers, &input);
+            diff.postprocess_lines(&input);
+            let widen = |range: Range<u32>| range.start as usize..range.end as usize;
+            diff.hunks().map(|it| Hunk { old: widen(it.before), new: widen(it.after) }).collect()
+        }};
+    }
+    // imara-diff takes the square of the time where all lines recur, as in a table of numbers. Its
+    // fork does not, but gives other hunks.
+    if engine == Engine::V1 || old.len() + new.len() <= SHORT_LINES_MAX {
+        by!(imara_diff)
+    } else {
+        by!(gix_imara_diff)
+    }
 }
 
 /// The hunks of a unified diff, for display; `None` if either side is binary.
@@ -68,7 +81,7 @@ fn headed_diff(old: &[u8], new: &[u8], heading: impl Fn(&[Hunk]) -> String) -> O
     let (old, new) = (lines(old), lines(new));
     let mut output = String::new();
     let are_close = |left: &Hunk, right: &Hunk| right.old.start - left.old.end <= 2 * CONTEXT_LINES;
-    for group in hunks(&old, &new).chunk_by(are_close) {
+    for group in hunks(Engine::V2, &old, &new).chunk_by(are_close) {
         let (first, last) = (group.first()?, group.last()?);
         let before = first.old.start.min(CONTEXT_LINES);
         let after = (old.len() - last.old.end).min(CONTEXT_LINES);

@@ -7,7 +7,7 @@ use crate::merge::engine_2;
 use crate::{FileDelta, Merged, Symbol};
 
 /// A version of the facts and the merge. A log's format determines it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bincode::Encode, bincode::Decode)]
 #[non_exhaustive]
 pub enum Engine {
     /// That of format 1.
@@ -27,7 +27,7 @@ impl Engine {
 
     /// Its [`compare`](crate::compare).
     pub fn compare(self, path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> FileDelta {
-        crate::compare(&self.spelt(path), old, new)
+        crate::compare::by(self, &self.spelt(path), old, new)
     }
 
     /// Its [`merge`](crate::merge).

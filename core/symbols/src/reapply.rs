@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::Engine;
 use crate::diff::{hunks, is_binary, lines};
 use crate::take_back::any_resemble;
 
@@ -26,10 +27,10 @@ pub fn reapply(base: &[u8], landed: &[u8], current: &[u8]) -> Reapplied {
 fn by_lines(base: &[u8], landed: &[u8], current: &[u8]) -> Option<Reapplied> {
     let [base, landed, current] = [base, landed, current].map(lines);
     let written: BTreeSet<usize> =
-        hunks(&base, &landed).into_iter().flat_map(|it| it.new).collect();
-    let edited: Vec<_> = hunks(&base, &current).into_iter().map(|it| it.new).collect();
+        hunks(Engine::V2, &base, &landed).into_iter().flat_map(|it| it.new).collect();
+    let edited: Vec<_> = hunks(Engine::V2, &base, &current).into_iter().map(|it| it.new).collect();
     let (mut result, mut copied, mut is_in_doubt) = (Vec::new(), 0, false);
-    for hunk in hunks(&landed, &current) {
+    for hunk in hunks(Engine::V2, &landed, &current) {
         let (old, new) = (landed.get(hunk.old.clone())?, current.get(hunk.new.clone())?);
         if !edited.iter().any(|it| it.start <= hunk.new.end && hunk.new.start <= it.end) {
             result.extend([current.get(copied..hunk.new.start)?, old].concat());

@@ -6,15 +6,15 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::Symbol;
 use crate::diff::{self, Hunk};
+use crate::{Engine, Symbol};
 
 /// How many lines of each side are compared for a resemblance.
 const COMPARED_LINES_MAX: usize = 100;
 const COMPARED_BYTES_MAX: usize = 300;
 
 /// A file before and after an edit. One that does not exist is empty.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, bincode::Encode, bincode::BorrowDecode)]
 pub struct Edit<'a> {
     /// Its bytes before.
     pub old: &'a [u8],
@@ -25,27 +25,42 @@ pub struct Edit<'a> {
 impl Edit<'_> {
     /// Whether it adds any line that counts, other than by moving it.
     pub fn writes_lines(self) -> bool {
-        let mut changed = ChangedLines::default();
-        changed.include(self);
-        !changed.added.is_subset(&changed.removed)
+        ChangedLines::of(self).writes_any()
     }
 }
 
 /// The lines that a change removes and adds, in all its files. One that is in both has moved.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, bincode::Encode, bincode::Decode)]
 pub struct ChangedLines {
     removed: BTreeSet<Vec<u8>>,
     added: BTreeSet<Vec<u8>>,
 }
 
 impl ChangedLines {
+    /// Those of one file.
+    pub fn of(edit: Edit) -> Self {
+        let (old, new, mut lines) = (Text::new(edit.old), Text::new(edit.new), Self::default());
+        for hunk in old.hunks_to(&new) {
+            lines.removed.extend(old.get(hunk.old).map(<[u8]>::to_vec));
+            lines.added.extend(new.get(hunk.new).map(<[u8]>::to_vec));
+        }
+        lines
+    }
+
     /// Counts one more file.
     pub fn include(&mut self, edit: Edit) {
-        let (old, new) = (Text::new(edit.old), Text::new(edit.new));
-        for hunk in old.hunks_to(&new) {
-            self.removed.extend(old.get(hunk.old).map(<[u8]>::to_vec));
-            self.added.extend(new.get(hunk.new).map(<[u8]>::to_vec));
-        }
+        self.absorb(Self::of(edit));
+    }
+
+    /// Counts those of other files too.
+    pub fn absorb(&mut self, other: Self) {
+        self.removed.extend(other.removed);
+        self.added.extend(other.added);
+    }
+
+    /// Whether any line is added, other than by moving it.
+    pub fn writes_any(&self) -> bool {
+        !self.added.is_subset(&self.removed)
     }
 }
 
@@ -140,8 +155,8 @@ fn drops_a_definition(
     base: &Text,
     changed: &ChangedLines,
 ) -> bool {
-    let [landed_symbols, proposed_symbols] =
-        [landed, proposed].map(|it| crate::compare(path, Some(it.old), Some(it.new)));
+    let [landed_symbols, proposed_symbols] = [landed, proposed]
+        .map(|it| crate::compare::by(Engine::V2, path, Some(it.old), Some(it.new)));
     let is_dropped =
         |name| landed_symbols.added.contains(name) && proposed_symbols.deleted.contains(name);
     crate::symbols(path, proposed.old).iter().filter(|it| is_dropped(&it.name)).any(|symbol| {
@@ -229,6 +244,6 @@ impl Text {
 
     fn hunks_to(&self, new: &Self) -> Vec<Hunk> {
         let [old, new] = [self, new].map(|it| it.get(0..it.0.len()).collect::<Vec<_>>());
-        diff::hunks(&old, &new)
+        diff::hunks(Engine::V2, &old, &new)
     }
 }

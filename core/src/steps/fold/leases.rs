@@ -44,7 +44,9 @@ pub(crate) fn acquire(
         state.leases.insert(symbol.clone(), lease);
     }
     for interest in state.interests.iter_mut().filter(|it| it.session == session) {
-        interest.request.items.retain(|it| !request.symbols().any(|got| got.covers(&it.symbol)));
+        let got = request.sorted_symbols();
+        let is_got = |symbol: &SymbolId| symbol.kin_in(&got).any(|got| got.covers(symbol));
+        interest.request.items.retain(|it| !is_got(&it.symbol));
     }
     state.interests.retain(|interest| !interest.request.items.is_empty());
 }
@@ -55,14 +57,12 @@ pub(crate) fn release(state: &mut State, own: Option<SessionId>, symbols: &BTree
         own.is_some_and(|own| own != lease.session)
             || !held.kin_in(symbols).any(|symbol| symbol.covers(held))
     });
-    state.interests.retain(|it| {
-        Some(it.session) != own || !symbols.iter().any(|symbol| it.request.wants(symbol))
-    });
+    state.interests.retain(|it| Some(it.session) != own || !symbols.iter().any(|s| it.wants(s)));
 }
 
 pub(crate) fn renew(state: &mut State, id: SessionId) {
-    let Some(session) = state.sessions.get_mut(&id) else { return };
-    session.active_ms = state.time_ms;
+    state.sessions.update(id, |session| session.active_ms = state.time_ms);
+    let Some(session) = state.sessions.get(&id) else { return };
     let renewed = |ttl_ms| (state.time_ms + ttl_ms).min(session.until_ms);
     for lease in state.leases.values_mut().filter(|lease| lease.session == id) {
         lease.until_ms = renewed(lease.ttl_ms);
@@ -92,7 +92,8 @@ pub(crate) fn make_up_for(state: &mut State, stopped_ms: Millis) {
 }
 
 /// A session that asks again for the same symbols keeps its place.
-pub(crate) fn get_in_line(state: &mut State, session: SessionId, request: LeaseRequest) {
+pub(crate) fn get_in_line(state: &mut State, session: SessionId, mut request: LeaseRequest) {
+    request.items.sort_by(|a, b| a.symbol.cmp(&b.symbol));
     let wanted: BTreeSet<&SymbolId> = request.symbols().collect();
     state.interests.retain(|it| {
         it.session != session || it.request.symbols().collect::<BTreeSet<_>>() == wanted
@@ -131,9 +132,10 @@ pub(crate) fn negotiate(state: &mut State, own: SessionId, negotiation: &Negotia
                 return;
             };
             let (asker, mut request) = (asker.session, asker.request.clone());
-            request.items.retain(|item| symbols.iter().any(|given| given.competes(&item.symbol)));
-            let given =
-                state.leases.extract_if(.., |held, it| it.session == own && request.wants(held));
+            request.items.retain(|item| item.symbol.competes_with_any(symbols));
+            let wanted = request.sorted_symbols();
+            let given = (state.leases)
+                .extract_if(.., |held, it| it.session == own && held.competes_with_any(&wanted));
             // Two sessions that pass a lease back and forth do not keep a third waiting longer.
             let since_ms = given.map(|(_, lease)| lease.since_ms).fold(state.time_ms, Millis::min);
             acquire(state, asker, &request, since_ms);
@@ -163,13 +165,11 @@ pub(crate) fn update_line(state: &mut State) {
     let (moment, rules) = (state.moment(now), rules_of(state.format));
     let mut line: Vec<Interest> = Vec::new();
     for mut interest in state.interests.iter().cloned() {
-        let holds = (interest.request.symbols())
-            .flat_map(|wanted| holdings::in_the_way(moment, Some(interest.session), wanted));
+        let way = holdings::Way::of(moment, Some(interest.session));
+        let holds = interest.request.symbols().flat_map(|wanted| way.obstacles(wanted));
         let mut turn_ms =
             holds.map(|hold| hold.until_ms).max().unwrap_or(interest.turn_ms.min(now));
-        for ahead in
-            line.iter().filter(|it| it.request.symbols().any(|it| interest.request.wants(it)))
-        {
+        for ahead in line.iter().filter(|it| it.request.symbols().any(|it| interest.wants(it))) {
             let gone_ms = ahead.reserved_until_ms.min(ahead.until_ms);
             if ahead.turn_ms <= turn_ms.max(now) || rules.yields_to(moment, interest.session, ahead)
             {

@@ -59,14 +59,14 @@ fn forget_expired(state: &mut State) {
     }
     state.landings.drain(..state.landings.len().saturating_sub(LANDINGS_MAX));
     state.recent_changes.drain(..state.recent_changes.len().saturating_sub(LANDINGS_MAX));
-    let old = state.sessions.iter().filter(|(_, it)| it.until_ms + ENDED_SESSION_MEMORY <= now);
+    let old = state.sessions.by_end().take_while(|(end, _)| *end + ENDED_SESSION_MEMORY <= now);
     // A waiting request is judged again under the grants of its session and of those above it.
     let is_needed = |id| {
         let mut askers = state.requests.values().filter_map(|request| request.actor.session());
         askers.any(|asker| state.descends(asker, id))
     };
-    for id in old.map(|(id, _)| *id).filter(|id| !is_needed(*id)).collect::<Vec<_>>() {
-        state.sessions.remove(&id);
+    for id in old.map(|(_, id)| id).filter(|id| !is_needed(*id)).collect::<Vec<_>>() {
+        state.sessions.remove(id);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Requests that wait, and the ways in which they stop waiting.
 
+use std::collections::BTreeSet;
+
 use super::sessions;
 use crate::steps::approvals;
 use crate::{
@@ -152,19 +154,23 @@ pub(crate) fn integrate(state: &mut State, integration: &Integration) {
             state.reverts.push_back((state.time_ms, delta.footprint()));
         }
         let work = proposal.workspace.unwrap_or(Work { base: proposal.base, tree: proposal.tree });
-        for session in sessions::of_workspace(&mut state.sessions, request.actor.session()) {
-            session.landed = Some(Landed { change, commit, work });
-            // The change of an earlier session does not hold all that this one took over.
-            session.has_unwatched_past &= Some(session.grant.session) != request.actor.session();
-            // A write that came after the proposal is not in it, so nobody has looked at that.
-            session.writes.retain(|path, missed| {
-                missed.is_none_or(|seq| change < seq) || !delta.paths().any(|it| it == path)
-            });
-            state.leases.retain(|held, lease| {
-                !(lease.until_landed
-                    && lease.session == session.grant.session
-                    && delta.symbols_near(held).any(|used| held.covers(used)))
+        let workspace = sessions::of_workspace(state, request.actor.session());
+        let paths: BTreeSet<_> = delta.paths().collect();
+        for &id in &workspace {
+            state.sessions.update(id, |session| {
+                session.landed = Some(Landed { change, commit, work });
+                // The change of an earlier session does not hold all that this one took over.
+                session.has_unwatched_past &= Some(id) != request.actor.session();
+                // A write that came after the proposal is not in it, so nobody has looked at that.
+                session.writes.retain(|path, missed| {
+                    missed.is_none_or(|seq| change < seq) || !paths.contains(path)
+                });
             });
         }
+        state.leases.retain(|held, lease| {
+            !(lease.until_landed
+                && workspace.contains(&lease.session)
+                && delta.symbols_near(held).any(|used| held.covers(used)))
+        });
     }
 }

@@ -11,12 +11,12 @@ use crate::{
 /// Keeps the counters that any request moves, whatever its outcome.
 pub(crate) fn count_request(state: &mut State, entry: &Entry) {
     let Some(own) = entry.actor.session() else { return };
-    if let Some(session) = state.sessions.get_mut(&own) {
+    state.sessions.update(own, |session| {
         session.denials += u64::from(entry.decision.outcome == Outcome::Deny);
         if let Op::ChangePropose(_) = entry.op {
             session.proposed = Some(entry.seq);
         }
-    }
+    });
     // Or an agent that keeps trying would never be let in again.
     if entry.decision.reasons.contains(&Reason::RateLimited)
         || !entry.op.action().is_ok_and(Action::is_rated)
@@ -25,20 +25,18 @@ pub(crate) fn count_request(state: &mut State, entry: &Entry) {
     }
     let rated = state.lineage(own).filter(|it| it.grant.limits.rate.is_some());
     for id in rated.map(|it| it.grant.session).collect::<Vec<_>>() {
-        if let Some(session) = state.sessions.get_mut(&id) {
+        state.sessions.update(id, |session| {
             session.recent.retain(|time| entry.time_ms < *time + RATE_WINDOW);
             session.recent.push_back(entry.time_ms);
-        }
+        });
     }
 }
 
 /// Each session that has worked in the workspace of `member`.
-pub(crate) fn of_workspace(
-    sessions: &mut BTreeMap<SessionId, Session>,
-    member: Option<SessionId>,
-) -> impl Iterator<Item = &mut Session> {
-    let workspace = member.and_then(|id| sessions.get(&id)).map(|session| session.workspace);
-    sessions.values_mut().filter(move |session| Some(session.workspace) == workspace)
+pub(crate) fn of_workspace(state: &State, member: Option<SessionId>) -> BTreeSet<SessionId> {
+    let workspace = member.and_then(|id| state.sessions.get(&id)).map(|it| it.workspace);
+    let sessions = workspace.into_iter().flat_map(|it| state.sessions.in_workspace(it));
+    sessions.map(|session| session.grant.session).collect()
 }
 
 pub(crate) fn start(state: &mut State, grant: &Grant, parent: Option<SessionId>) {
@@ -69,17 +67,16 @@ pub(crate) fn start(state: &mut State, grant: &Grant, parent: Option<SessionId>)
         }
     }
     take_over(state, &mut session);
-    state.sessions.insert(grant.session, session);
+    state.sessions.insert(session);
 }
 
 /// Gives a session all that belongs to the workspace which it resumes, and ends those that had it.
 fn take_over(state: &mut State, heir: &mut Session) {
-    let mut earlier = Vec::new();
-    for session in of_workspace(&mut state.sessions, heir.grant.resumes) {
+    let earlier = of_workspace(state, heir.grant.resumes);
+    for session in earlier.iter().filter_map(|id| state.sessions.get(id)) {
         heir.workspace = session.workspace;
         heir.tainted_by = heir.tainted_by.take().or(session.tainted_by.clone());
         heir.proposed = heir.proposed.max(session.proposed);
-        earlier.push(session.grant.session);
     }
     if let Some(last) = heir.grant.resumes.and_then(|id| state.sessions.get(&id)) {
         heir.landed = last.landed;
@@ -92,19 +89,15 @@ fn take_over(state: &mut State, heir: &mut Session) {
 }
 
 pub(crate) fn isolate(state: &mut State, id: SessionId) {
-    if let Some(session) = state.sessions.get_mut(&id) {
-        session.observation = Observation::Isolated;
-    }
+    state.sessions.update(id, |session| session.observation = Observation::Isolated);
 }
 
 pub(crate) fn observe(
-    state: &mut State,
-    id: SessionId,
+    session: &mut Session,
     seq: Seq,
     seen: &BTreeSet<RepoPath>,
     unseen: &BTreeSet<RepoPath>,
 ) {
-    let Some(session) = state.sessions.get_mut(&id) else { return };
     if session.observation == Observation::Unobserved && session.grant.harness.is_some() {
         let is_confined = session.grant.harness_sandbox;
         session.observation =
@@ -122,8 +115,7 @@ pub(crate) fn observe(
 
 /// Content passes freely between a parent and its children, so the whole family is tainted.
 pub(crate) fn taint(state: &mut State, id: SessionId, source: &Line) {
-    let root = state.lineage(id).last().map_or(id, |session| session.grant.session);
-    for_subtree(state, root, |session| {
+    for_subtree(state, state.family_of(id), |session| {
         session.tainted_by.get_or_insert_with(|| source.clone());
     });
 }
@@ -150,8 +142,7 @@ fn for_subtree(
     root: SessionId,
     mut change: impl FnMut(&mut Session),
 ) -> BTreeSet<SessionId> {
-    let ids: BTreeSet<SessionId> =
-        state.sessions.keys().copied().filter(|id| state.descends(*id, root)).collect();
-    state.sessions.iter_mut().filter(|(id, _)| ids.contains(id)).for_each(|(_, it)| change(it));
+    let ids = state.subtree(root);
+    ids.iter().for_each(|id| state.sessions.update(*id, &mut change));
     ids
 }

@@ -25,8 +25,7 @@ impl State {
     /// The sessions of the task's workspace.
     pub fn sessions_of<'a>(&'a self, task: &Task) -> impl Iterator<Item = &'a Session> + use<'a> {
         let workspace = task.run.as_ref().map(|run| run.workspace);
-        let sessions = workspace.into_iter().flat_map(|_| self.sessions.values());
-        sessions.filter(move |session| Some(session.workspace) == workspace)
+        workspace.into_iter().flat_map(|workspace| self.sessions.in_workspace(workspace))
     }
 
     fn waiting_change_of(&self, task: &Task) -> Option<Seq> {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{ObjectId, RepoPath, SymbolId};
-use lonca_symbols::{Fate, TestFile, fates, is_source, is_test_path, with_tests_of};
+use lonca_symbols::{Fate, TestFile, is_source, is_test_path};
 
-use crate::tree::FileEdits;
-use crate::{File, FileEdit, Mode, Store, StoreError, object_id, oid};
+use crate::tree::{FileEdits, Node};
+use crate::{File, FileEdit, Mode, Store, StoreError};
 
 /// In a larger folder, only a file's name can make it a test's.
 const NEIGHBOURS_MAX: usize = 100;
@@ -58,23 +58,22 @@ impl Store {
         if !is_candidate || extension == "rs" {
             return Ok(false);
         }
-        let mut neighbours = self.repo.find_tree(oid(tree))?;
-        for name in folder.split_terminator('/') {
-            let Some(inner) = neighbours.get_name(name).map(|it| it.id()) else { return Ok(false) };
-            neighbours = self.repo.find_tree(inner)?;
-        }
+        let inner = self.node_at(tree, folder.split_terminator('/').map(str::as_bytes))?;
+        let neighbours = inner.and_then(Node::folder).map(|id| self.listing(id)).transpose()?;
+        let Some(neighbours) = neighbours.filter(|it| it.len() <= NEIGHBOURS_MAX) else {
+            return Ok(false);
+        };
         let (mention, mut is_named) = (if is_source(name) { stem } else { name }, false);
-        for entry in neighbours.iter().filter(|_| neighbours.len() <= NEIGHBOURS_MAX) {
-            let other = String::from_utf8_lossy(entry.name_bytes()).into_owned();
-            if other == name || !is_source(&other) || entry.kind() != Some(git2::ObjectType::Blob) {
-                continue;
-            }
-            let bytes = self.text(Some(File { mode: Mode::Plain, id: object_id(entry.id()) }))?;
+        for (other, node) in neighbours.iter() {
+            let other = String::from_utf8_lossy(other);
+            let file = node.file().filter(|it| it.mode != Mode::Submodule);
+            let Some(file) = file.filter(|_| other != name && is_source(&other)) else { continue };
+            let bytes = self.text(Some(File { mode: Mode::Plain, ..file }))?;
             let names_it = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(mention);
             if names_it(&bytes) {
                 // A test that is named after a file tests it.
-                let is_user =
-                    !is_test_path(&other) && names_it(&with_tests_of(&other, &bytes, b"\n"));
+                let is_user = !is_test_path(&other)
+                    && names_it(&self.with_tests_of(&other, &other, &bytes, b"\n")?);
                 if is_user || (is_source(name) && other.contains(stem)) {
                     return Ok(false);
                 }
@@ -118,7 +117,9 @@ impl TestChange<'_> {
         let id = |(path, name): (String, String)| {
             SymbolId::new(RepoPath::from_bytes(path.as_bytes()), &name)
         };
-        Ok(fates(&old, &new)
+        Ok(self
+            .store
+            .fates("the tests of the changed files", old, new)?
             .into_iter()
             .map(|(place, fate)| (id(place), fate))
             .chain(unreadable)
@@ -143,7 +144,8 @@ impl TestChange<'_> {
             } else if let Some(new) = edit.new.filter(|_| is_source(&name))
                 && let Some(code) = self.store.content(new)?
             {
-                let mixed = with_tests_of(&name, &code, &self.store.text(old)?);
+                let mixed =
+                    self.store.with_tests_of(&name, &name, &code, &self.store.text(old)?)?;
                 if mixed != code {
                     files.push((
                         path.clone(),

@@ -12,10 +12,10 @@ use crate::diff::{hunks, lines};
 use crate::languages::Role;
 use crate::outline::Outline;
 use crate::table::{Names, Scope, Table};
-use crate::{FILE, TOP};
+use crate::{Engine, FILE, TOP};
 
 /// The facts of a change to one file.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub struct FileDelta {
     /// Lines that only the new version has. They are counted in a binary file too, or one NUL
     /// byte would hide the size of any change.
@@ -51,11 +51,15 @@ struct Version<'a> {
 /// If the two differ, some symbol is reported. Adding or deleting a definition or an import
 /// edits neither its neighbours nor what contains it.
 pub fn compare(path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> FileDelta {
+    by(Engine::V1, path, old, new)
+}
+
+pub(crate) fn by(engine: Engine, path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> FileDelta {
     let mut delta = FileDelta::default();
     if old == new {
         return delta;
     }
-    delta.count_lines(old, new);
+    delta.count_lines(engine, old, new);
 
     let outlines = [old, new].map(|bytes| Outline::read(path, bytes?));
     let [old_scope, new_scope] = outlines
@@ -92,9 +96,9 @@ fn are_comparable(old: &Version<'_>, new: &Version<'_>) -> bool {
 }
 
 impl FileDelta {
-    fn count_lines(&mut self, old: Option<&[u8]>, new: Option<&[u8]>) {
+    fn count_lines(&mut self, engine: Engine, old: Option<&[u8]>, new: Option<&[u8]>) {
         let [old, new] = [old, new].map(|bytes| lines(bytes.unwrap_or_default()));
-        for hunk in hunks(&old, &new) {
+        for hunk in hunks(engine, &old, &new) {
             self.lines_removed += hunk.old.len() as u64;
             self.lines_added += hunk.new.len() as u64;
         }

@@ -14,7 +14,7 @@ use crate::table::Names;
 const CONDITIONS_MAX: usize = 256;
 
 /// A test, with enough about it to be recognised in another place.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub struct Test {
     /// The name of its symbol.
     pub symbol: String,

@@ -7,7 +7,7 @@ use super::three::Three;
 use super::{imports, layout, lines, names, owners};
 use crate::languages::Role;
 use crate::outline::{Item, Outline};
-use crate::{FILE, IMPORTS};
+use crate::{Engine, FILE, IMPORTS};
 
 /// Shorter definitions, such as getters and stubs, are often alike by chance.
 const COPY_LINES_MIN: usize = 6;
@@ -25,6 +25,7 @@ pub(super) enum Method {
 
 /// The symbols in which `result` may be wrong. Empty if it passes every check.
 pub(super) fn doubts<'a>(
+    engine: Engine,
     versions: Three<&'a Ledger<'a>>,
     result: &'a Outline<'a>,
     method: Method,
@@ -38,7 +39,7 @@ pub(super) fn doubts<'a>(
         check.edits_are_present(method);
     }
     if method == Method::Structure {
-        check.statements_merge_by_lines();
+        check.statements_merge_by_lines(engine);
     }
     if method == Method::Tokens {
         check.no_type_changes_its_kind_under_an_edit();
@@ -183,7 +184,7 @@ impl<'a> Check<'_, 'a> {
     }
 
     /// Statements are never order-free, whatever definitions stand between them.
-    fn statements_merge_by_lines(&mut self) {
+    fn statements_merge_by_lines(&mut self, engine: Engine) {
         let ledgers = [self.result, self.versions.ours, self.versions.theirs];
         let addresses: BTreeSet<_> = ledgers.iter().flat_map(|l| l.statements.keys()).collect();
         for address in addresses {
@@ -192,7 +193,7 @@ impl<'a> Check<'_, 'a> {
                 ledger.statements.get(address).map_or(&[][..], |(_, text)| text.as_bytes())
             });
             let text = merged.map_or(&[][..], |(_, text)| text.as_bytes());
-            if lines::merge_files(texts).clean() != Some(text) {
+            if lines::merge_files(engine, texts).clean() != Some(text) {
                 match merged {
                     Some((offset, _)) => self.in_result.push(*offset),
                     None => self.names.extend([FILE.to_owned()]),

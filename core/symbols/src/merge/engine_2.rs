@@ -1,8 +1,8 @@
 //! Engine 2's merge of one file: engine 1's down to tokens, but for what lists and lockfiles need.
 
-use super::lines::Grain;
 use super::three::Three;
-use super::{Merged, lines, lists, merge_down_to, packages, whole_file, with_merged_line_endings};
+use super::{Merged, lines, lists, merge_by, packages, whole_file, with_merged_line_endings};
+use crate::Engine;
 use crate::diff::is_binary;
 
 const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
@@ -10,7 +10,7 @@ const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n"
 /// With `by_union`, lines that still collide are all kept, as under Git's `merge=union`.
 pub(crate) fn merge(path: &str, [base, ours, theirs]: [&[u8]; 3], by_union: bool) -> Merged {
     let files = Three { base, ours, theirs };
-    let usual = merge_down_to(Grain::Tokens, path, files);
+    let usual = merge_by(Engine::V2, path, files);
     if files.resolve().is_some() || files.into_array().into_iter().any(is_binary) {
         return usual;
     }
@@ -31,7 +31,7 @@ pub(crate) fn merge(path: &str, [base, ours, theirs]: [&[u8]; 3], by_union: bool
         Some(bytes) => Merged::Clean(bytes),
         None if by_union && clean.is_none() => Merged::Clean(lines::union(files)),
         None if is_lockfile && clean.is_some() => {
-            let marked = lines::refuse(files, |_| true).marked(files);
+            let marked = lines::refuse(Engine::V2, files, |_| true).marked(files);
             Merged::Conflict { marked, symbols: whole_file() }
         }
         None => usual,

@@ -8,12 +8,13 @@ use super::lines::Grain;
 use super::order::{self, Entry};
 use super::three::Three;
 use super::{imports, layout, lines, spacing};
+use crate::Engine;
 use crate::languages::{Order, Role};
 use crate::outline::{Item, List, Outline};
 
-pub(super) fn merge(outlines: Three<&Outline<'_>>, grain: Grain) -> Draft {
+pub(super) fn merge(engine: Engine, outlines: Three<&Outline<'_>>, grain: Grain) -> Draft {
     let sources = outlines.map(|outline| outline.syntax.source);
-    let mut merger = Merger { outlines, sources, grain, draft: Draft::default() };
+    let mut merger = Merger { engine, outlines, sources, grain, draft: Draft::default() };
     merger.content(Some(&outlines.base.root), &outlines.ours.root, &outlines.theirs.root);
     merger.draft
 }
@@ -21,6 +22,7 @@ pub(super) fn merge(outlines: Three<&Outline<'_>>, grain: Grain) -> Draft {
 struct Merger<'a> {
     outlines: Three<&'a Outline<'a>>,
     sources: Three<&'a str>,
+    engine: Engine,
     grain: Grain,
     draft: Draft,
 }
@@ -61,7 +63,13 @@ impl<'a> Merger<'a> {
             self.draft.unindent();
         }
         let files = self.outlines.map(|outline| &outline.syntax);
-        lines::merge_parsed(files, whole_lines.unwrap_or(ranges), self.grain, &mut self.draft);
+        lines::merge_parsed(
+            self.engine,
+            files,
+            whole_lines.unwrap_or(ranges),
+            self.grain,
+            &mut self.draft,
+        );
     }
 
     fn content(&mut self, base: Option<&'a Item>, ours: &'a Item, theirs: &'a Item) {

@@ -8,6 +8,7 @@ use super::draft::{Draft, slice};
 use super::subject::Subject;
 use super::three::Three;
 use super::{layout, tokens};
+use crate::Engine;
 use crate::diff::{Hunk, hunks, lines};
 use crate::languages::Layout;
 use crate::syntax::Syntax;
@@ -20,23 +21,24 @@ pub(super) enum Grain {
 }
 
 /// As in Git, changes that touch each other conflict.
-pub(super) fn merge_files(files: Three<&[u8]>) -> Draft {
+pub(super) fn merge_files(engine: Engine, files: Three<&[u8]>) -> Draft {
     let mut draft = Draft::default();
     let ranges = files.map(|file| 0..file.len());
-    merge(files, ranges, None, &mut draft, |region| region.bytes.resolve());
+    merge(engine, files, ranges, None, &mut draft, |region| region.bytes.resolve());
     draft
 }
 
 /// Appends the merge of one range of each file to `draft`. In code, changes may touch if their
 /// subjects differ and their order is plain, and a change of layout gives way.
 pub(super) fn merge_parsed(
+    engine: Engine,
     files: Three<&Syntax<'_>>,
     ranges: Three<Range<usize>>,
     grain: Grain,
     draft: &mut Draft,
 ) {
     let parsed = Some(files).filter(|files| files.base.language.layout != Layout::Exact);
-    merge(files.map(|file| file.source.as_bytes()), ranges, parsed, draft, |region| {
+    merge(engine, files.map(|file| file.source.as_bytes()), ranges, parsed, draft, |region| {
         let Three { base, ours, theirs } = files.zip(region.offsets.clone());
         let same = layout::are_same_lines;
         let by_tokens =
@@ -51,34 +53,46 @@ pub(super) fn merge_parsed(
 
 /// A merge in which each change that `is_suspect`, given its bytes in our file and in theirs, is a
 /// conflict too. If that makes no conflict, every difference between the sides is one.
-pub(super) fn refuse(files: Three<&[u8]>, is_suspect: impl Fn([Range<usize>; 2]) -> bool) -> Draft {
+pub(super) fn refuse(
+    engine: Engine,
+    files: Three<&[u8]>,
+    is_suspect: impl Fn([Range<usize>; 2]) -> bool,
+) -> Draft {
     let mut draft = Draft::default();
-    merge(files, files.map(|file| 0..file.len()), None, &mut draft, |region| {
+    merge(engine, files, files.map(|file| 0..file.len()), None, &mut draft, |region| {
         let Region { bytes, offsets } = region;
         bytes
             .resolve()
             .filter(|_| bytes.ours == bytes.theirs || !is_suspect([offsets.ours, offsets.theirs]))
     });
-    if draft.conflicts.is_empty() { contrast(files) } else { draft }
+    if draft.conflicts.is_empty() { contrast(engine, files) } else { draft }
 }
 
 /// Where changes collide, it has the lines that both have kept or either has added, ours first.
 pub(super) fn union(files: Three<&[u8]>) -> Vec<u8> {
     let mut draft = Draft::default();
-    merge(files, files.map(|file| 0..file.len()), None, &mut draft, |Region { bytes, .. }| {
-        let Three { base, ours, theirs } = bytes.map(lines);
-        let [old, kept] = [&base, &theirs]
-            .map(|it| it.iter().map(|it| it.trim_ascii_end()).collect::<BTreeSet<_>>());
-        let leading = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
-        let is_old = |line: &&&[u8]| old.contains(line.trim_ascii_end());
-        let ours = ours.iter().filter(|line| !is_old(line) || kept.contains(line.trim_ascii_end()));
-        let mut text = Vec::new();
-        for line in ours.chain(theirs.iter().skip(leading).filter(|line| !is_old(line))) {
-            text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
-            text.extend_from_slice(line);
-        }
-        Some(bytes.resolve().map_or(text, <[u8]>::to_vec))
-    });
+    merge(
+        Engine::V2,
+        files,
+        files.map(|file| 0..file.len()),
+        None,
+        &mut draft,
+        |Region { bytes, .. }| {
+            let Three { base, ours, theirs } = bytes.map(lines);
+            let [old, kept] = [&base, &theirs]
+                .map(|it| it.iter().map(|it| it.trim_ascii_end()).collect::<BTreeSet<_>>());
+            let leading = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+            let is_old = |line: &&&[u8]| old.contains(line.trim_ascii_end());
+            let ours =
+                ours.iter().filter(|line| !is_old(line) || kept.contains(line.trim_ascii_end()));
+            let mut text = Vec::new();
+            for line in ours.chain(theirs.iter().skip(leading).filter(|line| !is_old(line))) {
+                text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+                text.extend_from_slice(line);
+            }
+            Some(bytes.resolve().map_or(text, <[u8]>::to_vec))
+        },
+    );
     draft.clean().unwrap_or_default().to_vec()
 }
 
@@ -89,6 +103,7 @@ struct Region<'a> {
 }
 
 fn merge<'a, Settled: AsRef<[u8]>>(
+    engine: Engine,
     files: Three<&'a [u8]>,
     ranges: Three<Range<usize>>,
     parsed: Option<Three<&Syntax<'_>>>,
@@ -97,8 +112,14 @@ fn merge<'a, Settled: AsRef<[u8]>>(
 ) {
     let texts = files.zip(ranges).map(|(file, range)| Text::new(file, range));
     let Three { base, ours, theirs } = texts.as_ref();
-    let mut changes = Change::all(base, ours, true, parsed.map(|all| (all.base, all.ours)));
-    changes.extend(Change::all(base, theirs, false, parsed.map(|all| (all.base, all.theirs))));
+    let mut changes = Change::all(engine, base, ours, true, parsed.map(|all| (all.base, all.ours)));
+    changes.extend(Change::all(
+        engine,
+        base,
+        theirs,
+        false,
+        parsed.map(|all| (all.base, all.theirs)),
+    ));
     changes.sort_by_key(|change| (change.hunk.old.start, change.hunk.old.end));
     let mut changes = changes.iter().peekable();
     // The line that each version has been merged up to.
@@ -147,6 +168,7 @@ struct Change {
 
 impl Change {
     fn all(
+        engine: Engine,
         base: &Text<'_>,
         side: &Text<'_>,
         is_ours: bool,
@@ -168,7 +190,7 @@ impl Change {
             });
             Self { hunk, is_ours, subject, keeps_start, keeps_end }
         };
-        hunks(&base.lines, &side.lines).into_iter().map(change).collect()
+        hunks(engine, &base.lines, &side.lines).into_iter().map(change).collect()
     }
 
     /// Whether it overlaps `group`, which ends at line `end`, or touches it with the same subject or
@@ -196,11 +218,11 @@ pub(super) fn is_edit_of(old: &[u8], new: &[u8]) -> bool {
     is_level && 2 * (leading + trailing) > old.len().min(new.len())
 }
 
-fn contrast(files: Three<&[u8]>) -> Draft {
+fn contrast(engine: Engine, files: Three<&[u8]>) -> Draft {
     let [ours, theirs] = [files.ours, files.theirs].map(|file| Text::new(file, 0..file.len()));
     let mut draft = Draft::default();
     let mut done = 0;
-    for hunk in hunks(&ours.lines, &theirs.lines) {
+    for hunk in hunks(engine, &ours.lines, &theirs.lines) {
         draft.push(ours.bytes(done..hunk.old.start));
         done = hunk.old.end;
         draft.push_conflict(ours.offsets(hunk.old), theirs.offsets(hunk.new));

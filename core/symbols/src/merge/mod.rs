@@ -33,14 +33,14 @@ use lines::Grain;
 pub use packages::Lockfile;
 use three::Three;
 
-use crate::FILE;
 use crate::diff::is_binary;
 use crate::languages::Language;
 use crate::outline::{Outline, trimmed};
 use crate::table::Table;
+use crate::{Engine, FILE};
 
 /// The outcome of merging one file.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub enum Merged {
     /// The file with both sides' changes.
     Clean(Vec<u8>),
@@ -56,10 +56,10 @@ pub enum Merged {
 
 /// Merges two versions of a file that both descend from `base`, which is empty if both added it.
 pub fn merge(path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
-    merge_down_to(Grain::Lines, path, Three { base, ours, theirs })
+    merge_by(Engine::V1, path, Three { base, ours, theirs })
 }
 
-fn merge_down_to(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
+fn merge_by(engine: Engine, path: &str, files: Three<&[u8]>) -> Merged {
     if let Some(bytes) = files.resolve() {
         return Merged::Clean(bytes.to_vec());
     }
@@ -67,13 +67,14 @@ fn merge_down_to(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
         return Merged::Conflict { marked: files.ours.to_vec(), symbols: whole_file() };
     }
     match Language::of(path).and_then(|_| with_merged_line_endings(files)) {
-        Some(converted) => merge_text(grain, path, converted.as_ref().map(String::as_bytes)),
-        None => merge_text(grain, path, files),
+        Some(converted) => merge_text(engine, path, converted.as_ref().map(String::as_bytes)),
+        None => merge_text(engine, path, files),
     }
 }
 
-fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
-    let by_lines = lines::merge_files(files);
+fn merge_text(engine: Engine, path: &str, files: Three<&[u8]>) -> Merged {
+    let grain = if engine == Engine::V1 { Grain::Lines } else { Grain::Tokens };
+    let by_lines = lines::merge_files(engine, files);
     let Some(outlines) = files.map(|bytes| Outline::read(path, bytes)).transpose() else {
         return match by_lines.clean() {
             Some(bytes) => Merged::Clean(bytes.to_vec()),
@@ -83,7 +84,7 @@ fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
     let outlines = outlines.as_ref();
     let ledgers = outlines.map(Ledger::new);
     let doubts = |result: Option<&Outline<'_>>, method| match result {
-        Some(result) => check::doubts(ledgers.as_ref(), result, method),
+        Some(result) => check::doubts(engine, ledgers.as_ref(), result, method),
         None => whole_file(),
     };
     if let Some(bytes) = by_lines.clean()
@@ -103,7 +104,7 @@ fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
         let symbols = doubts(result.as_ref(), method);
         if symbols.is_empty() { Ok(bytes.to_vec()) } else { Err(symbols) }
     };
-    let by_structure = items::merge(outlines, Grain::Lines);
+    let by_structure = items::merge(engine, outlines, Grain::Lines);
     let conflict = match by_structure.clean().map(|bytes| checked(bytes, Method::Structure)) {
         Some(Ok(bytes)) => {
             // If one side has given a type's name to another, the outlines do not see what the other side
@@ -115,9 +116,10 @@ fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
                 |it: &&[u8]| doubts(Outline::read(path, it).as_ref(), Method::Git).is_empty();
             return Merged::Clean(shorter.filter(is_valid).map_or(bytes, <[u8]>::to_vec));
         }
-        Some(Err(symbols)) => {
-            Merged::Conflict { marked: refusal(files, outlines, &symbols).marked(files), symbols }
-        }
+        Some(Err(symbols)) => Merged::Conflict {
+            marked: refusal(engine, files, outlines, &symbols).marked(files),
+            symbols,
+        },
         None => {
             let symbols = conflicting_symbols(&by_structure, outlines);
             Merged::Conflict { marked: by_structure.marked(files), symbols }
@@ -128,15 +130,16 @@ fn merge_text(grain: Grain, path: &str, files: Three<&[u8]>) -> Merged {
     }
     let mut in_place = Draft::default();
     let whole = files.map(|file| 0..file.len());
-    lines::merge_parsed(outlines.map(|it| &it.syntax), whole, grain, &mut in_place);
+    lines::merge_parsed(engine, outlines.map(|it| &it.syntax), whole, grain, &mut in_place);
     let sound = |draft: Draft, method| checked(draft.clean()?, method).ok();
     (sound(in_place, Method::Tokens))
-        .or_else(|| sound(items::merge(outlines, grain), Method::Structure))
+        .or_else(|| sound(items::merge(engine, outlines, grain), Method::Structure))
         .map_or(conflict, Merged::Clean)
 }
 
 /// A draft in which every change to one of `symbols` is a conflict, though no lines may collide.
 fn refusal(
+    engine: Engine,
     files: Three<&[u8]>,
     outlines: Three<&Outline<'_>>,
     symbols: &BTreeSet<String>,
@@ -149,7 +152,7 @@ fn refusal(
         partition.retain(|(_, name)| doubted.contains(FILE) || doubted.contains(&bare(name)));
         partition
     });
-    lines::refuse(files, |ranges| {
+    lines::refuse(engine, files, |ranges| {
         suspects.iter().zip(ranges).any(|(suspects, range)| {
             let next = suspects.partition_point(|(owned, _)| owned.end <= range.start);
             suspects.get(next).is_some_and(|(owned, _)| owned.start < range.end)

@@ -10,6 +10,7 @@ use super::check::{count, tally};
 use super::draft::slice;
 use super::layout::is_literal;
 use super::three::Three;
+use crate::Engine;
 use crate::diff::{Hunk, hunks, lines};
 use crate::languages::Layout;
 use crate::syntax::{Syntax, is_comment, walk_range};
@@ -138,7 +139,7 @@ pub(super) fn merge(files: Three<&Syntax<'_>>, ranges: Three<Range<usize>>) -> O
 fn goes_further(base: &str, part: &str, whole: &str) -> bool {
     let [base, part, whole] = [base, part, whole].map(|text| lines(text.as_bytes()));
     let [(removed, added), (also_removed, all_added)] = [&part, &whole].map(|side| {
-        let found = hunks(&base, side);
+        let found = hunks(Engine::V2, &base, side);
         let removed: BTreeSet<usize> = found.iter().flat_map(|it| it.old.clone()).collect();
         (removed, found.into_iter().flat_map(|it| slice(side, it.new)).copied().collect::<Vec<_>>())
     });
@@ -249,7 +250,7 @@ impl Output {
 /// Lines are compared first, so that a new line is not taken for parts of its neighbours.
 fn changes(old: (&str, &[Token<'_>]), new: (&str, &[Token<'_>])) -> Vec<Hunk> {
     let mut found = Vec::new();
-    for by_lines in hunks(&lines(old.0.as_bytes()), &lines(new.0.as_bytes())) {
+    for by_lines in hunks(Engine::V2, &lines(old.0.as_bytes()), &lines(new.0.as_bytes())) {
         let [(old_start, before), (new_start, after)] =
             [(old.1, by_lines.old), (new.1, by_lines.new)].map(|(all, lines)| {
                 let [start, end] =
@@ -261,7 +262,7 @@ fn changes(old: (&str, &[Token<'_>]), new: (&str, &[Token<'_>])) -> Vec<Hunk> {
             });
         let moved = |range: Range<usize>, by| range.start + by..range.end + by;
         found.extend(
-            hunks(&before, &after)
+            hunks(Engine::V2, &before, &after)
                 .into_iter()
                 .map(|it| Hunk { old: moved(it.old, old_start), new: moved(it.new, new_start) }),
         );

@@ -12,6 +12,7 @@ use document::{Block, Document, Genre, Kind, Reader};
 use super::lines;
 use super::sequence::{self, Places};
 use super::three::Three;
+use crate::Engine;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// With more pairs of changed blocks than this in one list, none is taken for an edit of another.
@@ -121,7 +122,8 @@ impl<'a> Merger<'a> {
         let text = match blocks.map(|it| it.map(|it| it.text)) {
             Three { base: Some(base), ours: Some(ours), theirs: Some(theirs) } => {
                 let texts = Three { base, ours, theirs };
-                let by_lines = || Some(Cow::Owned(lines::merge_files(texts).clean()?.to_vec()));
+                let by_lines =
+                    || Some(Cow::Owned(lines::merge_files(Engine::V2, texts).clean()?.to_vec()));
                 texts.resolve().map(Cow::Borrowed).or_else(by_lines)?
             }
             Three { base: Some(base), ours, theirs } => {

@@ -28,7 +28,7 @@ use terms::{Hash, Term};
 const CANDIDATES_MAX: usize = 2000;
 
 /// One version of a changed source file.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, bincode::Encode, bincode::BorrowDecode)]
 pub struct TestFile<'a> {
     /// Its path.
     pub path: &'a str,
@@ -39,7 +39,7 @@ pub struct TestFile<'a> {
 }
 
 /// What became of an old test or helper that demanded something.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 #[non_exhaustive]
 pub struct Fate {
     /// The test's own name; `None` for a helper.
@@ -65,14 +65,19 @@ pub fn fates(old: &[TestFile<'_>], new: &[TestFile<'_>]) -> BTreeMap<(String, St
     let mut fates = BTreeMap::new();
     // What cannot be followed must keep its words.
     let mut by_words = BTreeSet::new();
+    let followed: BTreeSet<&str> = old_sources.iter().map(|it| it.path).collect();
+    let by_path: BTreeMap<&str, &[u8]> = new.iter().map(|it| (it.path, it.bytes)).collect();
+    let contents: BTreeSet<&[u8]> = by_path.values().copied().collect();
     for file in old {
-        let has_namesake = new.iter().any(|it| it.path == file.path);
-        if (file.is_all_tests && !before.has_followed(file.path))
+        if (file.is_all_tests && !followed.contains(file.path))
             || before.is_too_large(file.path)
             || after.is_too_large(file.path)
         {
-            let mut heirs = new.iter().filter(|it| it.path == file.path || !has_namesake);
-            let is_weakened = !heirs.any(|it| retains(file.bytes, it.bytes));
+            let is_kept_in = |bytes: &&[u8]| retains(file.bytes, bytes);
+            let is_weakened = !match by_path.get(file.path) {
+                Some(namesake) => is_kept_in(namesake),
+                None => contents.contains(file.bytes) || contents.iter().any(is_kept_in),
+            };
             fates.insert(
                 (file.path.to_owned(), FILE.to_owned()),
                 Fate { is_weakened, ..Fate::default() },
@@ -183,10 +188,6 @@ impl<'a> Side<'a> {
             }
         }
         Self { sources, demands, too_large }
-    }
-
-    fn has_followed(&self, path: &str) -> bool {
-        self.sources.iter().any(|it| it.path == path)
     }
 
     fn is_too_large(&self, path: &str) -> bool {
