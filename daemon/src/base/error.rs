@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use lonca_core::Reason;
@@ -48,7 +49,7 @@ pub enum ErrorKind {
     Forbidden = 6,
     /// Too much is asked for at once. The same request may pass later.
     Busy = 7,
-    /// The rules denied an upgrade, which gets no entry then. The message starts with the reasons.
+    /// The rules denied an upgrade or an upload, which gets no entry then. The message starts with the reasons.
     Refused = 8,
 }
 
@@ -106,6 +107,16 @@ impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
         StoreError::from(error).into()
     }
+}
+
+/// Does `work`, and turns a panic in it into an error. What it was changing may be half done.
+pub(crate) fn unless_panic<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(panic.downcast_ref().copied()).unwrap_or("a panic");
+        Err(ErrorKind::Failed
+            .error(format!("a bug of Lonca's: {cause}; `daemon.log` in its home says where")))
+    })
 }
 
 /// Names the file in an I/O error, which `std` leaves out.

@@ -41,6 +41,10 @@ pub enum Point {
     Replay,
     /// In recovery, move or delete a ref.
     Repair,
+    /// In recovery, take one step of a redaction.
+    Purge,
+    /// Merge changes for the queue or for an early check.
+    Merge,
 }
 
 type Hook = dyn Fn(Point) -> Result<(), Error> + Send + Sync;

@@ -70,6 +70,11 @@ impl Home {
         self.snapshot(name).with_extension("alive")
     }
 
+    /// What each family of sessions has added to a repository's store.
+    pub(crate) fn usage(&self, name: &Name) -> PathBuf {
+        self.snapshot(name).with_extension("usage")
+    }
+
     /// The last commit that the daemon added to a repository's log.
     pub fn anchor(&self, name: &Name) -> PathBuf {
         self.snapshot(name).with_extension("head")
@@ -89,9 +94,16 @@ impl Home {
         self.root.join("repos")
     }
 
-    /// Uploads and half-made stores. It is emptied at each start.
-    pub(crate) fn scratch(&self) -> PathBuf {
-        self.root.join("tmp")
+    /// For uploads and half-made stores. It is emptied at each start, and made whenever it is missing.
+    pub(crate) fn scratch(&self) -> Result<PathBuf, Error> {
+        let path = self.root.join("tmp");
+        if !path.is_dir() {
+            // A file may be in the way, and another thread may be faster.
+            let _ = std::fs::remove_file(&path);
+            let made = DirBuilder::new().mode(0o700).create(&path);
+            made.or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) }).at(&path)?;
+        }
+        Ok(path)
     }
 
     /// The file that a running daemon keeps locked.

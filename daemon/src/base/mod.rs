@@ -1,5 +1,6 @@
 //! What every part of the daemon needs: errors, the home, time, keys and limits.
 
+pub(crate) mod claim;
 pub(crate) mod clock;
 mod error;
 mod faults;
@@ -9,7 +10,7 @@ mod keys;
 pub mod limits;
 
 pub use clock::{Clock, ManualClock, SystemClock};
-pub(crate) use error::AtPath;
+pub(crate) use error::{AtPath, unless_panic};
 pub use error::{Error, ErrorKind};
 pub use faults::{Faults, Point};
 pub use home::Home;

@@ -67,7 +67,8 @@ impl Client {
 
     /// The user that the daemon runs as, where the system tells.
     pub fn daemon_uid(&self) -> Option<u32> {
-        crate::transport::peer_uid(self.stream.get_ref())
+        // A failure gives nobody's id, so that no caller takes the listener on trust.
+        Some(crate::transport::peer_uid(self.stream.get_ref()).unwrap_or(u32::MAX))
     }
 
     /// The connection itself, for passing on.

@@ -1,10 +1,9 @@
 //! What became of a proposal. The state forgets a change once it is closed; the log does not.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lonca_core::{
-    Action, Actor, Entry, Line, ObjectId, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State,
+    Action, Entry, Line, ObjectId, Op, Outcome, Proposal, Reason, Record, Seq, Stage, State,
     fold_record,
 };
 use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
@@ -12,11 +11,10 @@ use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
 use crate::repo::Repo;
-use crate::storage::index;
+use crate::storage::index::{self, Row};
 
-/// The operations that can bear on an earlier proposal.
-const CHANGE_ACTIONS: [Action; 13] = [
-    Action::ChangePropose,
+/// The operations that name an earlier proposal.
+const CHANGE_ACTIONS: [Action; 9] = [
     Action::ChangeWithdraw,
     Action::ChangeIntegrate,
     Action::ChangeCheck,
@@ -26,9 +24,6 @@ const CHANGE_ACTIONS: [Action; 13] = [
     Action::ChangeRetry,
     Action::Approve,
     Action::Reject,
-    Action::CapRevoke,
-    Action::HumanRevoke,
-    Action::TaskCancel,
 ];
 
 /// Waits until the queue is done with the change `seq`, and reports on it meanwhile.
@@ -64,38 +59,26 @@ pub(crate) fn follow(
 pub(crate) fn change(repo: &Repo, seq: Seq) -> Result<Change, Error> {
     let (proposal, view) = (repo.record(seq)?, repo.view());
     as_proposal(proposal.entry())?;
-    let (store, mut history) = (repo.store()?, Vec::new());
-    let rows = repo.index.rows(seq.next()..view.state.next_seq());
-    // After its failure only a retry can concern it, so the rest of a long log is not read.
-    let awaits_retry = Cell::new(false);
-    let mut later = index::records(&store, rows, |row| match row.action {
-        Some(action) if awaits_retry.get() => action == Action::ChangeRetry,
-        action => action.is_some_and(|it| CHANGE_ACTIONS.contains(&it)),
-    });
-    let mut end = ending(&view.state, proposal.entry(), proposal.entry());
-    while end.as_ref().is_none_or(has_failed_checks)
-        && let Some(record) = later.next().transpose()?
-    {
-        let (entry, was_open) = (record.entry(), end.is_none());
-        // The queue's own entries show a retry too, also one that had to wait for approval.
-        let is_back = names(entry, seq)
-            && (entry.decision.outcome == Outcome::Allow || entry.actor == Actor::Daemon);
-        if was_open || is_back {
-            end = ending(&view.state, proposal.entry(), entry);
-        }
-        if was_open || names(entry, seq) {
-            awaits_retry.set(end.is_some() && (was_open || is_back));
-        }
-        if (was_open && end.is_some()) || names(entry, seq) {
-            history.push(record);
-        }
-    }
-    let fate = match view.state.requests().get(&seq) {
+    let (store, waiting) = (repo.store()?, view.state.requests().get(&seq));
+    // Whether and when it was closed is what the fold did, which the index has noted.
+    let last = match waiting {
+        _ if proposal.entry().decision.outcome == Outcome::Deny => seq,
+        Some(_) => Seq::new(view.state.next_seq().get().saturating_sub(1)),
+        None => repo.index.closer(seq)?,
+    };
+    let is_closer = |later: Seq| waiting.is_none() && later == last;
+    let may_name = |row: &Row| row.action.is_some_and(|it| CHANGE_ACTIONS.contains(&it));
+    let rows = (repo.index.rows(seq.next()..last.next()))
+        .filter(|row| row.as_ref().map_or(true, |(later, row)| is_closer(*later) || may_name(row)));
+    let is_about_it = |entry: &Entry| is_closer(entry.seq) || entry.op.concerns().contains(&seq);
+    let history: Vec<Record> = index::records(&store, rows, |_| true)
+        .filter(|record| record.as_ref().map_or(true, |it| is_about_it(it.entry())))
+        .collect::<Result<_, _>>()?;
+    let fate = match waiting {
         Some(request) if request.held_by.is_some() => Fate::Held,
         Some(request) if request.stage == Stage::Queued => Fate::Queued,
         Some(request) => Fate::Pending { reasons: request.reasons.clone() },
-        // A withdrawal that itself waited for approval is closed by an entry about the withdrawal.
-        None => end.unwrap_or(Fate::Withdrawn),
+        None => fate_by(repo, history.last().unwrap_or(&proposal).entry(), seq)?,
     };
     let evidence = history.iter().map(|it| &it.entry().evidence).rfind(|runs| !runs.is_empty());
     let mut runs = Vec::new();
@@ -164,54 +147,24 @@ fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
     }
 }
 
-/// Such a change may have been retried since.
-fn has_failed_checks(fate: &Fate) -> bool {
-    matches!(fate, Fate::Denied { reasons } if matches!(reasons[..], [Reason::CheckFailed(_)]))
-}
-
-fn names(entry: &Entry, change: Seq) -> bool {
-    entry.op.concerns().contains(&change)
-}
-
-/// How `entry` closes the proposal, if it does.
-fn ending(state: &State, proposal: &Entry, entry: &Entry) -> Option<Fate> {
-    let reasons = &entry.decision.reasons;
-    let denied = || Some(Fate::Denied { reasons: reasons.clone() });
-    match (&entry.op, entry.decision.outcome) {
-        (_, outcome) if entry.seq == proposal.seq => denied().filter(|_| outcome == Outcome::Deny),
-        (Op::ChangePropose(_), Outcome::Allow | Outcome::Escalate) => {
-            let (earlier, later) = proposal.actor.session().zip(entry.actor.session())?;
-            state.share_workspace(earlier, later).then_some(Fate::Replaced { by: entry.seq })
-        }
-        (Op::CapRevoke { session }, Outcome::Allow) => {
-            let own = proposal.actor.session()?;
-            (own == *session || state.descends(own, *session)).then_some(Fate::Revoked)
-        }
-        (Op::HumanRevoke { name }, Outcome::Allow) => {
-            (proposal.actor.human() == Some(name)).then_some(Fate::Revoked)
-        }
-        (Op::TaskCancel { task, .. }, Outcome::Allow) => {
-            let workspace = state.tasks().get(task)?.run.as_ref()?.workspace;
-            state.share_workspace(workspace, proposal.actor.session()?).then_some(Fate::Revoked)
-        }
-        _ if !names(entry, proposal.seq) => None,
-        (Op::ChangeWithdraw { .. }, Outcome::Allow) => Some(Fate::Withdrawn),
-        (Op::Reject { message, .. }, Outcome::Allow) => {
-            Some(Fate::Rejected { message: message.clone() })
-        }
-        (Op::ChangeReturn { text, .. }, Outcome::Allow) => {
-            Some(Fate::Rejected { message: Line::flatten(text.as_str()) })
-        }
-        (Op::Approve { .. }, Outcome::Deny) if reasons.contains(&Reason::RecheckFailed) => denied(),
-        (Op::ChangeIntegrate(_) | Op::ChangeCheck { caveat: None, .. }, Outcome::Deny)
-            if entry.facts.is_some() =>
-        {
-            denied()
-        }
-        (Op::ChangeIntegrate(integration), Outcome::Allow) => {
-            let landing = integration.changes.iter().find(|it| it.change == proposal.seq)?;
-            Some(Fate::Landed { commit: landing.commit?, checked: !entry.evidence.is_empty() })
-        }
-        _ => None,
+/// What to call it that `closer` has closed the change.
+fn fate_by(repo: &Repo, closer: &Entry, change: Seq) -> Result<Fate, Error> {
+    if closer.decision.outcome == Outcome::Deny {
+        return Ok(Fate::Denied { reasons: closer.decision.reasons.clone() });
     }
+    let released = match closer.op {
+        Op::Approve { request, .. } => Some(repo.record(request)?),
+        _ => None,
+    };
+    let op = released.as_ref().map_or(&closer.op, |record| &record.entry().op);
+    let landings = op.integration().into_iter().flat_map(|it| &it.changes);
+    let commit = landings.filter(|it| it.change == change).find_map(|it| it.commit);
+    Ok(match (op, commit, op.refusal()) {
+        (_, Some(commit), _) => Fate::Landed { commit, checked: !closer.evidence.is_empty() },
+        (_, _, Some(message)) => Fate::Rejected { message: Line::flatten(message) },
+        (Op::ChangePropose(_), ..) => Fate::Replaced { by: closer.seq },
+        (Op::ChangeWithdraw { .. }, ..) => Fate::Withdrawn,
+        // All else that closes a change takes its author's rights away.
+        _ => Fate::Revoked,
+    })
 }

@@ -1,7 +1,6 @@
 //! Keeps the leases of agents that are there, also across a time in which the daemon was not.
 
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use lonca_core::{Actor, Millis, Op, Outcome, State, decide};
@@ -60,16 +59,18 @@ pub(crate) fn attend(
 }
 
 /// Notes that the daemon still runs. Without the note, its last entry says when it last did.
-pub(crate) fn note_alive(repo: &Repo, path: &Path) {
-    if repo.view().state.leases(Millis::default()).next().is_some() {
-        let _ = fs::write(path, repo.timeline.now().to_string());
+pub(crate) fn note_alive(repo: &Repo) {
+    let has_leases = repo.view().state.leases(Millis::default()).next().is_some();
+    if has_leases && repo.require_own_store().is_ok() {
+        let _ = fs::write(&repo.alive, repo.timeline.now().to_string());
     }
 }
 
 /// Gives the leases their time back, if the daemon's absence has cost one half of what it had left.
-pub(crate) fn make_up_for_absence(repo: &Repo, path: &Path) -> Result<(), Error> {
+pub(crate) fn make_up_for_absence(repo: &Repo) -> Result<(), Error> {
     let (state, now) = (repo.state(), repo.timeline.now());
-    let noted = fs::read_to_string(path).ok().and_then(|text| text.parse().ok()).map(Millis::new);
+    let noted =
+        fs::read_to_string(&repo.alive).ok().and_then(|text| text.parse().ok()).map(Millis::new);
     let stopped_ms = noted.unwrap_or_default().clamp(state.time_ms(), now);
     let is_harmed = state.leases(stopped_ms).any(|(_, lease)| {
         let is_live = state.sessions().get(&lease.session).is_some_and(|it| it.is_live(now));

@@ -4,6 +4,7 @@ pub(crate) mod backup;
 pub(crate) mod history;
 pub(crate) mod lease_renewal;
 mod options;
+mod purge;
 mod queue;
 pub(crate) mod registry;
 mod repack;
@@ -11,6 +12,7 @@ mod ticker;
 pub(crate) mod writer;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
@@ -19,31 +21,42 @@ use std::time::Duration;
 
 use lonca_core::{Check, Name, ObjectId, Record, Seq, State, THREAD_STACK_BYTES, fold_record};
 use lonca_store::Store;
-use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 pub use self::options::Options;
 use self::queue::Queue;
+use self::registry::Registry;
 pub use self::writer::Submission;
 use self::writer::{Message, Writer};
+use crate::base::claim::Claim;
 use crate::base::clock::Timeline;
 use crate::base::home::create_private_folder;
-use crate::base::{AtPath, Error, ErrorKind, Faults, Home, Point};
+use crate::base::{AtPath, Error, ErrorKind, Faults, Point, unless_panic};
 use crate::protocol::{QueueStatus, Receipt, Tests};
+use crate::sandbox::parsers::ParserPool;
 use crate::sandbox::process::RunningOutput;
 use crate::storage::event_buffer::EventBuffer;
 use crate::storage::index::{self, Index};
 use crate::storage::keyring::Keyring;
-use crate::storage::recovery::Recovered;
-use crate::storage::{recovery, snapshot};
+use crate::storage::usage::Usage;
+use crate::storage::{anchor, recovery, snapshot};
+
+const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(1);
 
 /// An open repository.
 pub struct Repo {
-    store: PathBuf,
+    name: Name,
+    /// The store's folder, which no other daemon opens meanwhile.
+    claim: Claim,
+    parsers: Option<Arc<ParserPool>>,
     alive: PathBuf,
+    /// Why a redaction could not be finished when it was opened.
+    pub(crate) purge_failure: Option<Error>,
+    pub(crate) usage: Usage,
     pub(crate) keyring: Keyring,
     pub(crate) index: Index,
     /// Read-locked while objects come in, so that none does during a purge.
-    pub(crate) intake: RwLock<()>,
+    intake: RwLock<()>,
     pub(crate) timeline: Timeline,
     pub(crate) faults: Faults,
     pub(crate) running_output: RunningOutput,
@@ -75,27 +88,42 @@ pub(crate) struct View {
 }
 
 impl Repo {
-    pub(crate) fn open(home: &Home, name: &Name, options: &Options) -> Result<Arc<Self>, Error> {
+    pub(crate) fn open(registry: &Registry, name: &Name) -> Result<Arc<Self>, Error> {
+        let Registry { home, options, parsers, .. } = registry;
         let path = home.store(name);
-        let store = Store::open(&path)?;
+        let claim = File::open(&path).and_then(|it| Claim::take(it, &path, || true)).at(&path)?;
+        let claim = claim.ok_or(ErrorKind::Taken.error("another daemon has its store open"))?;
+        recovery::clear_ref_locks(&path)?;
+        let store = open_store(&path, parsers)?;
         let keyring = Keyring::open(home, name);
         home.alive(name).parent().map(create_private_folder).transpose()?;
-        let anchor = std::fs::read_to_string(home.anchor(name)).ok().and_then(|it| it.parse().ok());
+        let anchor = anchor::read(&home.anchor(name));
         let index = Index::open(home.index(name))?;
         let saved = snapshot::load(&home.snapshot(name), &keyring.any()?)
-            .filter(|saved| index.holds(saved.ledger.state.next_seq(), saved.log));
-        let Recovered { ledger, event_buffer, log, is_cut, .. } =
-            recovery::recover(&store, &index, saved, anchor, &options.faults)?;
-        keyring.follow(&ledger.state)?;
+            .filter(|saved| index.holds(saved.tally.ledger.state.next_seq(), saved.log));
+        if saved.is_none() {
+            snapshot::discard(&home.snapshot(name))?;
+        }
+        let mut recovered = recovery::recover(&store, &index, saved, anchor, &options.faults)?;
+        keyring.follow(&recovered.tally.ledger.state)?;
+        // A full disk must not keep the repository closed for the sake of a redaction.
+        let purged = purge::finish(&store, &mut recovered, &home.checks(name), &options.faults);
+        let purge_failure =
+            purged.inspect_err(|error| tracing::error!("a redaction in {name}: {error}")).err();
+        let recovery::Recovered { tally, event_buffer, log, is_cut, .. } = recovered;
         let (inbox, outbox) = mpsc::channel();
-        let view = Arc::new(View { state: ledger.state.clone(), log });
+        let view = Arc::new(View { state: tally.ledger.state.clone(), log });
         let repo = Arc::new(Self {
-            store: path,
+            name: name.clone(),
+            claim,
+            parsers: parsers.clone(),
             alive: home.alive(name),
+            purge_failure,
+            usage: Usage::open(home.usage(name)),
             keyring,
             index,
             intake: RwLock::default(),
-            timeline: Timeline::new(Arc::clone(&options.clock), ledger.state.time_ms()),
+            timeline: Timeline::new(Arc::clone(&options.clock), view.state.time_ms()),
             faults: options.faults.clone(),
             running_output: RunningOutput::default(),
             inbox,
@@ -113,8 +141,9 @@ impl Repo {
         });
         let writer = Writer::new(
             Arc::clone(&repo),
-            store,
-            ledger,
+            // Another handle, since a purge replaces the packs.
+            repo.store()?,
+            tally,
             log,
             is_cut,
             (home.snapshot(name), home.anchor(name)),
@@ -122,26 +151,38 @@ impl Repo {
         repo.spawn(move || writer.run(&outbox))?;
         // Without its key a repository still opens, so that the key can be replaced.
         if repo.keyring.find(repo.view().state.daemon_key()).is_some() {
-            let started = lease_renewal::make_up_for_absence(&repo, &repo.alive)
-                .and_then(|()| repo.inspect());
+            let started = lease_renewal::make_up_for_absence(&repo).and_then(|()| repo.inspect());
             started.inspect_err(|_| repo.close())?;
         }
         if options.runs_queue {
-            let kept = Arc::clone(&repo);
-            repo.spawn(move || ticker::run(&kept, &kept.alive))?;
-            let packed = Arc::clone(&repo);
-            repo.spawn(move || repack::run(&packed))?;
-            let queued = Arc::clone(&repo);
-            repo.spawn(move || queue::run(&queued))?;
+            for work in [ticker::run, repack::run, queue::run] {
+                let own = Arc::clone(&repo);
+                repo.spawn(move || own.supervise(work))?;
+            }
         }
         Ok(repo)
     }
 
     fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
         let thread = thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(work);
-        let thread = thread.inspect_err(|_| self.close()).at(&self.store)?;
+        let thread = thread.inspect_err(|_| self.close()).at(self.path())?;
         self.threads.lock().push(thread);
         Ok(())
+    }
+
+    /// Runs `work` until the repository closes, and starts it again after a panic.
+    fn supervise(&self, work: fn(&Self)) {
+        let run = || {
+            work(self);
+            Ok(())
+        };
+        while let Err(error) = unless_panic(run) {
+            tracing::error!("a thread of {} starts again: {error}", self.name);
+            self.report_queue(|queue| (queue.activity, queue.error) = (None, Some(error.message)));
+            if !self.sleep(PAUSE_AFTER_PANIC) {
+                return;
+            }
+        }
     }
 
     /// Hands a request to the writer, and waits until its entry is durable. No credential is
@@ -168,6 +209,11 @@ impl Repo {
     /// Runs the queue until it makes an entry, or has nothing to do.
     pub fn step_queue(&self) -> Result<Option<Receipt>, Error> {
         self.queue().step(self)
+    }
+
+    /// The same, but with nothing to land it checks a change that waits for a human.
+    pub fn work_once(&self) -> Result<Option<Receipt>, Error> {
+        self.step_queue()?.map_or_else(|| self.queue().check_early(self), |entry| Ok(Some(entry)))
     }
 
     pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
@@ -205,11 +251,31 @@ impl Repo {
 
     /// Opens the store. libgit2's handles cannot be shared between threads.
     pub fn store(&self) -> Result<Store, Error> {
-        Ok(Store::open(&self.store)?)
+        self.require_own_store()?;
+        open_store(self.path(), &self.parsers)
+    }
+
+    /// Closes if its store has been deleted, or another has been put in that one's place.
+    pub(crate) fn require_own_store(&self) -> Result<(), Error> {
+        if self.claim.place.holds() {
+            return Ok(());
+        }
+        self.mark_closed();
+        Err(ErrorKind::Unavailable
+            .error(format!("{} was deleted or replaced", self.path().display())))
+    }
+
+    /// Lets objects come in for as long as the guard lives.
+    pub(crate) fn open_intake(&self) -> Result<RwLockReadGuard<'_, ()>, Error> {
+        Some(self.intake.read()).filter(|_| self.is_open()).ok_or_else(closed)
+    }
+
+    pub(crate) fn name(&self) -> &Name {
+        &self.name
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.store
+        self.claim.place.path()
     }
 
     pub(crate) fn view(&self) -> Arc<View> {
@@ -294,20 +360,31 @@ impl Repo {
         self.changed.notify_all();
     }
 
-    /// Lets the writer answer what it has taken, and waits for its threads.
-    pub(crate) fn close(&self) {
+    /// Has the writer answer what it has taken, and nothing more.
+    pub(crate) fn stop_writer(&self) {
         // It fails only if the writer has gone already.
         let _ = self.inbox.send(Message::Stop);
+    }
+
+    /// Stops the writer, and waits until nothing of this repository's touches the store.
+    pub(crate) fn close(&self) {
+        self.stop_writer();
         let threads = std::mem::take(&mut *self.threads.lock());
         if threads.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
-            tracing::error!("a thread of {} panicked", self.store.display());
+            tracing::error!("a thread of {} panicked", self.name);
         }
-        lease_renewal::note_alive(self, &self.alive);
+        drop(self.intake.write());
+        lease_renewal::note_alive(self);
+        self.claim.release();
     }
 
     fn published(&self) -> MutexGuard<'_, Published> {
         self.published.lock()
     }
+}
+
+fn open_store(path: &Path, parsers: &Option<Arc<ParserPool>>) -> Result<Store, Error> {
+    Ok(parsers.iter().fold(Store::open(path)?, |store, pool| store.with_parsers(pool.clone())))
 }
 
 fn closed() -> Error {

@@ -34,6 +34,7 @@ impl Repo {
     /// Packs what is loose, and joins packs so that each is twice the size of the next. Most
     /// rounds therefore touch only the newest objects.
     pub fn pack(&self) -> Result<(), Error> {
+        self.require_own_store()?;
         let mut command = packs::git(self.path());
         command.args(["-c", "pack.threads=1", "-c", "repack.writeBitmaps=false"]);
         command.args(["repack", "-d", "-n", "--geometric=2", "--window-memory=64m", "--quiet"]);

@@ -1,7 +1,5 @@
 //! The one writer of a repository: decide, sign, append, apply.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
@@ -12,12 +10,13 @@ use lonca_core::{
 };
 use lonca_store::{LOG_REF, Ledger, Prepared, Store, oid};
 
-use crate::base::{Error, ErrorKind, Faults, Point};
+use crate::base::{Error, ErrorKind, Faults, Point, unless_panic};
 use crate::protocol::Receipt;
 use crate::repo::Repo;
 use crate::storage::append::append;
 use crate::storage::recovery::find_ref;
-use crate::storage::snapshot;
+use crate::storage::tally::Tally;
+use crate::storage::{anchor, snapshot};
 
 const RECORDS_PER_COMMIT_MAX: usize = 256;
 const ENTRIES_PER_SNAPSHOT: u64 = 5000;
@@ -68,7 +67,7 @@ pub(crate) struct Writer {
     repo: Arc<Repo>,
     store: Store,
     /// Runs ahead of the disk by the records that the next commit will hold.
-    ledger: Ledger,
+    tally: Tally,
     log: ObjectId,
     /// Whether the log has lost entries, and that has yet to be recorded.
     is_cut: bool,
@@ -81,12 +80,12 @@ impl Writer {
     pub(crate) fn new(
         repo: Arc<Repo>,
         store: Store,
-        ledger: Ledger,
+        tally: Tally,
         log: ObjectId,
         is_cut: bool,
         (snapshot, anchor): (PathBuf, PathBuf),
     ) -> Self {
-        Self { repo, store, ledger, log, is_cut, snapshot, snapshot_seq: Seq::default(), anchor }
+        Self { repo, store, tally, log, is_cut, snapshot, snapshot_seq: Seq::default(), anchor }
     }
 
     /// Serves until it is stopped or a write fails. After a failure its ledger may be ahead of the
@@ -121,7 +120,7 @@ impl Writer {
                     None
                 }
             });
-            let written = self.write(submissions.flatten());
+            let written = unless_panic(|| self.write(submissions.flatten()));
             if let Err(error) = &written {
                 tracing::error!("cannot write {}: {error}", self.repo.path().display());
                 self.repo.mark_closed();
@@ -149,11 +148,12 @@ impl Writer {
         // The first is taken now, so that it hears of any failure.
         let mut submissions = submissions.peekable();
         submissions.peek();
+        self.repo.require_own_store()?;
         let found_log = find_ref(&self.store, LOG_REF)?;
         let (mut records, mut answers) = (Vec::new(), Vec::new());
         for op in self.strays(found_log)? {
             // Without the key nothing can be recorded, and then nothing is put back either.
-            if self.repo.keyring.find(self.ledger.state.daemon_key()).is_some() {
+            if self.repo.keyring.find(self.tally.ledger.state.daemon_key()).is_some() {
                 let record = self.sign(Submission::new(Actor::Daemon, op))?;
                 self.fold(&record)?;
                 records.push(record);
@@ -162,14 +162,15 @@ impl Writer {
         }
         for submission in submissions {
             if let Some(seq) =
-                submission.request.as_ref().and_then(|id| self.ledger.state.answered(id))
+                submission.request.as_ref().and_then(|id| self.tally.ledger.state.answered(id))
             {
                 let unwritten = records.iter().find(|it: &&Record| it.entry().seq == seq).cloned();
                 let earlier = unwritten.map_or_else(|| self.repo.record(seq), Ok);
                 answers.push(earlier.and_then(|earlier| answer_again(&earlier, &submission)));
                 continue;
             }
-            match self.sign(submission) {
+            // Deciding changes nothing, so a panic there concerns that one request.
+            match unless_panic(|| self.sign(submission)) {
                 Ok(record) => {
                     self.fold(&record)?;
                     answers.push(Ok(Receipt::from(&record)));
@@ -181,6 +182,7 @@ impl Writer {
         if records.is_empty() {
             return Ok(answers);
         }
+        self.repo.require_own_store()?;
         // Append before moving trunk: recovery can redo a missing effect, but cannot explain one
         // that has no record.
         self.log = append(&self.store, Some(self.log), found_log, &records, &self.repo.faults)?;
@@ -188,26 +190,23 @@ impl Writer {
     }
 
     /// Gives durable records their effects.
-    fn apply(&self, records: &[Record]) -> Result<(), Error> {
+    fn apply(&mut self, records: &[Record]) -> Result<(), Error> {
         let faults = &self.repo.faults;
-        // Without it, only a log that is cut while no daemon runs goes unnoticed.
         if faults.before(Point::Anchor).is_ok() {
-            let anchor =
-                File::options().create(true).write(true).truncate(false).open(&self.anchor);
-            let _ = anchor.and_then(|mut it| it.write_all(self.log.to_string().as_bytes()));
+            anchor::write(&self.anchor, self.log);
         }
         faults.before(Point::Index)?;
-        self.repo.index.note(self.log, records)?;
+        self.repo.index.note(self.log, records, &std::mem::take(&mut self.tally.closings))?;
         faults.before(Point::Key)?;
-        self.repo.keyring.follow(&self.ledger.state)?;
-        place_refs(&self.store, &self.ledger, faults)?;
+        self.repo.keyring.follow(&self.tally.ledger.state)?;
+        place_refs(&self.store, &self.tally.ledger, faults)?;
         faults.before(Point::Publish)?;
         self.repo.publish(records, self.log);
         Ok(())
     }
 
     fn sign(&self, submission: Submission) -> Result<Record, Error> {
-        let state = &self.ledger.state;
+        let state = &self.tally.ledger.state;
         if !(submission.is_current)(state) {
             return Err(ErrorKind::Outdated.error("the repository has moved on"));
         }
@@ -228,7 +227,7 @@ impl Writer {
 
     fn fold(&mut self, record: &Record) -> Result<(), Error> {
         self.repo.faults.before(Point::Fold)?;
-        Ok(self.ledger.advance(&self.store, record)?)
+        Ok(self.tally.advance(&self.store, record)?)
     }
 
     /// An operation for each ref that somebody else has moved, unless it is on the record there.
@@ -242,13 +241,13 @@ impl Writer {
                 found: existing(found_log),
             });
         }
-        for (name, wanted) in self.ledger.refs() {
+        for (name, wanted) in self.tally.ledger.refs() {
             let found = find_ref(&self.store, &name)?;
             if found == Some(wanted) {
                 continue;
             }
             let (name, found) = (Line::flatten(&name), existing(found));
-            if self.ledger.state.strays().get(&name) != Some(&found) {
+            if self.tally.ledger.state.strays().get(&name) != Some(&found) {
                 strays.push(Op::RefUnmediated { name, found });
             }
         }
@@ -256,16 +255,15 @@ impl Writer {
     }
 
     fn snapshot_if_due(&mut self, is_stopping: bool) {
-        let next_seq = self.ledger.state.next_seq();
+        let next_seq = self.tally.ledger.state.next_seq();
         if is_stopping || next_seq.get() >= self.snapshot_seq.get() + ENTRIES_PER_SNAPSHOT {
             self.snapshot_seq = next_seq;
             // An old handle keeps the packs open that packing has replaced.
-            if let Ok(store) = self.repo.store() {
-                self.store = store;
-            }
+            let Ok(store) = self.repo.store() else { return };
+            self.store = store;
             let event_buffer = self.repo.with_event_buffer(|event_buffer, _| event_buffer.clone());
             let save = |signer| {
-                snapshot::save(&self.snapshot, &self.ledger, self.log, &event_buffer, &signer)
+                snapshot::save(&self.snapshot, &self.tally, self.log, &event_buffer, &signer)
             };
             // A snapshot vouches for the index up to its own entry.
             let synced =

@@ -6,6 +6,7 @@
 mod bubblewrap;
 mod cargo;
 mod downloads;
+pub(crate) mod parsers;
 mod port_forward;
 pub(crate) mod process;
 mod programs;
@@ -17,6 +18,7 @@ mod upstream;
 mod watch;
 
 pub use bubblewrap::{NoSandbox, has_overlays, probe};
+pub use parsers::serve_as_parser;
 pub use port_forward::{Forward, PortForwards, open_inside, splice};
 pub use proxy::{Admission, is_public};
 pub use registries::Registries;

@@ -9,16 +9,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
-use rustix::net::Shutdown;
+use rustix::net::{AddressFamily, Shutdown, SocketAddrUnix, SocketType, socket};
 use tempfile::TempDir;
 
 use super::proxy::{self, Admission};
 use super::{HOME, PROGRAM, SandboxSpec, Toolchains, Upstream};
+use crate::transport::quota::{Quota, Resource};
 
 const INSIDE: &str = "/lonca/doors";
 /// The sandbox has a loopback of its own, so any port that no service uses will do.
 const PROXY_PORT: u16 = 3128;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 /// The port forwards of one sandbox. They close when it is dropped.
 pub struct PortForwards {
@@ -172,8 +175,13 @@ impl PortForwards {
 impl Drop for PortForwards {
     fn drop(&mut self) {
         self.is_closed.store(true, Ordering::SeqCst);
-        // A listener notices only when somebody connects.
-        self.sockets.iter().for_each(|socket| drop(UnixStream::connect(socket)));
+        // A listener notices only when somebody connects. If its backlog is full, somebody has.
+        for path in &self.sockets {
+            let _ = socket(AddressFamily::UNIX, SocketType::STREAM, None).and_then(|socket| {
+                rustix::io::ioctl_fionbio(&socket, true)?;
+                rustix::net::connect(socket, &SocketAddrUnix::new(path)?)
+            });
+        }
     }
 }
 
@@ -216,11 +224,17 @@ fn serve_each<S: Send + 'static>(
     connections: impl Iterator<Item = io::Result<S>>,
     serve: impl Fn(S) -> io::Result<()> + Send + Sync + 'static,
 ) {
-    let serve = Arc::new(serve);
-    for connection in connections.flatten() {
-        let serve = Arc::clone(&serve);
+    let (serve, quota) = (Arc::new(serve), Quota::default());
+    for connection in connections {
+        let Ok(connection) = connection else {
+            // Out of descriptors: others must finish before it can work again.
+            thread::sleep(PAUSE_AFTER_ERROR);
+            continue;
+        };
+        // Those past the limit wait in the socket's backlog, where they cost no thread.
+        let (serve, permit) = (Arc::clone(&serve), quota.wait_for(Resource::Forward));
         // Whatever fails, the connection closes, and that is all that its client can be told.
-        drop(thread::Builder::new().spawn(move || drop(serve(connection))));
+        drop(thread::Builder::new().spawn(move || drop((serve(connection), permit))));
     }
 }
 

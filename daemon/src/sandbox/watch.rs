@@ -11,11 +11,12 @@ use lonca_core::policy::ResourceLimits;
 use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;
 
+use crate::base::limits::MEGABYTE;
+
 const PROCESSES_INTERVAL: Duration = Duration::from_millis(100);
 const GUARD_INTERVAL: Duration = Duration::from_millis(20);
 /// What is left for the log, unless the disk had less than four times as much to begin with.
 const RESERVE: Room = Room { bytes: 1 << 30, files: 10_000 };
-const MEGABYTE: u64 = 1_000_000;
 
 /// Why a sandbox was ended.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

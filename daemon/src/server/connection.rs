@@ -5,26 +5,26 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
+use super::Server;
 use crate::base::ErrorKind;
 use crate::protocol::{Method, Stop};
-use crate::repo::registry::Registry;
 use crate::service::Service;
 use crate::transport::quota::Resource;
-use crate::transport::{Call, Caller, parse, read_message};
+use crate::transport::{Call, Caller, parse, principal_of, read_message};
 
 /// Answers calls until the client hangs up.
-pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
-    let caller = Caller { stream, id: Value::Null };
-    if !caller.is_among(&registry.options.peers) {
+pub(super) fn serve(stream: &UnixStream, server: &Server) {
+    let (registry, caller) = (&server.registry, Caller { stream, id: Value::Null });
+    let Some(principal) = principal_of(stream, &registry.options.peers) else {
         let why =
             "this daemon does not serve your user; root names its users in `lonca daemon install`";
         return drop(caller.reply(Err(ErrorKind::Forbidden.error(why))));
-    }
+    };
     let _permit = match registry.quota.take(Resource::Connection) {
         Ok(permit) => permit,
         Err(error) => return drop(caller.reply(Err(error))),
     };
-    let mut service = Service::new(registry);
+    let mut service = Service::new(registry, principal);
     let mut reader = BufReader::new(stream);
     loop {
         let mut caller = Caller { stream, id: Value::Null };
@@ -44,7 +44,7 @@ pub(crate) fn serve(stream: &UnixStream, registry: &Registry) {
         let replied = caller.reply(result);
         if is_stop {
             // Only now, or the process could end before the reply is out.
-            registry.stop();
+            server.ring();
         }
         if replied.is_err() {
             return;

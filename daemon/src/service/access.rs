@@ -8,32 +8,41 @@ use lonca_core::{Entry, Line, Name, Op, SessionId, State};
 use crate::base::{Error, ErrorKind};
 use crate::protocol::event::{Event, Happening};
 use crate::protocol::{Status, subject};
+use crate::transport::{Principal, Rank};
 
-/// `None` until the connection enters a session, which it can never leave.
-#[derive(Clone, Default)]
-pub(crate) struct Access(Option<(Name, SessionId)>);
+pub(crate) struct Access(Principal);
 
 impl Access {
-    pub(crate) fn of(repo: Name, session: SessionId) -> Self {
-        Self(Some((repo, session)))
+    pub(crate) fn of(principal: Principal) -> Self {
+        Self(principal)
+    }
+
+    /// The session that the connection has entered, with its repository.
+    pub(crate) fn entered(&self) -> Option<(&Name, SessionId)> {
+        match &self.0 {
+            Principal::Session { repo, session } => Some((repo, *session)),
+            Principal::User | Principal::Owner => None,
+        }
     }
 
     pub(crate) fn session(&self) -> Option<SessionId> {
-        self.0.as_ref().map(|(_, session)| *session)
+        self.entered().map(|(_, session)| session)
     }
 
     pub(crate) fn sees_repo(&self, name: &Name) -> bool {
-        self.0.as_ref().is_none_or(|(own, _)| own == name)
+        self.entered().is_none_or(|(own, _)| own == name)
     }
 
     pub(crate) fn may_act_as(&self, state: &State, session: SessionId) -> bool {
         self.session().is_none_or(|own| own == session || state.descends(session, own))
     }
 
-    pub(crate) fn require_outsider(&self) -> Result<(), Error> {
-        self.session().map_or(Ok(()), |_| {
-            Err(forbidden("only a human may do that, from outside a workspace"))
-        })
+    pub(crate) fn require(&self, rank: Rank) -> Result<(), Error> {
+        match self.0.rank() {
+            own if rank <= own => Ok(()),
+            Rank::Session => Err(forbidden("only a human may do that, from outside a workspace")),
+            _ => Err(forbidden("a hardened daemon is stopped by root: `systemctl stop lonca`")),
+        }
     }
 
     /// Whether a session's words are kept from it. One that has been forgotten may have been tainted.

@@ -1,37 +1,55 @@
-//! The methods that take a store as a whole.
+//! The methods that take the daemon or a store as a whole.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Seek;
 
 use lonca_core::{ObjectId, RepoPath, Seq};
 use lonca_store::{KEPT_PREFIXES, LOG_REF, POLICY_REF, object_id};
 
 use super::Service;
-use crate::base::{AtPath, Error, ErrorKind};
-use crate::protocol::{Bytes, Copies, GetBackup, GetCopies, GetRefs, Restore};
+use crate::base::{Error, ErrorKind};
+use crate::protocol::{
+    Bytes, CheckTrunk, Copies, GetBackup, GetCopies, GetRefs, Greeting, Hello, Restore, Run,
+};
 use crate::repo::backup;
+use crate::sandbox;
 use crate::storage::{kept_refs, redact};
-use crate::transport::Caller;
+use crate::transport::{Caller, Peers};
 
 impl Service<'_> {
+    pub(super) fn hello(&self, Hello { probe }: Hello) -> Result<Greeting, Error> {
+        let mut repos = self.registry.names()?;
+        repos.retain(|name| self.access.sees_repo(name));
+        Ok(Greeting {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            repos,
+            home: self.registry.home.root().to_owned(),
+            is_hardened: self.registry.options.peers != Peers::Owner,
+            no_sandbox: probe.then(sandbox::probe).and_then(Result::err).map(|it| it.to_string()),
+        })
+    }
+
+    pub(super) fn stop(&self) -> Result<(), Error> {
+        self.registry.close();
+        Ok(())
+    }
+
+    pub(super) fn check_trunk(&self, CheckTrunk { repo }: CheckTrunk) -> Result<Vec<Run>, Error> {
+        let repo = self.repo(&repo)?;
+        repo.queue().check_trunk(&repo)
+    }
+
     pub(super) fn backup(
         &self,
         GetBackup { repo }: GetBackup,
         caller: &Caller,
     ) -> Result<(), Error> {
-        backup::send(&*self.repo_for_human(&repo)?, |chunk| caller.send_item(Bytes(chunk)))
+        backup::send(&*self.repo(&repo)?, |chunk| caller.send_item(Bytes(chunk)))
     }
 
-    pub(super) fn restore(
-        &self,
-        Restore { repo }: Restore,
-        bundle: Option<File>,
-    ) -> Result<Seq, Error> {
-        self.access.require_outsider()?;
-        let mut bundle = bundle
+    pub(super) fn restore(&self, Restore { repo }: Restore) -> Result<Seq, Error> {
+        let bundle = (self.uploaded()?)
             .ok_or(ErrorKind::Invalid.error("that is not a backup of Lonca's: it is empty"))?;
-        bundle.rewind().at(&self.registry.home.scratch())?;
         backup::restore(self.registry, &repo, bundle)
     }
 
@@ -39,7 +57,7 @@ impl Service<'_> {
         &self,
         GetRefs { repo }: GetRefs,
     ) -> Result<BTreeMap<String, ObjectId>, Error> {
-        let repo = self.repo_for_human(&repo)?;
+        let repo = self.repo(&repo)?;
         let (store, view) = (repo.store()?, repo.view());
         let mut refs = BTreeMap::from([
             (LOG_REF.to_owned(), view.log),
@@ -58,7 +76,7 @@ impl Service<'_> {
         &self,
         GetCopies { repo, change }: GetCopies,
     ) -> Result<BTreeMap<RepoPath, Copies>, Error> {
-        let repo = self.repo_for_human(&repo)?;
+        let repo = self.repo(&repo)?;
         match repo.record(change)?.entry().op.proposal() {
             Some(proposal) => {
                 redact::copies(&repo.store()?, repo.view().state.trunk(), change, proposal)

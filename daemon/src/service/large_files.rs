@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 
-use lonca_core::{Hash, Name, ObjectId, Proposal, Seq};
+use lonca_core::{Hash, Name, Proposal};
 use lonca_store::Store;
 
 use super::Service;
+use super::intake::admit;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::checkout::UsersCopies;
 use crate::checkout::lfs::{self, Pointer};
@@ -24,14 +25,16 @@ impl Service<'_> {
         Ok(pointers.filter(|it| it.find_in(&kept).is_none()).map(|it| it.id).collect())
     }
 
-    pub(super) fn put_lfs(
-        &self,
-        PutLfs { repo }: PutLfs,
-        upload: Option<File>,
-    ) -> Result<Hash, Error> {
-        let folder = self.lfs_folder(&repo)?;
+    pub(super) fn put_lfs(&self, PutLfs { repo }: PutLfs) -> Result<Hash, Error> {
+        let (repo, upload) = (self.repo(&repo)?, self.uploaded()?);
+        let (_intake, folder) = (repo.open_intake()?, lfs::folder_of(repo.path()));
+        if let Some(session) = self.access.session() {
+            admit(&repo, session)?;
+            let size = upload.as_ref().map(File::metadata).transpose().at(&folder)?;
+            repo.usage.charge(&repo.view().state, session, size.map_or(0, |it| it.len()))?;
+        }
         let kept = match upload {
-            Some(mut file) => file.rewind().and_then(|()| Pointer::keep(file, &folder)),
+            Some(file) => Pointer::keep(file, &folder),
             None => Pointer::keep(std::io::empty(), &folder),
         };
         Ok(kept.at(&folder)?.id)
@@ -63,7 +66,7 @@ impl Service<'_> {
     /// is refused.
     pub(super) fn require_large_files(
         &self,
-        repo: &Name,
+        repo: &Repo,
         store: &Store,
         proposal: &Proposal,
         is_import: bool,
@@ -71,7 +74,9 @@ impl Service<'_> {
         let kept = [lfs::folder_of(store.git().path())];
         let base = store.tree_of(proposal.base)?;
         let mut new = lfs::new_pointers(store, base, proposal.tree)?;
-        new.retain(|_, it| it.find_in(&kept).or_else(|| self.users_file(repo, *it)).is_none());
+        new.retain(|_, it| {
+            it.find_in(&kept).or_else(|| self.users_file(repo.name(), *it)).is_none()
+        });
         // One that only moves is kept wherever it was, and a remote keeps those of its own commits.
         let theirs =
             proposal.commit.filter(|_| is_import).map(|it| store.tree_of(it)).transpose()?;
@@ -97,28 +102,4 @@ impl Service<'_> {
         let checkout = Toolchains::load(&self.registry.home, repo).checkout;
         pointer.find_in(&UsersCopies::of(checkout.as_deref()).lfs_folders())
     }
-}
-
-/// The large files that the proposal `seq` brought, each with its pointer's blob.
-pub(super) fn brought_by(repo: &Repo, seq: Seq) -> Vec<(ObjectId, Pointer)> {
-    let list = || {
-        let (record, store) = (repo.record(seq).ok()?, repo.store().ok()?);
-        let Proposal { base, tree, .. } = record.entry().op.proposal()?;
-        let new = lfs::new_pointers(&store, store.tree_of(*base).ok()?, *tree).ok()?.into_iter();
-        let with_blob = |(path, pointer)| Some((store.file_at(*tree, &path).ok()??.id, pointer));
-        Some(new.filter_map(with_blob).collect())
-    };
-    // A redaction that is retried finds the tree gone.
-    list().unwrap_or_default()
-}
-
-/// Removes those of `files` whose pointers the store has no longer.
-pub(super) fn remove_unnamed(store: &Path, files: Vec<(ObjectId, Pointer)>) -> Result<(), Error> {
-    let (kept, store) = ([lfs::folder_of(store)], Store::open(store)?);
-    for (blob, pointer) in files {
-        if let Some(file) = pointer.find_in(&kept).filter(|_| !store.has(blob).unwrap_or(true)) {
-            std::fs::remove_file(&file).at(&file)?;
-        }
-    }
-    Ok(())
 }

@@ -3,46 +3,41 @@
 mod access;
 mod admin;
 mod challenge;
+mod intake;
 mod large_files;
+mod methods;
 mod names;
 mod reads;
 mod sessions;
 mod submit;
 mod upgrade;
 
-use std::fs::File;
 use std::sync::Arc;
 
-use lonca_core::Name;
-use serde_json::{Value, json};
+use lonca_core::{Name, SessionId};
+use serde_json::Value;
 
 use self::access::{Access, forbidden};
-use crate::base::{Error, ErrorKind};
-use crate::protocol::{
-    Attend, CheckCommit, CheckTrunk, Enter, Explain, GetBackup, GetBlob, GetChallenge, GetChange,
-    GetChanged, GetCopies, GetDiff, GetEvents, GetFiles, GetFormat, GetLfs, GetLine, GetLog,
-    GetMissingLfs, GetNextKey, GetObjects, GetOutput, GetPolicy, GetRefs, GetShared, GetStatus,
-    GetTasks, GetTests, GetUnchecked, Greeting, Hello, KeepUpgrade, Method, Observe, PolicyInForce,
-    PutLfs, PutObjects, RehearseUpgrade, Restore, Stop, Submit, Taint, Tasks, Watch,
-};
+use self::intake::Upload;
+use crate::base::{Error, ErrorKind, unless_panic};
+use crate::protocol::{CheckCommit, Method, PutLfs, Restore, Submit};
 use crate::repo::Repo;
 use crate::repo::registry::Registry;
-use crate::sandbox;
-use crate::transport::quota::Permit;
-use crate::transport::{Caller, Peers};
+use crate::transport::quota::{Permit, Resource};
+use crate::transport::{Caller, Principal};
 
 pub(crate) struct Service<'a> {
     registry: &'a Registry,
     access: Access,
-    /// What `objects.put` has sent since the last `submit`.
-    upload: Option<File>,
+    /// What `objects.put` has sent, and no call has used up.
+    upload: Option<Upload>,
     /// Its place among the connections of the session that it has entered.
-    permit: Option<Permit>,
+    permits: Vec<Permit>,
 }
 
 impl<'a> Service<'a> {
-    pub(crate) fn new(registry: &'a Registry) -> Self {
-        Self { registry, access: Access::default(), upload: None, permit: None }
+    pub(crate) fn new(registry: &'a Registry, principal: Principal) -> Self {
+        Self { registry, access: Access::of(principal), upload: None, permits: Vec::new() }
     }
 
     pub(crate) fn answer(
@@ -51,104 +46,23 @@ impl<'a> Service<'a> {
         params: Value,
         caller: &Caller,
     ) -> Result<Value, Error> {
-        match method {
-            Hello::NAME => run(params, |Hello { probe }| self.hello(probe)),
-            Stop::NAME => run(params, |Stop {}| self.stop(caller)),
-            GetChallenge::NAME => run(params, |call| self.challenge(call)),
-            PutObjects::NAME => run(params, |call| self.put_objects(call)),
-            Submit::NAME => {
-                let pack = self.upload.take();
-                run(params, |call| self.submit(call, pack))
-            }
-            Restore::NAME => {
-                let bundle = self.upload.take();
-                run(params, |call| self.restore(call, bundle))
-            }
-            PutLfs::NAME => {
-                let file = self.upload.take();
-                run(params, |call| self.put_lfs(call, file))
-            }
-            GetMissingLfs::NAME => run(params, |call| self.missing_lfs(call)),
-            GetLfs::NAME => run(params, |call| self.get_lfs(call, caller)),
-            GetBackup::NAME => run(params, |call| self.backup(call, caller)),
-            GetRefs::NAME => run(params, |call| self.refs(call)),
-            GetCopies::NAME => run(params, |call| self.copies(call)),
-            GetNextKey::NAME => run(params, |GetNextKey { repo }| {
-                Ok(self.repo_for_human(&repo)?.keyring.next()?.public())
-            }),
-            Enter::NAME => run(params, |call| self.enter(call)),
-            Attend::NAME => run(params, |call| self.attend(call, caller)),
-            Taint::NAME => run(params, |call| self.taint(call)),
-            Observe::NAME => run(params, |call| self.observe(call)),
-            GetEvents::NAME => run(params, |call| self.events(call, caller)),
-            GetObjects::NAME => run(params, |call| self.objects(call, caller)),
-            GetStatus::NAME => run(params, |call| self.status(call)),
-            GetPolicy::NAME => run(params, |GetPolicy { repo }| {
-                Ok(PolicyInForce::of(&self.repo(&repo)?.view().state))
-            }),
-            Watch::NAME => run(params, |call| self.watch(call)),
-            GetLog::NAME => run(params, |call| self.log(call, caller)),
-            GetChange::NAME => run(params, |call| self.change(call, caller)),
-            GetDiff::NAME => run(params, |call| self.diff(call, caller)),
-            GetFiles::NAME => run(params, |call| self.files(call, caller)),
-            GetBlob::NAME => run(params, |call| self.blob(call, caller)),
-            GetUnchecked::NAME => run(params, |GetUnchecked { repo }| {
-                Ok(self.repo(&repo)?.view().state.unchecked().clone())
-            }),
-            GetOutput::NAME => run(params, |GetOutput { repo }| {
-                Ok(self.repo_for_human(&repo)?.running_output.text())
-            }),
-            CheckCommit::NAME => {
-                let pack = self.upload.take();
-                run(params, |call| self.check_commit(call, pack))
-            }
-            GetChanged::NAME => run(params, |call| self.changed(call)),
-            Explain::NAME => run(params, |call| self.explain(call)),
-            GetFormat::NAME => run(params, |call| self.formats(call)),
-            GetLine::NAME => run(params, |call| self.line(call)),
-            GetShared::NAME => run(params, |call| self.shared(call)),
-            GetTests::NAME => run(params, |GetTests { repo }| Ok(self.repo(&repo)?.tests())),
-            GetTasks::NAME => run(params, |GetTasks { repo }| {
-                let repo = self.repo_for_human(&repo)?;
-                Ok(Tasks::of(&repo.view().state, repo.timeline.now()))
-            }),
-            RehearseUpgrade::NAME => run(params, |call| self.rehearse_upgrade(call)),
-            KeepUpgrade::NAME => run(params, |call| self.keep_upgrade(call)),
-            CheckTrunk::NAME => run(params, |CheckTrunk { repo }| {
-                let repo = self.repo_for_human(&repo)?;
-                repo.queue().check_trunk(&repo)
-            }),
-            _ => Err(ErrorKind::UnknownMethod.error(format!(
+        let (rank, handler) = methods::find(method).ok_or_else(|| {
+            ErrorKind::UnknownMethod.error(format!(
                 "the daemon has no method {method:?}; if it is older than its client, run \
                  `lonca daemon stop` and try again"
-            ))),
+            ))
+        })?;
+        let answer =
+            self.access.require(rank).and_then(|()| unless_panic(|| handler(self, params, caller)));
+        // Whatever became of the call.
+        if [Submit::NAME, PutLfs::NAME, Restore::NAME, CheckCommit::NAME].contains(&method) {
+            self.upload = None;
         }
-    }
-
-    fn hello(&self, probe: bool) -> Result<Greeting, Error> {
-        let mut repos = self.registry.names()?;
-        repos.retain(|name| self.access.sees_repo(name));
-        Ok(Greeting {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            pid: std::process::id(),
-            repos,
-            home: self.registry.home.root().to_owned(),
-            is_hardened: self.registry.options.peers != Peers::Owner,
-            no_sandbox: probe.then(sandbox::probe).and_then(Result::err).map(|it| it.to_string()),
+        answer.map_err(|error| match error.kind {
+            // Stopping ends the parsers, and the next daemon will do better.
+            ErrorKind::Failed => self.registry.require_running().err().unwrap_or(error),
+            _ => error,
         })
-    }
-
-    fn stop(&self, caller: &Caller) -> Result<(), Error> {
-        self.access.require_outsider()?;
-        if !caller.is_owner() {
-            return Err(forbidden("a hardened daemon is stopped by root: `systemctl stop lonca`"));
-        }
-        self.registry.close();
-        Ok(())
-    }
-
-    fn repo_for_human(&self, name: &Name) -> Result<Arc<Repo>, Error> {
-        self.access.require_outsider().and_then(|()| self.repo(name))
     }
 
     fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {
@@ -157,12 +71,14 @@ impl<'a> Service<'a> {
         }
         self.registry.get(name)
     }
-}
 
-fn run<M: Method>(
-    params: Value,
-    work: impl FnOnce(M) -> Result<M::Reply, Error>,
-) -> Result<Value, Error> {
-    let params = serde_json::from_value(params).map_err(|error| ErrorKind::Invalid.error(error))?;
-    Ok(json!(work(params)?))
+    /// Does `work`, which holds files in memory, once few enough others do. A family of sessions has
+    /// one turn at a time, so that none keeps the rest waiting.
+    fn in_turn<T>(&self, repo: &Repo, session: Option<SessionId>, work: impl FnOnce() -> T) -> T {
+        let family = session.map(|session| repo.view().state.family_of(session));
+        let _own =
+            family.map(|family| self.registry.quota.wait_for(Resource::ReadingOf { family }));
+        let _any = self.registry.quota.wait_for(Resource::Reading);
+        work()
+    }
 }

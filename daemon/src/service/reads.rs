@@ -9,12 +9,14 @@ use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Bytes, CHUNK_BYTES, Change, Explain, Explained, GetBlob, GetChange, GetChanged, GetDiff,
-    GetFiles, GetLine, GetLog, GetObjects, GetShared, GetStatus, QueueStatus, Status, Watch,
+    GetFiles, GetLine, GetLog, GetObjects, GetShared, GetStatus, GetTasks, QueueStatus, Status,
+    Tasks, Watch,
 };
 use crate::repo::history;
 use crate::storage::index::{self, Row};
 use crate::storage::packs;
 use crate::transport::Caller;
+use crate::transport::quota::{Counted, Resource};
 
 /// How long `status` goes on showing a session that is over.
 const ENDED_SESSION_SHOWN: Millis = Millis::minutes(24 * 60);
@@ -58,6 +60,11 @@ impl Service<'_> {
         };
         self.access.censor(state, &mut status);
         Ok(status)
+    }
+
+    pub(super) fn tasks(&self, GetTasks { repo }: GetTasks) -> Result<Tasks, Error> {
+        let repo = self.repo(&repo)?;
+        Ok(Tasks::of(&repo.view().state, repo.timeline.now()))
     }
 
     pub(super) fn line(
@@ -157,7 +164,8 @@ impl Service<'_> {
         let repo = self.repo(&repo)?;
         let record = repo.record(change)?;
         self.access.require_readable(&repo.view().state, record.entry())?;
-        history::diff(&repo, &record)?.iter().try_for_each(|file| caller.send_item(file))
+        let files = self.in_turn(&repo, self.access.session(), || history::diff(&repo, &record))?;
+        files.iter().try_for_each(|file| caller.send_item(file))
     }
 
     pub(super) fn files(
@@ -165,12 +173,13 @@ impl Service<'_> {
         GetFiles { repo, change, since }: GetFiles,
         caller: &Caller,
     ) -> Result<(), Error> {
-        let repo = self.repo_for_human(&repo)?;
-        history::files(&repo, change, since)?.iter().try_for_each(|file| caller.send_item(file))
+        let repo = self.repo(&repo)?;
+        let files = self.in_turn(&repo, None, || history::files(&repo, change, since))?;
+        files.iter().try_for_each(|file| caller.send_item(file))
     }
 
     pub(super) fn blob(&self, GetBlob { repo, id }: GetBlob, caller: &Caller) -> Result<(), Error> {
-        let bytes = self.repo_for_human(&repo)?.store()?.read_blob(id)?;
+        let bytes = self.repo(&repo)?.store()?.read_blob(id)?;
         bytes.chunks(CHUNK_BYTES).try_for_each(|chunk| caller.send_item(Bytes(chunk.to_vec())))
     }
 
@@ -180,15 +189,18 @@ impl Service<'_> {
     ) -> Result<BTreeSet<SymbolId>, Error> {
         let repo = self.repo(&repo)?;
         let (store, trunk) = (repo.store()?, repo.view().state.trunk());
-        Ok(store.changed_symbols(
-            store.tree_of(since).unwrap_or(since),
-            store.tree_of(trunk)?,
-            &symbols,
-        )?)
+        let (old, new) = (store.tree_of(since).unwrap_or(since), store.tree_of(trunk)?);
+        Ok(self
+            .in_turn(&repo, self.access.session(), || store.changed_symbols(old, new, &symbols))?)
     }
 
     pub(super) fn explain(&self, Explain { repo, seq }: Explain) -> Result<Explained, Error> {
         let repo = self.repo(&repo)?;
+        let (quota, session) = (&self.registry.quota, self.access.session());
+        if let Some(family) = session.map(|it| repo.view().state.family_of(it)) {
+            quota.count(Counted::Explanation, family, repo.timeline.now())?;
+        }
+        let _turn = quota.wait_for(Resource::Replay { is_agents: session.is_some() });
         let explained = history::explain(&repo, seq)?;
         self.access.require_readable(&repo.view().state, explained.record.entry())?;
         Ok(explained)

@@ -11,8 +11,8 @@ use crate::protocol::event::{Event, Happening};
 use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
 use crate::repo::{Repo, Submission, lease_renewal};
 use crate::service::access::{Access, forbidden};
-use crate::transport::Caller;
-use crate::transport::quota::Resource;
+use crate::transport::quota::{Counted, Resource};
+use crate::transport::{Caller, Principal};
 
 /// How much of a failing check's output an event carries.
 const OUTPUT_BYTES_MAX: usize = 8 << 10;
@@ -34,6 +34,11 @@ impl Service<'_> {
             .ok_or_else(|| Error::no_credential(&[Reason::UnknownSession]))
     }
 
+    pub(super) fn count_request(&self, repo: &Repo, session: SessionId) -> Result<(), Error> {
+        let family = repo.view().state.family_of(session);
+        self.registry.quota.count(Counted::Request, family, repo.timeline.now())
+    }
+
     /// Needs no credential, since the connection only loses by it.
     pub(super) fn enter(
         &mut self,
@@ -43,10 +48,14 @@ impl Service<'_> {
         if !self.access.may_act_as(&repo.view().state, session) {
             return Err(forbidden("this connection belongs to another session"));
         }
-        if self.permit.is_none() {
-            self.permit = Some(self.registry.quota.take(Resource::ConnectionOf(session))?);
+        if self.permits.is_empty() {
+            let needs = [Resource::ConnectionOf(session), Resource::AgentsConnection];
+            self.permits = needs
+                .into_iter()
+                .map(|it| self.registry.quota.take(it))
+                .collect::<Result<_, _>>()?;
         }
-        self.access = Access::of(name, session);
+        self.access = Access::of(Principal::Session { repo: name, session });
         match token.and_then(|token| self.agent(&repo, session, &token).ok()) {
             Some(agent) => lease_renewal::renew_if_due(&repo, &agent),
             None => Ok(()),
@@ -93,7 +102,7 @@ impl Service<'_> {
         }
         let op = Op::SessionObserve { session, seen, unseen };
         check_names(&op)?;
-        self.registry.quota.count_request(session, repo.timeline.now())?;
+        self.count_request(&repo, session)?;
         repo.submit(Submission::new(Actor::Daemon, op)).map(Some)
     }
 

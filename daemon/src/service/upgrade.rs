@@ -20,16 +20,14 @@ impl Service<'_> {
     }
 
     pub(super) fn rehearse_upgrade(&self, call: RehearseUpgrade) -> Result<Decision, Error> {
-        Ok(call.upgrade.rehearse(&self.repo_for_human(&call.repo)?.view().state, &call.human))
+        Ok(call.upgrade.rehearse(&self.repo(&call.repo)?.view().state, &call.human))
     }
 
     pub(super) fn keep_upgrade(
         &self,
         KeepUpgrade { repo, upgrade }: KeepUpgrade,
     ) -> Result<(), Error> {
-        if still_valid(&upgrade, &self.repo_for_human(&repo)?.view().state).as_ref()
-            != Some(&upgrade)
-        {
+        if still_valid(&upgrade, &self.repo(&repo)?.view().state).as_ref() != Some(&upgrade) {
             let message = "the upgrade is out of date, or has a signature that does not count; \
                            run `lonca upgrade` again, as a human who may approve";
             return Err(ErrorKind::Invalid.error(message));

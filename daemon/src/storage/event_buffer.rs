@@ -188,31 +188,37 @@ fn allowed(state: &State, entry: &Entry) -> Vec<Notice> {
                 .collect()
         }
         Op::LeaseInterest(request) => {
-            wanted(state, entry, request.symbols().collect(), &request.intent)
+            wanted(state, entry, &request.symbols().cloned().collect(), &request.intent)
         }
         Op::Negotiate(Negotiation { step, symbols, to, message }) => {
             let (symbols, message) = (symbols.clone(), message.clone());
             match step {
-                Step::Ask => wanted(state, entry, symbols.iter().collect(), &message),
+                Step::Ask => wanted(state, entry, &symbols, &message),
                 Step::Give => vec![(*to, Happening::LeaseGiven { symbols, by, message })],
                 Step::Decline => vec![(*to, Happening::LeaseDeclined { symbols, by, message })],
             }
         }
         Op::SessionEnd { session } | Op::CapRevoke { session } => {
             let revoked = matches!(entry.op, Op::CapRevoke { .. });
-            let ended = state.sessions().iter().filter(|(id, it)| {
-                it.is_live(now) && Some(**id) != own && state.descends(**id, *session)
-            });
-            ended.map(|(id, _)| (Some(*id), Happening::SessionEnded { revoked })).collect()
+            let is_live =
+                |id: &SessionId| state.sessions().get(id).is_some_and(|it| it.is_live(now));
+            let ended =
+                state.subtree(*session).into_iter().filter(|id| is_live(id) && Some(*id) != own);
+            ended.map(|id| (Some(id), Happening::SessionEnded { revoked })).collect()
         }
         _ => Vec::new(),
     }
 }
 
 /// Tells each holder, of a lease or of a waiting change, that it stands in somebody's way.
-fn wanted(state: &State, entry: &Entry, wanted: Vec<&SymbolId>, message: &Line) -> Vec<Notice> {
+fn wanted(
+    state: &State,
+    entry: &Entry,
+    wanted: &BTreeSet<SymbolId>,
+    message: &Line,
+) -> Vec<Notice> {
     let by = entry.actor.session().unwrap_or_default();
-    let is_wanted = |held: &SymbolId| wanted.iter().any(|it| it.competes(held));
+    let is_wanted = |held: &SymbolId| held.competes_with_any(wanted);
     let mut holders: BTreeMap<_, _> = by_holder(state, entry.time_ms, is_wanted).collect();
     for request in state.requests().values() {
         if let (Some(session), Some((_, facts))) = (request.actor.session(), request.change()) {

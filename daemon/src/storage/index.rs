@@ -7,13 +7,15 @@ use std::path::PathBuf;
 
 use bincode::config::legacy;
 use bincode::{Decode, Encode};
-use lonca_core::{Action, Entry, ObjectId, Outcome, Record, Seq, SessionId};
+use lonca_core::{Action, Entry, ObjectId, Record, Seq, SessionId};
 use lonca_store::Store;
 
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::protocol::{Filter, subject};
 
-const ROW_BYTES: usize = 40;
+/// A [`Row`], and then the number of the entry that closed its request, or zero.
+const ROW_BYTES: usize = 48;
+const CLOSER_OFFSET: u64 = 40;
 const ROWS_PER_READ: u64 = 256;
 
 /// A row for each entry, at a place that its number gives.
@@ -33,6 +35,12 @@ pub(crate) struct Row {
     pub(crate) session: Option<SessionId>,
 }
 
+/// The fold of the entry `by` took `request` out of those that wait.
+pub(crate) struct Closing {
+    pub(crate) request: Seq,
+    pub(crate) by: Seq,
+}
+
 impl Row {
     fn of(commit: ObjectId, Entry { op, actor, decision, .. }: &Entry) -> Self {
         Self {
@@ -47,12 +55,8 @@ impl Row {
     /// Whether the entry is worth reading.
     pub(crate) fn may_match(&self, filter: &Filter) -> bool {
         (filter.ops.is_empty() || self.action.is_some_and(|action| filter.ops.contains(&action)))
-            && filter.outcome.is_none_or(|outcome| self.has_outcome(outcome))
+            && filter.outcome.is_none_or(|outcome| self.outcome == outcome as u8)
             && (filter.session.is_none() || self.has_subject || self.session == filter.session)
-    }
-
-    pub(crate) fn has_outcome(&self, outcome: Outcome) -> bool {
-        self.outcome == outcome as u8
     }
 }
 
@@ -62,15 +66,30 @@ impl Index {
         Ok(Self { file: file.at(&path)?, path })
     }
 
-    /// Adds the records of one commit of the log.
-    pub(crate) fn note(&self, commit: ObjectId, records: &[Record]) -> Result<(), Error> {
+    /// Adds the records of one commit of the log, and what they closed.
+    pub(crate) fn note(
+        &self,
+        commit: ObjectId,
+        records: &[Record],
+        closings: &[Closing],
+    ) -> Result<(), Error> {
         let mut bytes = vec![0; records.len() * ROW_BYTES];
         for (record, place) in records.iter().zip(bytes.chunks_mut(ROW_BYTES)) {
             bincode::encode_into_slice(Row::of(commit, record.entry()), place, legacy())
                 .map_err(|error| ErrorKind::Failed.error(error))?;
         }
         let first = records.first().map_or(0, |record| record.entry().seq.get());
-        self.file.write_all_at(&bytes, first * ROW_BYTES as u64).at(&self.path)
+        self.file.write_all_at(&bytes, first * ROW_BYTES as u64).at(&self.path)?;
+        closings.iter().try_for_each(|Closing { request, by }| {
+            self.file.write_all_at(&by.get().to_le_bytes(), closer_of(*request)).at(&self.path)
+        })
+    }
+
+    /// The entry that last closed a request.
+    pub(crate) fn closer(&self, request: Seq) -> Result<Seq, Error> {
+        let mut bytes = [0; 8];
+        self.file.read_exact_at(&mut bytes, closer_of(request)).map_err(|_| damaged())?;
+        Some(Seq::new(u64::from_le_bytes(bytes))).filter(|by| request < *by).ok_or_else(damaged)
     }
 
     /// Whether it has a log of `count` entries whose last commit is `commit`.
@@ -108,6 +127,10 @@ impl Index {
         };
         seqs.zip(bytes.chunks(ROW_BYTES)).map(row).collect()
     }
+}
+
+fn closer_of(request: Seq) -> u64 {
+    request.get() * ROW_BYTES as u64 + CLOSER_OFFSET
 }
 
 /// The records of those `rows` that are `wanted`. Each commit is read once.

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use git2::{Indexer, ObjectType, Odb, Oid, Repository};
-use lonca_core::{ObjectId, Proposal};
+use lonca_core::ObjectId;
 use lonca_store::{Store, oid};
+use tempfile::TempDir;
 
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::protocol::CHUNK_BYTES;
@@ -25,31 +26,46 @@ pub(crate) fn import(store: &Path, pack: Option<File>, trunk: ObjectId) -> Resul
     finish(spawn(git(store).args(["rev-list", "--objects", "--quiet", &tip]))?)
 }
 
-/// Copies from a pack what a proposal reaches and the store lacks. Whatever else the pack holds stays
-/// out, and a tree with a hole in it is refused.
-pub(crate) fn receive(
-    store: &Store,
-    scratch: &Path,
-    pack: Option<File>,
-    proposal: &Proposal,
-) -> Result<(), Error> {
-    let trees = [proposal.tree].into_iter().chain(proposal.workspace.map(|it| it.tree));
-    let commit = proposal.commit.map(|it| (it, ObjectType::Commit));
-    receive_from(store, scratch, pack, trees.map(|it| (it, ObjectType::Tree)).chain(commit))
+/// The objects of an upload that a store lacks, outside that store.
+pub(crate) struct Quarantine {
+    incoming: Repository,
+    missing: Vec<Oid>,
+    bytes: u64,
+    _folder: TempDir,
 }
 
-/// The same for what `roots` reach.
-pub(crate) fn receive_from(
-    store: &Store,
-    scratch: &Path,
-    pack: Option<File>,
-    roots: impl IntoIterator<Item = (ObjectId, ObjectType)>,
-) -> Result<(), Error> {
-    let quarantine = tempfile::tempdir_in(scratch).at(scratch)?;
-    let incoming = unpack(quarantine.path(), pack)
-        .map_err(|error| ErrorKind::Invalid.error(format!("the pack is unusable: {error}")))?;
-    let (source, target) = (incoming.odb()?, store.git().odb()?);
+impl Quarantine {
+    /// Finds in a pack what `roots` reach and the store lacks. Whatever else the pack holds stays out,
+    /// and a tree with a hole in it is refused.
+    pub(crate) fn open(
+        store: &Store,
+        scratch: &Path,
+        pack: Option<File>,
+        roots: impl IntoIterator<Item = (ObjectId, ObjectType)>,
+    ) -> Result<Self, Error> {
+        let folder = tempfile::tempdir_in(scratch).at(scratch)?;
+        let incoming = unpack(folder.path(), pack)
+            .map_err(|error| ErrorKind::Invalid.error(format!("the pack is unusable: {error}")))?;
+        let (missing, bytes) = find_missing(&incoming, store, roots)?;
+        Ok(Self { incoming, missing, bytes, _folder: folder })
+    }
 
+    /// Their size, unpacked.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(crate) fn move_to(self, store: &Store) -> Result<(), Error> {
+        copy(&self.incoming, store, &self.missing)
+    }
+}
+
+fn find_missing(
+    incoming: &Repository,
+    store: &Store,
+    roots: impl IntoIterator<Item = (ObjectId, ObjectType)>,
+) -> Result<(Vec<Oid>, u64), Error> {
+    let (source, target, mut bytes) = (incoming.odb()?, store.git().odb()?, 0);
     // Children come before their tree, so that a tree in the store always has all of them.
     let (mut missing, mut seen) = (Vec::new(), BTreeSet::new());
     let mut stack: Vec<_> = roots.into_iter().map(|(id, kind)| (oid(id), kind, false)).collect();
@@ -63,10 +79,11 @@ pub(crate) fn receive_from(
         }
         let is_stored = target.exists(id);
         let header = if is_stored { target.read_header(id) } else { source.read_header(id) };
-        if !header.is_ok_and(|(_, found)| found == kind) {
+        let Some((size, _)) = header.ok().filter(|(_, found)| *found == kind) else {
             return Err(ErrorKind::Invalid.error(format!("the {kind} {id} was not sent")));
-        }
+        };
         if !is_stored {
+            bytes += size as u64;
             stack.push((id, kind, true));
         }
         if !is_stored && kind == ObjectType::Commit {
@@ -81,7 +98,7 @@ pub(crate) fn receive_from(
             stack.extend(kinds.filter(|(_, kind, _)| *kind != ObjectType::Commit));
         }
     }
-    copy(&incoming, store, &missing)
+    Ok((missing, bytes))
 }
 
 fn unpack(folder: &Path, pack: Option<File>) -> Result<Repository, Error> {
@@ -131,6 +148,12 @@ pub(crate) fn send(
     stream(store.git().path(), &arguments, &revisions, on_chunk)
 }
 
+/// Every object that a revision, or `--all`, reaches. It fails if one of those is missing.
+pub(crate) fn reached_by(store: &Path, revision: &str) -> Result<BTreeSet<ObjectId>, Error> {
+    let listed = ask(store, &["rev-list", "--objects", "--no-object-names", revision], "")?;
+    Ok(listed.lines().filter_map(|line| line.parse().ok()).collect())
+}
+
 /// What Git prints about a store.
 pub(crate) fn ask(store: &Path, arguments: &[&str], input: &str) -> Result<String, Error> {
     let mut printed = Vec::new();
@@ -171,6 +194,7 @@ pub(crate) fn git(store: &Path) -> Command {
     command
         .args(["-c", "core.fsync=all"])
         .env("GIT_CONFIG_NOSYSTEM", "1")
+        .env("GIT_NO_REPLACE_OBJECTS", "1")
         .env("GIT_DIR", store)
         .stderr(Stdio::piped());
     command

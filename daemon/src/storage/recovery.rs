@@ -11,8 +11,9 @@ use crate::storage::event_buffer::EventBuffer;
 use crate::storage::index::Index;
 use crate::storage::kept_refs;
 use crate::storage::snapshot::Snapshot;
+use crate::storage::tally::Tally;
 
-/// Removes the locks of a writer that died. Only the holder of the home's lock may call it.
+/// Removes the locks of a writer that died. Only the holder of the store's lock may call it.
 pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
     let refs = WalkDir::new(store.join("refs")).into_iter().flatten().map(|it| it.into_path());
     for path in refs.chain([store.join("packed-refs.lock")]) {
@@ -26,7 +27,7 @@ pub(crate) fn clear_ref_locks(store: &Path) -> Result<(), Error> {
 /// A repository as its log has it.
 #[derive(Default)]
 pub(crate) struct Recovered {
-    pub(crate) ledger: Ledger,
+    pub(crate) tally: Tally,
     pub(crate) event_buffer: EventBuffer,
     /// The last commit of the log that holds. If the log's ref is elsewhere, somebody moved it.
     pub(crate) log: ObjectId,
@@ -64,9 +65,9 @@ pub(crate) fn recover(
     };
     recovered.is_cut = !is_whole && kept_anchor.is_none();
     if found == Some(recovered.log) && !recovered.is_cut {
-        drop_unlogged_refs(store, &recovered.ledger, faults)?;
+        drop_unlogged_refs(store, &recovered.tally.ledger, faults)?;
     }
-    for (name, wanted) in recovered.ledger.refs() {
+    for (name, wanted) in recovered.tally.ledger.refs() {
         let found = find_ref(store, &name)?;
         if found.is_some_and(|found| {
             found != wanted && recovered.refs_before.contains(&(name.clone(), found))
@@ -138,20 +139,20 @@ pub(crate) fn replay(
     for commit in store.log_commits(head) {
         let commit = commit?;
         if let Some(saved) = snapshot.take_if(|saved| saved.log == commit) {
-            (it.ledger, it.event_buffer) = (saved.ledger, saved.event_buffer);
+            (it.tally, it.event_buffer) = (saved.tally, saved.event_buffer);
             break;
         }
         unread.push(commit);
     }
-    let (path, known) = (store.git().path().display(), it.ledger.state.next_seq());
+    let (path, known) = (store.git().path().display(), it.tally.ledger.state.next_seq());
     tracing::info!("{path}: {known} entries from the snapshot, {} commits to replay", unread.len());
     index.map(|index| index.truncate(known)).transpose().map_err(Halt::Failure)?;
     for commit in unread.into_iter().rev() {
         faults.before(Point::Replay).map_err(Halt::Failure)?;
         let mut records = Vec::new();
-        it.refs_before = it.ledger.refs().into();
+        it.refs_before = it.tally.ledger.refs().into();
         for record in store.records(commit)? {
-            let (state, seq) = (&it.ledger.state, it.ledger.state.next_seq());
+            let (state, seq) = (&it.tally.ledger.state, it.tally.ledger.state.next_seq());
             let damaged = |cause: &dyn std::fmt::Display| {
                 Halt::Damage(ErrorKind::Failed.error(format!(
                     "entry {seq} of its log: {cause}; `lonca-audit verify` on the store says more"
@@ -173,10 +174,14 @@ pub(crate) fn replay(
                 return Err(damaged(&"it replaces the daemon key without a valid human signature"));
             }
             it.event_buffer.observe(state, entry);
-            it.ledger.advance(store, &record)?;
+            it.tally.advance(store, &record)?;
             records.push(record);
         }
-        index.map(|index| index.note(commit, &records)).transpose().map_err(Halt::Failure)?;
+        let closings = std::mem::take(&mut it.tally.closings);
+        index
+            .map(|index| index.note(commit, &records, &closings))
+            .transpose()
+            .map_err(Halt::Failure)?;
     }
     Ok(it)
 }

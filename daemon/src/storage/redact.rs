@@ -1,33 +1,18 @@
-//! Carries out a redaction that the log has allowed.
+//! What a redaction takes away from a store, and what it would leave.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lonca_core::{Name, ObjectId, Proposal, RepoPath, Seq};
-use lonca_store::{OUTPUTS, Store, kept_objects, object_id, redacted_with};
+use lonca_core::{Entry, ObjectId, Proposal, RepoPath, Seq};
+use lonca_store::{OUTPUTS, Store, object_id, redacted_with};
 
-use crate::base::files::remove;
-use crate::base::{AtPath, Error, Home};
+use crate::base::Error;
 use crate::protocol::Copies;
 use crate::storage::{kept_refs, packs};
 
-/// Deletes the refs that keep what the entry `seq` names, and then all that no ref keeps.
-pub(crate) fn purge(home: &Home, name: &Name, seq: Seq) -> Result<(), Error> {
-    let path = home.store(name);
-    let store = Store::open(&path)?;
-    for record in store.records_from(store.log_head()?, seq)? {
-        let record = record?;
-        let goes_whole = redacted_with(record.entry()).contains(&seq);
-        for (name, _) in kept_objects(record.entry()) {
-            if goes_whole || (record.entry().seq == seq && name.starts_with(OUTPUTS)) {
-                store.git().find_reference(&name).ok().map(|mut it| it.delete()).transpose()?;
-            }
-        }
-    }
-    packs::ask(&path, &["repack", "-a", "-d", "--quiet"], "")?;
-    packs::ask(&path, &["prune", "--expire=now"], "")?;
-    // The last tree to be checked, and what was built from it.
-    let workdir = home.checks(name).join("run");
-    remove(&workdir).at(&workdir)
+/// Whether the redaction of the entries `redacted` deletes the ref `name`, which is one of `entry`'s.
+pub(crate) fn takes_away(redacted: &BTreeSet<Seq>, entry: &Entry, name: &str) -> bool {
+    redacted_with(entry).iter().any(|seq| redacted.contains(seq))
+        || (redacted.contains(&entry.seq) && name.starts_with(OUTPUTS))
 }
 
 /// Where else the store has each file of a proposal.
@@ -37,18 +22,8 @@ pub(crate) fn copies(
     seq: Seq,
     proposal: &Proposal,
 ) -> Result<BTreeMap<RepoPath, Copies>, Error> {
-    let reached = |revisions: String| -> Result<BTreeSet<ObjectId>, Error> {
-        let listed = packs::ask(
-            store.git().path(),
-            &["rev-list", "--objects", "--no-object-names", "--stdin"],
-            &revisions,
-        )?;
-        Ok(listed.lines().filter_map(|line| line.parse().ok()).collect())
-    };
-    let (base, on_trunk) = (
-        store.tree_of(proposal.base).or_else(|_| store.tree_of(trunk))?,
-        reached(format!("{trunk}\n"))?,
-    );
+    let base = store.tree_of(proposal.base).or_else(|_| store.tree_of(trunk))?;
+    let on_trunk = packs::reached_by(store.git().path(), &trunk.to_string())?;
     let mut files = BTreeMap::new();
     // A proposal that was redacted before has no files left.
     for (path, edit) in store.file_edits(base, proposal.tree).unwrap_or_default() {

@@ -4,26 +4,27 @@ use std::fs;
 use std::path::Path;
 
 use bincode::config::standard;
-use lonca_core::{DaemonSigner, Hash, ObjectId, State};
+use lonca_core::{DaemonSigner, Hash, ObjectId};
 use lonca_store::Ledger;
 
-use crate::base::home::create_private_folder;
+use crate::base::home::sync;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::storage::event_buffer::EventBuffer;
+use crate::storage::tally::Tally;
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 12;
+const LAYOUT: u32 = 13;
 
 /// The sum of a log up to the commit `log`.
 pub(crate) struct Snapshot {
-    pub(crate) ledger: Ledger,
+    pub(crate) tally: Tally,
     pub(crate) event_buffer: EventBuffer,
     pub(crate) log: ObjectId,
 }
 
 pub(crate) fn save(
     path: &Path,
-    ledger: &Ledger,
+    Tally { ledger, unpurged, .. }: &Tally,
     log: ObjectId,
     event_buffer: &EventBuffer,
     signer: &DaemonSigner,
@@ -31,11 +32,10 @@ pub(crate) fn save(
     // As JSON, since bincode cannot read back a tagged enum.
     let event_buffer = serde_json::json!(event_buffer).to_string();
     let body = bincode::encode_to_vec(
-        (log, ledger.policy_commit, &ledger.state, event_buffer),
+        (log, ledger.policy_commit, &ledger.state, unpurged, event_buffer),
         standard(),
     )
     .map_err(|error| ErrorKind::Failed.error(error))?;
-    create_private_folder(path.parent().unwrap_or(path))?;
     // Neither synced nor renamed into place: a torn file fails its signature, and is ignored.
     fs::write(path, [&signature(&body, signer)[..], &body].concat()).at(path)
 }
@@ -47,13 +47,19 @@ pub(crate) fn load(path: &Path, signer: &DaemonSigner) -> Option<Snapshot> {
     if *signed != signature(body, signer) {
         return None;
     }
-    let ((log, policy_commit, state, event_buffer), _): ((ObjectId, ObjectId, State, String), _) =
+    let ((log, policy_commit, state, unpurged, event_buffer), _): ((_, _, _, _, String), _) =
         bincode::decode_from_slice(body, standard()).ok()?;
     Some(Snapshot {
-        ledger: Ledger { state, policy_commit },
+        tally: Tally { ledger: Ledger { state, policy_commit }, unpurged, closings: Vec::new() },
         event_buffer: serde_json::from_str(&event_buffer).ok()?,
         log,
     })
+}
+
+/// Removes one that is not used. The index is then written anew, and after a crash in the middle of that
+/// no snapshot may vouch for it.
+pub(crate) fn discard(path: &Path) -> Result<(), Error> {
+    fs::remove_file(path).map_or(Ok(()), |()| sync(path.parent().unwrap_or(path)))
 }
 
 fn signature(body: &[u8], signer: &DaemonSigner) -> [u8; 64] {

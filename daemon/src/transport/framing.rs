@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::quota::{Permit, Quota, Resource};
-use super::{Peers, peer_uid};
 use crate::base::limits::{self, MESSAGE_BYTES_MAX, SMALL_MESSAGE_BYTES_MAX};
 use crate::base::{Error, ErrorKind};
 
@@ -33,17 +32,6 @@ impl Caller<'_> {
     pub(crate) fn send_item(&self, item: impl Serialize) -> Result<(), Error> {
         let params = json!({ "id": self.id, "item": item });
         self.send(&json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
-    }
-
-    /// Whether the client is root, or the daemon's own user.
-    pub(crate) fn is_owner(&self) -> bool {
-        peer_uid(self.stream)
-            .is_none_or(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw())
-    }
-
-    pub(crate) fn is_among(&self, peers: &Peers) -> bool {
-        self.is_owner()
-            || matches!(peers, Peers::Users(uids) if peer_uid(self.stream).is_some_and(|it| uids.contains(&it)))
     }
 
     /// Whether the client has hung up.

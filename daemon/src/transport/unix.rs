@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 
+use super::Principal;
 use crate::base::{AtPath, Error, ErrorKind, Home};
 
 /// The users whose connections a daemon takes, beside its own and root.
@@ -34,16 +35,23 @@ pub(crate) fn bind(home: &Home, peers: &Peers) -> Result<UnixListener, Error> {
     Ok(listener)
 }
 
-/// The user at the other end.
-#[cfg(target_os = "linux")]
-pub(crate) fn peer_uid(stream: &UnixStream) -> Option<u32> {
-    use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-    // Not by rustix, which fails for a peer in another PID namespace. A failure gives nobody's id.
-    Some(getsockopt(stream, PeerCredentials).map_or(u32::MAX, |peer| peer.uid()))
+/// Whom a connection stands for: the user at its other end, if the daemon serves them.
+pub(crate) fn principal_of(stream: &UnixStream, peers: &Peers) -> Option<Principal> {
+    match (peer_uid(stream)?, peers) {
+        (uid, _) if uid == 0 || uid == rustix::process::geteuid().as_raw() => {
+            Some(Principal::Owner)
+        }
+        (uid, Peers::Users(served)) if served.contains(&uid) => Some(Principal::User),
+        _ => None,
+    }
 }
 
-/// Here only the socket's mode guards it.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn peer_uid(_: &UnixStream) -> Option<u32> {
-    None
+/// The user at the other end, if the system tells.
+pub(crate) fn peer_uid(stream: &UnixStream) -> Option<u32> {
+    // Not by rustix, which fails for a peer in another PID namespace.
+    #[cfg(not(target_os = "linux"))]
+    use nix::sys::socket::sockopt::LocalPeerCred as Credentials;
+    #[cfg(target_os = "linux")]
+    use nix::sys::socket::sockopt::PeerCredentials as Credentials;
+    nix::sys::socket::getsockopt(stream, Credentials).ok().map(|peer| peer.uid())
 }

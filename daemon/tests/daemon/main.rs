@@ -1,14 +1,18 @@
 //! The daemon over its socket: races, retries, bad input and recovery.
 #![cfg(test)]
 
+mod admission;
+mod bounds;
+mod fates;
 mod protocol;
 mod proxy;
 mod recovery;
 mod simulation;
+mod supervision;
 
 use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op};
-use lonca_daemon::client::Client;
-use lonca_daemon::protocol::Submit;
+use lonca_daemon::client::{Client, Identity};
+use lonca_daemon::protocol::{Enter, Submit};
 use lonca_scenarios::{Scenario, World};
 
 /// A daemon after the steps of a scenario.
@@ -19,6 +23,20 @@ fn world(scenario: &str) -> World {
         assert_eq!(world.perform(step).unwrap().outcome, step.outcome);
     }
     world
+}
+
+/// Performs a step, given as the inside of its table, and returns its reasons.
+fn perform(world: &mut World, step: &str) -> Vec<String> {
+    let scenario: Scenario = toml::from_str(&format!("step = [{{ {step} }}]")).unwrap();
+    world.perform(&scenario.steps[0]).unwrap().reasons
+}
+
+/// A connection that has entered an agent's session.
+fn enter(world: &World, agent: &str) -> Client {
+    let Identity::Agent { session, .. } = world.identity(&agent.parse().unwrap()) else { panic!() };
+    let mut client = connect(world);
+    client.call(&Enter { repo: world.name().clone(), session, token: None }).unwrap();
+    client
 }
 
 fn connect(world: &World) -> Client {

@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 
-use lonca_core::{ObjectId, Op, Outcome};
-use lonca_daemon::ErrorKind;
+use lonca_core::{ObjectId, Op, Outcome, Seq};
 use lonca_daemon::protocol::GetNextKey;
-use lonca_scenarios::World;
+use lonca_daemon::{ErrorKind, Faults, Point};
+use lonca_scenarios::{Act, Scenario, Step, World};
 use lonca_store::{LOG_REF, POLICY_REF, Store, oid};
 
 use crate::{connect, lease_request, world};
@@ -176,4 +178,43 @@ fn while_the_key_is_lost_an_agent_gets_nothing_signed_with_the_next() {
     let refusal = client.call(&request).unwrap_err().to_string();
     assert!(refusal.contains("run `lonca daemon recover`"), "{refusal}");
     world.audit().unwrap();
+}
+
+#[test]
+fn a_start_finishes_a_redaction_that_was_cut_short_at_any_step() {
+    let scenario = r#"
+        agents = ["a"]
+        step = [{ name = "x", who = "a", op = "change.propose", write.x = "secret", without_leases = true }]"#;
+    for (point, passes) in [(Point::Answer, 0), (Point::Purge, 0), (Point::Purge, 1)] {
+        let (scenario, left) = (Scenario::parse(scenario).unwrap(), Arc::new(AtomicI32::new(-1)));
+        let own = Arc::clone(&left);
+        let faults = Faults::new(move |passed| {
+            match passed == point && own.fetch_sub(1, Ordering::SeqCst) == 0 {
+                true => Err(ErrorKind::Failed.error("cut short")),
+                false => Ok(()),
+            }
+        });
+        let mut world = scenario.set_up_with(faults).unwrap();
+        world.perform(&scenario.steps[0]).unwrap();
+        let secret = Store::in_memory().unwrap().write_blob(b"secret").unwrap();
+
+        left.store(passes, Ordering::SeqCst);
+        let redaction = Act::Redact { entry: "x".to_owned() };
+        assert!(world.perform(&Step::new("ayse".parse().unwrap(), redaction)).is_err());
+        assert!(world.scratch_store().unwrap().has(secret).unwrap());
+        world.restart().unwrap();
+        assert!(!world.scratch_store().unwrap().has(secret).unwrap(), "{point:?}");
+        world.audit().unwrap();
+    }
+}
+
+#[test]
+fn the_records_from_an_entry_on_do_not_depend_on_what_commits_say() {
+    let (_world, store) = after_a_landing();
+    let head = store.log_head().unwrap();
+    let [tree, parent] = [store.tree_of(head).unwrap(), parent(&store, LOG_REF)];
+    let liar =
+        store.write_commit(tree, Some(parent), "x", Default::default(), "Entries 0 to 4").unwrap();
+    let records = store.records_from(liar, Seq::new(2)).unwrap();
+    assert!(records.map(|it| it.unwrap().entry().seq.get()).eq(2..5));
 }

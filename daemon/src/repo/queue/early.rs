@@ -7,7 +7,7 @@ use lonca_core::{Check, Line, ObjectId, Reason, Seq, State};
 use super::batch::Batch;
 use super::lockfiles::can_be_remade;
 use super::{Queue, Turn, attempts, queued};
-use crate::base::{Error, ErrorKind};
+use crate::base::{Error, ErrorKind, Point, unless_panic};
 use crate::checks::{CheckResults, Job, Purpose};
 use crate::protocol::Receipt;
 use crate::repo::Repo;
@@ -90,27 +90,31 @@ impl Queue {
         }
         let is_idle = queued(turn.state, repo.timeline.now()).all(|(_, is_held)| is_held);
         let gives_way = is_idle && self.early.interruptions.1 < GIVES_WAY_MAX;
-        let batch = Batch::early(&turn.store, turn.state, change, gives_way, repo.timeline.now())
-            .inspect_err(|error| {
-            repo.report_queue(|it| it.error = Some(error.message.clone()))
-        })?;
-
-        self.early.is_checking = true;
-        let checked = self.check(&turn, change, &batch);
-        self.early.is_checking = false;
-        let checked = checked.or_else(|error| match error.kind {
-            ErrorKind::Outdated | ErrorKind::Unavailable => Err(error),
-            _ => {
-                let caveat = format!("the checks could not be run: {}", error.message);
-                record_caveat(&turn, &batch, CheckResults::default(), &caveat)
-            }
+        let checked = unless_panic(|| {
+            repo.faults.before(Point::Merge)?;
+            let batch =
+                Batch::early(&turn.store, turn.state, change, gives_way, repo.timeline.now())?;
+            self.early.is_checking = true;
+            self.check(&turn, change, &batch).or_else(|error| match error.kind {
+                ErrorKind::Outdated | ErrorKind::Unavailable => Err(error),
+                _ => {
+                    let caveat = format!("the checks could not be run: {}", error.message);
+                    record_caveat(&turn, &batch, CheckResults::default(), &caveat)
+                }
+            })
         });
+        self.early.is_checking = false;
         match checked {
             Err(error) if error.kind == ErrorKind::Outdated => {
                 self.early.interruptions.1 += 1;
                 Ok(None)
             }
-            checked => checked.map(Some),
+            // Without the facts of its merge, not even a caveat can be logged.
+            Err(error) => self.count_error(repo, change, error).map(Some),
+            Ok(receipt) => {
+                repo.report_queue(|queue| queue.error = None);
+                Ok(Some(receipt))
+            }
         }
     }
 

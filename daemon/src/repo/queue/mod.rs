@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use lonca_core::{Action, Actor, Line, Millis, Name, ObjectId, Op, Seq, State};
 use lonca_store::Store;
 
-use crate::base::{AtPath, Error, ErrorKind, Home};
+use crate::base::{AtPath, Error, ErrorKind, Home, Point, unless_panic};
 use crate::checks::{CheckResults, Job, LocalRunner, Purpose, Workdir};
 use crate::protocol::{Activity, QueueStatus, Receipt, Run};
 use crate::repo::{Repo, Submission};
@@ -78,11 +78,7 @@ pub(crate) fn run(repo: &Repo) {
         if repo.wait_until(patience, has_work).is_err() {
             return;
         }
-        let stepped = repo.step_queue().and_then(|entry| match entry {
-            None => repo.queue().check_early(repo),
-            entry => Ok(entry),
-        });
-        if let Err(error) = stepped {
+        if let Err(error) = repo.work_once() {
             tracing::warn!("the queue of {} failed: {error}", repo.path().display());
             // Closing cuts the pause short, and the loop then ends.
             let _ = repo.wait_until(PAUSE_AFTER_ERROR, |_, _| false);
@@ -94,6 +90,10 @@ pub(crate) fn run(repo: &Repo) {
 fn queued(state: &State, now: Millis) -> impl Iterator<Item = (Seq, bool)> {
     let due = state.changes_due(now).into_iter().filter(|_| state.frozen().is_none());
     due.map(|(seq, request)| (seq, request.held_by.is_some()))
+}
+
+fn shown(results: CheckResults) -> Vec<Run> {
+    results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect()
 }
 
 fn attempts(state: &State) -> u32 {
@@ -141,10 +141,10 @@ impl Queue {
             self.follow_quarantine(turn.state);
             let changes = self.next_changes(&turn);
             let Some(&first) = changes.first() else { break };
-            match self.advance(&turn, changes.clone()) {
+            match unless_panic(|| self.advance(&turn, changes.clone())) {
                 Ok(None) => {}
                 Ok(receipt) => {
-                    self.errors.clear();
+                    self.errors.retain(|seq, _| turn.state.unchecked().contains(seq));
                     self.interrupted.clear();
                     repo.report_queue(|queue| queue.error = None);
                     return Ok(receipt);
@@ -165,7 +165,7 @@ impl Queue {
     pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
         let view = repo.view();
         let results = self.warm_up(&Turn { repo, state: &view.state, store: repo.store()? })?;
-        Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
+        Ok(shown(results))
     }
 
     /// Runs the checks on a commit that is not trunk's, though all its changes have landed.
@@ -179,7 +179,7 @@ impl Queue {
         let (checks, attempts) = (turn.state.policy().checks(), attempts(turn.state));
         let job = Job { commit, checks, attempts, purpose: Purpose::Verdict };
         let results = self.run_job(&turn, &job, Vec::new(), &|_| true)?;
-        Ok(results.0.into_iter().map(|run| Run::new(run.evidence, &run.output)).collect())
+        Ok(shown(results))
     }
 
     fn follow_quarantine(&mut self, state: &State) {
@@ -216,6 +216,7 @@ impl Queue {
             .retain(|(trunk, seq), _| *trunk == first.0 && state.requests().contains_key(seq));
         let remade = self.remade.get(&first);
         let lockfiles = remade.map_or(&[][..], |it| &it.lockfiles);
+        repo.faults.before(Point::Merge)?;
         let batch = match Lineup::of(store, state, changes, lockfiles, repo.timeline.now())? {
             Lineup::Ready(batch) => batch,
             Lineup::Refused(batch) => {
@@ -355,7 +356,7 @@ impl Queue {
 
     /// An error is no verdict, so the change stays; but not for ever, or nobody would learn of it.
     fn count_error(&mut self, repo: &Repo, change: Seq, error: Error) -> Result<Receipt, Error> {
-        repo.report_queue(|queue| queue.error = Some(error.message.clone()));
+        repo.report_queue(|it| (it.activity, it.error) = (None, Some(error.message.clone())));
         let count = self.errors.entry(change).or_default();
         *count += 1;
         if *count < ERRORS_MAX {
@@ -364,8 +365,11 @@ impl Queue {
         self.errors.remove(&change);
         let cause = Line::flatten(&error.message);
         let now = repo.timeline.now();
+        let is_current = move |state: &State| {
+            state.unchecked().contains(&change) || queued(state, now).any(|(seq, _)| seq == change)
+        };
         repo.submit(Submission {
-            is_current: Box::new(move |state| queued(state, now).any(|(seq, _)| seq == change)),
+            is_current: Box::new(is_current),
             ..Submission::new(Actor::Daemon, Op::ChangePark { change, cause })
         })
     }

@@ -4,6 +4,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use lonca_daemon::{Error, ErrorKind, Faults, Point};
 
+use super::disk::Disk;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub enum Mishap {
     /// This step does not happen, nor any other until the restart.
@@ -20,6 +22,7 @@ pub struct Conditions {
     pub planned: Option<(Mishap, Point, u32)>,
     pub happened: Vec<(Mishap, Point)>,
     pub is_dead: bool,
+    pub disk: Disk,
     writes_to_fail: u32,
     /// Whether the writer is kept from its inbox, so that a seed decides what shares a commit.
     is_holding: bool,
@@ -70,6 +73,10 @@ impl Machine {
             _ if self.conditions().fails(point) => {
                 return Err(ErrorKind::Failed.error(format!("simulated, at {point:?}")));
             }
+            // The index is synced next.
+            Point::Snapshot => self.conditions().disk.sync_index(),
+            // Between two of these, the daemon writes each file once at most.
+            Point::Anchor | Point::Replay => self.conditions().disk.look(),
             _ => {}
         }
         Ok(())
@@ -78,11 +85,11 @@ impl Machine {
 
 impl Conditions {
     fn fails(&mut self, point: Point) -> bool {
-        use Point::{Answer, Decide, Publish, Sign};
+        use Point::{Answer, Decide, Merge, Publish, Sign};
         if self.is_dead {
             return true;
         }
-        if self.writes_to_fail > 0 && !matches!(point, Decide | Sign | Publish | Answer) {
+        if self.writes_to_fail > 0 && !matches!(point, Decide | Sign | Publish | Answer | Merge) {
             self.writes_to_fail -= 1;
             return true;
         }

@@ -2,24 +2,29 @@
 //!
 //! `LONCA_SEEDS=7..8` runs one seed again, and `LONCA_SEEDS=0..10000` many.
 
+mod disk;
 mod machine;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::panic::catch_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use lonca_core::{Millis, Op, Record, Token};
-use lonca_daemon::protocol::Receipt;
+use lonca_core::{
+    Millis, Op, Outcome, Phase, Record, Seq, State, THREAD_STACK_BYTES, Token, fold_record,
+};
+use lonca_daemon::protocol::{Fate, GetChange, Receipt};
 use lonca_daemon::{Clock, ErrorKind, Point};
-use lonca_scenarios::{Scenario, World};
-use lonca_store::{KEPT_PREFIXES, LOG_REF, kept_objects};
+use lonca_scenarios::World;
+use lonca_store::{KEPT_PREFIXES, LOG_REF, OUTPUTS, kept_objects, redacted_with};
 use strum::VariantArray;
 
-use machine::{Machine, Mishap};
-use requests::{CAST, Request};
+use self::disk::Disk;
+use self::machine::{Machine, Mishap};
+use self::requests::{Asker, Request, Theme};
+use crate::connect;
 
 const ROUNDS: usize = 8;
 const CLIENTS_MAX: usize = 6;
@@ -40,18 +45,27 @@ fn no_mishap_loses_an_answered_entry_or_leaves_an_effect_without_its_record() {
         let happened = catch_unwind(|| Simulation::run(seed));
         happened.unwrap_or_else(|_| panic!("LONCA_SEEDS={seed}..{} fails", seed + 1))
     };
-    let mut counts = BTreeMap::<_, u32>::new();
+    let (mut mishaps, mut reached) = (BTreeMap::<_, u32>::new(), BTreeMap::<_, u32>::new());
+    let next = Mutex::new(seeds.clone());
     std::thread::scope(|scope| {
-        let share = |first| seeds.clone().skip(first).step_by(THREADS).flat_map(run);
-        let threads: [_; THREADS] =
-            std::array::from_fn(|first| scope.spawn(move || share(first).collect::<Vec<_>>()));
-        for mishap in threads.into_iter().flat_map(|thread| thread.join().unwrap()) {
-            *counts.entry(mishap).or_default() += 1;
+        let share = || Vec::from_iter(std::iter::from_fn(|| next.lock().unwrap().next()).map(run));
+        let thread = || std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
+        let threads = [(); THREADS].map(|()| thread().spawn_scoped(scope, share).unwrap());
+        for (happened, words) in threads.into_iter().flat_map(|thread| thread.join().unwrap()) {
+            happened.into_iter().for_each(|mishap| *mishaps.entry(mishap).or_default() += 1);
+            words.into_iter().for_each(|word| *reached.entry(word).or_default() += 1);
         }
     });
-    println!("{} mishaps: {counts:?}", counts.values().sum::<u32>());
+    println!(
+        "{} mishaps: {mishaps:?}\nruns that reached: {reached:#?}",
+        mishaps.values().sum::<u32>()
+    );
     if seeds.count() >= 300 {
-        assert_eq!(counts.len(), Mishap::VARIANTS.len() * points().len(), "{counts:?}");
+        assert_eq!(mishaps.len(), Mishap::VARIANTS.len() * points().len(), "{mishaps:?}");
+        let wanted = ["format.upgrade", "change.integrate", "approve", "redact", "task.end"];
+        for word in wanted.map(|op| format!("{op} allow")) {
+            assert!(reached.contains_key(&word), "no run has reached {word}");
+        }
     }
 }
 
@@ -63,23 +77,26 @@ struct Simulation {
     answered: Vec<Receipt>,
     /// The requests that were told that they got no entry.
     refused: BTreeSet<Token>,
-    /// The anchor as it once was. It is never synced, so a crash may bring that back.
-    old_anchor: Vec<u8>,
+    theme: Theme,
+    /// The proposals that have been answered.
+    proposals: Vec<Seq>,
 }
 
 impl Simulation {
-    /// Returns the mishaps that happened.
-    fn run(seed: u64) -> Vec<(Mishap, Point)> {
-        let machine = Arc::<Machine>::default();
-        let cast: Scenario = toml::from_str(CAST).unwrap();
+    /// Returns the mishaps that happened, and what its log came to hold.
+    fn run(seed: u64) -> (Vec<(Mishap, Point)>, BTreeSet<String>) {
+        let (machine, theme) = (Arc::<Machine>::default(), Theme::of(seed));
+        let world = theme.scenario().set_up_with(machine.faults()).unwrap();
+        machine.conditions().disk = Disk::of(world.home(), world.name());
         let mut it = Self {
-            world: cast.set_up_with(machine.faults()).unwrap(),
+            world,
             machine,
             random: Rng::with_seed(seed),
             unanswered: Vec::new(),
             answered: Vec::new(),
             refused: BTreeSet::new(),
-            old_anchor: Vec::new(),
+            theme,
+            proposals: Vec::new(),
         };
         for _ in 0..ROUNDS {
             it.round();
@@ -89,13 +106,26 @@ impl Simulation {
             it.send(false);
             it.recover();
         }
-        it.check();
-        it.machine.conditions().happened.clone()
+        // It holds every earlier state's log, so that is audited too.
+        it.world.audit().unwrap();
+        let (records, state) = it.check(false);
+        let ops = records
+            .iter()
+            .map(Record::entry)
+            .map(|it| format!("{} {}", it.op.name(), it.decision.outcome));
+        let tasks = state.tasks().values().map(|it| it.phase).filter(|it| *it != Phase::Open);
+        let happened = it.machine.conditions().happened.clone();
+        (happened, ops.chain(tasks.map(|phase| format!("a task that is {phase}"))).collect())
     }
 
     fn round(&mut self) {
-        for _ in self.unanswered.len()..self.random.usize(1..=CLIENTS_MAX) {
-            self.unanswered.push(Request::any(&self.world, &mut self.random));
+        let (world, clients) = (&self.world, self.random.usize(1..=CLIENTS_MAX));
+        let (client, state, proposals) =
+            (connect(world), world.state().unwrap(), self.proposals.clone());
+        let mut asker =
+            Asker { world, client, state, random: &mut self.random, theme: self.theme, proposals };
+        for _ in self.unanswered.len()..clients {
+            self.unanswered.push(asker.request());
         }
         // The retries of all rounds together stay within the time for which request ids are kept.
         let clock = self.world.clock();
@@ -105,7 +135,13 @@ impl Simulation {
             1 => clock.set_wall(clock.wall().since(Millis::minutes(self.random.u32(..600)))),
             _ => {}
         }
-        self.plan(|point| !matches!(point, Point::Replay | Point::Repair));
+        let redacts = self.unanswered.iter().any(|it| matches!(it.submit.op, Op::Redact { .. }));
+        match redacts && self.random.bool() {
+            true => self.plan(|point| *point == Point::Purge),
+            false => {
+                self.plan(|point| !matches!(point, Point::Replay | Point::Repair | Point::Purge))
+            }
+        }
         let steps_queue = self.random.bool();
         self.send(steps_queue);
         if self.random.u8(..4) == 0 && !self.machine.conditions().is_dead {
@@ -115,10 +151,6 @@ impl Simulation {
             self.plan(|point| matches!(point, Point::Replay | Point::Repair));
         }
         self.recover();
-        if self.random.bool() {
-            self.old_anchor =
-                fs::read(self.world.home().anchor(self.world.name())).unwrap_or_default();
-        }
     }
 
     fn plan(&mut self, fits: impl Fn(&Point) -> bool) {
@@ -134,17 +166,19 @@ impl Simulation {
         let repo = world.repo().unwrap();
         let client = |request: Option<&Request>| match request {
             Some(request) => request.send(world).map(Some),
-            None => repo.step_queue(),
+            None => repo.work_once(),
         };
         let askers = requests.iter().map(Some).chain(steps_queue.then_some(None));
         let answers = self.machine.together(askers.map(|asker| move || client(asker)).collect());
         self.answered.extend(answers.iter().flatten().flatten().cloned());
         for (request, answer) in requests.into_iter().zip(answers) {
             match answer.map_err(|error| error.kind) {
-                Ok(_) => {}
+                Ok(receipt) => self.proposals.extend(
+                    receipt.map(|it| it.seq).filter(|_| request.submit.op.proposal().is_some()),
+                ),
                 Err(ErrorKind::Failed | ErrorKind::Unavailable) => self.unanswered.push(request),
-                // It was signed before the daemon's key changed, or names a key that is gone.
-                Err(ErrorKind::NoCredential | ErrorKind::Invalid) => {
+                // It was signed before the daemon's key changed, or another request got in first.
+                Err(ErrorKind::NoCredential | ErrorKind::Invalid | ErrorKind::Refused) => {
                     self.refused.insert(request.submit.request);
                 }
                 Err(other) => panic!("{other:?}"),
@@ -154,40 +188,39 @@ impl Simulation {
 
     /// Goes on until the repository is open, restarting after each crash.
     fn recover(&mut self) {
-        let mut has_restarted = false;
+        // How many mishaps there had been at the last restart.
+        let mut restarted = None;
         for _ in 0..20 {
             if self.machine.conditions().is_dead {
-                self.world.audit().unwrap();
+                // An audit must also pass on a store as a crash has left it.
+                if self.random.u8(..4) == 0 {
+                    self.world.audit().unwrap();
+                }
+                restarted = Some(self.machine.conditions().happened.len());
                 self.restart_after_crash();
-                has_restarted = true;
             } else if self.world.repo().is_ok() && !self.machine.conditions().is_dead {
-                return if has_restarted {
-                    self.check()
-                };
+                let mishaps = self.machine.conditions().happened.len();
+                return drop(restarted.map(|before| self.check(before == mishaps)));
             }
         }
         panic!("the repository stays closed: {:?}", self.world.repo().err());
     }
 
-    /// What was not synced may be lost, and a lock may be left behind.
+    /// What was not synced may be lost or torn, and a lock or half an object may be left behind.
     fn restart_after_crash(&mut self) {
         let (name, random, machine) = (self.world.name().clone(), &mut self.random, &self.machine);
         let crash = |home: &lonca_daemon::Home| {
-            if random.bool() {
-                fs::write(home.anchor(&name), &self.old_anchor).unwrap();
-            }
-            if random.bool() {
-                let index = fs::File::options().write(true).open(home.index(&name)).unwrap();
-                index.set_len(random.u64(..=index.metadata().unwrap().len())).unwrap();
-            }
+            machine.conditions().disk.crash(random);
+            fs::write(home.store(&name).join("objects/tmp_obj_torn"), [0x78, 0, 0]).unwrap();
             let locked = random.choice([LOG_REF, "refs/heads/main", "packed-refs"]).unwrap();
-            fs::write(home.store(&name).join(format!("{locked}.lock")), "").unwrap();
+            fs::write(home.store(&name).join(format!("{locked}.lock")), "12ab\0\0").unwrap();
             machine.conditions().is_dead = false;
         };
         self.world.restart_after(crash).unwrap();
     }
 
-    fn check(&self) {
+    /// With `is_purged`, the last start has met no mishap, and so must have finished every redaction.
+    fn check(&self, is_purged: bool) -> (Vec<Record>, State) {
         let (records, state) = (self.world.records().unwrap(), self.world.state().unwrap());
         for receipt in &self.answered {
             let logged = records.get(receipt.seq.get() as usize).map(Receipt::from);
@@ -205,15 +238,51 @@ impl Simulation {
         let store = self.world.scratch_store().unwrap();
         assert_eq!(state.head(), records.last().unwrap().hash());
         assert_eq!(store.read_ref("refs/heads/main").unwrap(), Some(state.trunk()));
-        let kept = records.iter().flat_map(|record| kept_objects(record.entry()));
         let mut refs = store.git().references().unwrap();
         let names = refs.names().map(|name| name.unwrap().to_owned());
-        assert_eq!(
-            names
-                .filter(|name| KEPT_PREFIXES.iter().any(|it| name.starts_with(it)))
-                .collect::<BTreeSet<_>>(),
-            kept.map(|(name, _)| name).collect(),
-        );
-        self.world.audit().unwrap();
+        let mut names: BTreeSet<_> =
+            names.filter(|name| KEPT_PREFIXES.iter().any(|it| name.starts_with(it))).collect();
+        let allowed =
+            records.iter().map(Record::entry).filter(|it| it.decision.outcome == Outcome::Allow);
+        let redacted = allowed
+            .filter_map(|it| if let Op::Redact { entry, .. } = it.op { Some(entry) } else { None });
+        let redacted: BTreeSet<Seq> = redacted.collect();
+        for entry in records.iter().map(Record::entry) {
+            for (name, id) in kept_objects(entry) {
+                let is_redacted = redacted_with(entry).iter().any(|it| redacted.contains(it))
+                    || (redacted.contains(&entry.seq) && name.starts_with(OUTPUTS));
+                let is_there = names.remove(&name);
+                assert!(is_redacted || (is_there && store.has(id).unwrap()), "{name} is lost");
+                assert!(!(is_redacted && is_purged && is_there), "{name} has not been purged");
+            }
+        }
+        assert_eq!(names, BTreeSet::new(), "these have no record");
+        self.check_state(&records, &state);
+        (records, state)
+    }
+
+    /// The caches that a crash tears must change neither the state nor what became of a change.
+    fn check_state(&self, records: &[Record], state: &State) {
+        let (mut folded, mut closers) = (State::default(), BTreeMap::new());
+        for record in records {
+            let waited = Vec::from_iter(folded.requests().keys().copied());
+            folded = fold_record(folded, record);
+            let closed = waited.into_iter().filter(|it| !folded.requests().contains_key(it));
+            closers.extend(closed.map(|change| (change, record)));
+        }
+        assert!(folded == *state, "the state is not the sum of the log");
+        let mut client = connect(&self.world);
+        for (change, closer) in closers {
+            let call = GetChange {
+                repo: self.world.name().clone(),
+                change,
+                wait: false,
+                timeout_ms: None,
+            };
+            let told = client.call(&call).unwrap();
+            assert_eq!(told.history.last(), Some(closer));
+            let has_landed = state.recent_change(change).is_some();
+            assert_eq!(matches!(told.fate, Fate::Landed { .. }), has_landed, "{:?}", told.fate);
+        }
     }
 }
