@@ -26,6 +26,7 @@ use crate::commands::args::{Arguments, Command, Global};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    drop(base::program::own_program());
     let Arguments { global, command } = Arguments::read();
     let output = Output { json: global.json, captured: None };
     let exit = dispatch(command, &global, &output).unwrap_or_else(|failure| {

@@ -1,6 +1,9 @@
 //! Starting and stopping the daemon.
 
 use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
 
 use lonca_core::{DaemonKey, Op};
 use lonca_daemon::client::Client;
@@ -10,6 +13,7 @@ use lonca_daemon::{Clock, Daemon, Options, Peers, SystemClock};
 use super::notify;
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Failure, Result};
+use crate::base::program::own_program;
 use crate::client::connection::Connection;
 use crate::client::hardened::{Installation, own_uid};
 use crate::client::repo::Decided;
@@ -25,17 +29,23 @@ pub fn start(context: &Context, on_notify_failure: fn(Failure)) -> Result<Daemon
     let (home, started_ms) = (context.home(), SystemClock::default().wall());
     let installation = Installation::find()?.filter(|it| it.daemon == own_uid());
     let peers = installation.map_or(Peers::Owner, |it| Peers::Users(it.users));
-    let options = Options {
-        program: std::env::current_exe().ok(),
-        peers: peers.clone(),
-        ..Options::default()
-    };
-    let daemon = Daemon::start(home.clone(), options)?;
+    let program = own_program()?;
+    let options =
+        Options { program: Some(program.clone()), peers: peers.clone(), ..Options::default() };
+    let daemon = Daemon::start_with_parsers(home.clone(), options, move || parser(&program))?;
     if peers == Peers::Owner {
         let connection = Connection::new(home.clone());
         std::thread::spawn(move || notify::watch(connection, started_ms, on_notify_failure));
     }
     Ok(daemon)
+}
+
+/// A parser must be of this very build, also once an upgrade has put another at `program`.
+fn parser(program: &Path) -> Command {
+    let running = Some(Path::new("/proc/self/exe")).filter(|it| it.exists());
+    let mut command = Command::new(running.unwrap_or(program));
+    command.arg0(program).arg("parser");
+    command
 }
 
 /// Returns whether a daemon was running.

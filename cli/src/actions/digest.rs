@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::actions::context::Context;
 use crate::actions::task;
-use crate::base::failure::{AtPath, Failure, Result};
+use crate::base::failure::{AtPath, Result};
 use crate::base::json_file;
 use crate::base::text::listed;
 use crate::view::describe;
@@ -101,10 +101,5 @@ fn news(context: &mut Context, look: Option<Look>, end: u64) -> Result<Vec<Entry
         last: Some(Seq::new(end.saturating_sub(1))),
         ..GetLog::matching(context.client.repo()?, filter)
     };
-    let mut entries = Vec::new();
-    context.client.connection.client()?.stream::<_, Failure>(&call, |record| {
-        entries.push(record.entry().clone());
-        Ok(())
-    })?;
-    Ok(entries)
+    Ok(context.client.items(&call)?.iter().map(|record| record.entry().clone()).collect())
 }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use wait_timeout::ChildExt;
@@ -22,8 +23,12 @@ pub fn find_program(command: impl AsRef<OsStr>) -> Result<PathBuf> {
     std::path::absolute(&found).at(&found)
 }
 
+/// Where this program was started from. After an upgrade the new one is there, while the system would
+/// name a file that has been deleted, so `main` asks first thing.
 pub fn own_program() -> Result<PathBuf> {
-    std::env::current_exe().at("lonca".as_ref())
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    let path = PATH.get().cloned().map_or_else(std::env::current_exe, Ok).at("lonca".as_ref())?;
+    Ok(PATH.get_or_init(|| path).clone())
 }
 
 /// What a program prints, if it succeeds in time.

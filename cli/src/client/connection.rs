@@ -12,6 +12,7 @@ use lonca_daemon::{ErrorKind, Home};
 use semver::Version;
 
 use crate::base::failure::{AtPath, Exit, Failure, Result};
+use crate::base::program::own_program;
 use crate::client::hardened::own_uid;
 
 const ATTEMPTS: u32 = 4;
@@ -164,7 +165,7 @@ impl Connection {
     }
 
     fn spawn_daemon(&self, log: File) -> Result<Child> {
-        let program = std::env::current_exe().at("lonca".as_ref())?;
+        let program = own_program()?;
         Command::new(&program)
             .arg("daemon")
             .env("LONCA_HOME", self.home.root())

@@ -240,13 +240,8 @@ impl RepoClient {
 
     /// The entries that match, or the last `tail` of them.
     pub fn entries(&mut self, filter: Filter, tail: Option<usize>) -> Result<Vec<Entry>> {
-        let (call, mut entries) =
-            (GetLog { tail, ..GetLog::matching(self.repo()?, filter) }, Vec::new());
-        self.connection.client()?.stream::<_, Failure>(&call, |record| {
-            entries.push(record.entry().clone());
-            Ok(())
-        })?;
-        Ok(entries)
+        let call = GetLog { tail, ..GetLog::matching(self.repo()?, filter) };
+        Ok(self.items(&call)?.iter().map(|record| record.entry().clone()).collect())
     }
 
     pub fn record(&mut self, seq: Seq) -> Result<Record> {

@@ -17,7 +17,7 @@ pub fn serve(context: &Context, output: &Output) -> Result {
     })?;
     let socket = context.home().socket().display().to_string();
     output.print(Rendered::new(json!({ "socket": socket }), format!("listening at {socket}")))?;
-    daemon.wait();
+    daemon.serve()?;
     Ok(Exit::Done)
 }
 

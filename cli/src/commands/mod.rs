@@ -23,11 +23,11 @@ use std::rc::Rc;
 use clap::CommandFactory;
 use lonca_core::Op;
 use lonca_daemon::client::Identity;
-use lonca_daemon::sandbox::Forward;
+use lonca_daemon::sandbox::{Forward, serve_as_parser};
 use serde_json::json;
 
 use crate::actions::context::{Context, Selection};
-use crate::base::failure::{Exit, Result};
+use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::output::Output;
 use crate::base::rendered::Rendered;
 use crate::commands::args::{Arguments, Command, Policy};
@@ -54,6 +54,7 @@ pub fn run(command: Command, selection: Selection, output: &Output) -> Result {
             clap_complete::generate(shell, &mut Arguments::command(), "lonca", &mut script);
             output.bytes(&script)
         }
+        Command::Parser => serve_as_parser().map(|()| Exit::Done).at("the daemon".as_ref()),
         Command::Helper { socket } => agent::sandbox::helpers::call(&socket),
         Command::RenewSignIn => agent::sign_in::renew_from_stdin(),
         command => {
@@ -163,6 +164,7 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })
         | Command::Helper { .. }
+        | Command::Parser
         | Command::RenewSignIn
         | Command::Inside { .. } => unreachable!("`run` has run it"),
         Command::Mcp | Command::Hook { .. } | Command::Ui { .. } | Command::Notify => {

@@ -165,7 +165,11 @@ fn fixed_advice(reason: &Reason) -> &'static str {
             "a child gets no more than its parent; leave the flag out to give it the same"
         }
         Reason::TooManySessions => {
-            "end a child that is done with `lonca session end SESSION`, and ask again"
+            "end a child that is done with `lonca session end SESSION`, and ask again; \
+             past `[sessions] children_max`, go on without another"
+        }
+        Reason::TooManyLeases => {
+            "lease whole files as `PATH#<file>`, or free leases with `lonca lease release`"
         }
         Reason::ScopeSymbol(_) => {
             "this session may not change it: put it back, \

@@ -11,7 +11,7 @@ use crate::base::text::listed;
 use crate::client::repo::Decided;
 
 /// What users notice of each format, beside the one before it.
-const CHANGES: [(Format, &str); 7] = [
+const CHANGES: [(Format, &str); 8] = [
     (
         Format::V2,
         "Changelogs, lockfiles and the other files of `[sharing] paths` need no lease. A finished \
@@ -47,6 +47,11 @@ const CHANGES: [(Format, &str); 7] = [
         Format::V2,
         "A change that waits for a human is checked first, and goes back to its agent if it fails. \
          A rejection can carry comments on lines.",
+    ),
+    (
+        Format::V2,
+        "A session may have 1,000 children in all, and hold 100,000 leases together with them. \
+         `[sessions] children_max` and `[leases] count_max` change that.",
     ),
 ];
 

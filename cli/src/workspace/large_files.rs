@@ -10,15 +10,17 @@ use git2::{AttrCheckFlags, Index, Repository};
 use lonca_core::{RepoPath, Work};
 use lonca_daemon::checkout::index_entry;
 use lonca_daemon::checkout::lfs::{self, Pointer};
+use lonca_daemon::limits::{FOLDER_LEVELS_MAX, OBJECT_BYTES_MAX, PACK_BYTES_MAX};
 use lonca_store::{Mode, Store, object_id};
 
 use super::update_files::{make_staging, remove_staging};
-use super::{Workspace, native_path};
-use crate::base::failure::{AtPath, Result};
+use super::{Workspace, native_path, plain_path};
+use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::text::listed;
 use crate::client::repo::RepoClient;
 
-/// Stages a file of `git`'s working tree, as `git add` would with `git-lfs` installed.
+/// Stages a file of `git`'s working tree, as `git add` would with `git-lfs` installed. One that is past
+/// a limit is bad input, and is not read.
 pub(super) fn add_file(git: &Repository, index: &mut Index, path: &Path) -> Result<()> {
     let file = git.workdir().unwrap_or(git.path()).join(path);
     let is_large = |found: &fs::Metadata| {
@@ -27,9 +29,12 @@ pub(super) fn add_file(git: &Repository, index: &mut Index, path: &Path) -> Resu
             && lfs::is_filtered(git, path, AttrCheckFlags::FILE_THEN_INDEX)
             && !lfs::has_pointer(&file)
     };
-    let Some(found) = file.symlink_metadata().ok().filter(is_large) else {
+    let found = file.symlink_metadata().at(&file)?;
+    let is_in_lfs = is_large(&found);
+    require_within_limits(path, found.len(), is_in_lfs)?;
+    if !is_in_lfs {
         return Ok(index.add_path(path)?);
-    };
+    }
     let pointer = File::open(&file).and_then(|it| Pointer::of(it, io::sink())).at(&file)?;
     let folder = lfs::folder_of(git.path());
     if pointer.find_in(std::slice::from_ref(&folder)).is_none() {
@@ -47,6 +52,21 @@ pub(super) fn add_file(git: &Repository, index: &mut Index, path: &Path) -> Resu
     let mode = if is_executable { Mode::Executable } else { Mode::Plain };
     let id = object_id(git.blob(pointer.to_string().as_bytes())?);
     Ok(index.add(&index_entry(path, lonca_store::File { mode, id }, &found))?)
+}
+
+/// The daemon would refuse it too, but only after all of it had been read, packed and sent.
+fn require_within_limits(path: &Path, bytes: u64, is_in_lfs: bool) -> Result<()> {
+    let bytes_max = if is_in_lfs { PACK_BYTES_MAX } else { OBJECT_BYTES_MAX };
+    let cause = if bytes > bytes_max {
+        format!("is larger than {} MiB, the limit for a file", bytes_max >> 20)
+    } else if path.components().count() > FOLDER_LEVELS_MAX + 1 {
+        format!("is more than {FOLDER_LEVELS_MAX} folders deep, which is the limit")
+    } else {
+        return Ok(());
+    };
+    Err(Exit::BadInput
+        .because(format!("{} {cause}", plain_path(path)))
+        .hint("move it out of the workspace, or have Git ignore it"))
 }
 
 /// Replaces each of `pointers` that is in the working tree at `root` by its file, and tells `index`.

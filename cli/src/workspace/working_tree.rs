@@ -13,7 +13,7 @@ use super::index::readable;
 use super::large_files::add_file;
 use super::untracked::Tracked;
 use super::{Workspace, native_path, nested, plain_path, submodules};
-use crate::base::failure::{Exit, Result};
+use crate::base::failure::{Exit, Failure, Result};
 use crate::base::reporter::Reporter;
 
 pub(super) const WITHHELD: &str = "it was copied from the user's checkout";
@@ -29,6 +29,8 @@ pub struct WorkingTree {
     pub unwatched: BTreeSet<RepoPath>,
     /// The first folder that counts and cannot be read.
     pub(super) unreadable: Option<PathBuf>,
+    /// Why the first file that is past a limit was not read.
+    past_limit: Option<Failure>,
     /// What Git would stage and Lonca does not, with the reason.
     pub(super) left_out: BTreeMap<RepoPath, &'static str>,
 }
@@ -49,7 +51,8 @@ impl Workspace {
     /// Reads the files, and leaves the index on the disk alone. What the tree `base` has is never
     /// left out.
     pub fn working_tree(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
-        let found = self.readable_files(store, base)?;
+        let mut found = self.readable_files(store, base)?;
+        found.past_limit.take().map_or(Ok(()), Err)?;
         let Some(folder) = &found.unreadable else { return Ok(found) };
         Err(Exit::Failed
             .because(format!(
@@ -59,7 +62,8 @@ impl Workspace {
             .hint("make that folder readable; if Git tracks nothing in it, ignoring it will do"))
     }
 
-    /// The same, but a folder that cannot be read counts as empty, as libgit2 takes it.
+    /// The same, but a folder that cannot be read counts as empty, as libgit2 takes it, and a file
+    /// that is past a limit as unchanged.
     pub(super) fn readable_files(&self, store: &Store, base: ObjectId) -> Result<WorkingTree> {
         let (git, mut found) = (store.git(), WorkingTree::default());
         let mut index = readable(git.index())?;
@@ -90,14 +94,22 @@ impl Workspace {
         }
         let is_skipped =
             |it: &RepoPath| found.unwatched.contains(it) || found.unmerged.contains(it);
+        let mut note_limit = |failure: Failure| match failure.exit {
+            Exit::BadInput => {
+                found.past_limit.get_or_insert(failure);
+                Ok(())
+            }
+            _ => Err(failure),
+        };
         for path in changed?.iter().filter(|it| !is_skipped(&plain_path(it))) {
-            self.update_entry(git, &mut index, path, tracked.is_submodule(path) == Some(true))?;
+            let is_submodule = tracked.is_submodule(path) == Some(true);
+            self.update_entry(git, &mut index, path, is_submodule).or_else(&mut note_limit)?;
         }
         for path in files {
             // A build or a test may be running, and remove its own files.
             let is_gone = || self.root.join(&path).symlink_metadata().is_err();
             add_file(git, &mut index, &path)
-                .or_else(|error| if is_gone() { Ok(()) } else { Err(error) })?;
+                .or_else(|error| if is_gone() { Ok(()) } else { note_limit(error) })?;
         }
         found.tree = object_id(index.write_tree()?);
 

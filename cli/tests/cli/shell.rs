@@ -172,6 +172,13 @@ impl Shell {
         self.quietly("cd ~; lonca daemon stop");
     }
 
+    /// The daemon's process id.
+    pub fn daemon(&self) -> u32 {
+        self.quietly("cd ~/shop; lonca status");
+        let mut client = Client::connect(&self.root.join(".lonca/lonca.sock")).unwrap();
+        client.call(&Hello { probe: false }).unwrap().pid
+    }
+
     pub fn kill_daemon(&self) {
         let hello = Client::connect(&self.root.join(".lonca/lonca.sock"))
             .and_then(|mut client| client.call(&Hello { probe: false }));

@@ -136,6 +136,16 @@ fn an_agent_that_hangs_is_ended_and_its_work_is_resumed_and_not_proposed() {
 }
 
 #[test]
+fn an_agent_that_waits_for_the_check_before_a_review_is_not_silent() {
+    let Some(shell) = shop() else { return };
+    shell.configure("verification.test = 'test ! -e Makefile || sleep 6'");
+    shell.add_task("", "touch Makefile; lonca propose -i x --auto --wait >/dev/null 2>&1");
+    shell.try_run(&format!("lonca work --silence 3s --attempts 1 --wait {AGENT}"));
+    assert_eq!(shell.endings(), ["proposed"]);
+    assert_eq!(shell.entries("change.check").len(), 1);
+}
+
+#[test]
 fn a_rate_limit_spends_no_attempt_and_a_lost_sign_in_stops_the_list() {
     let Some(shell) = shop() else { return };
     shell.notify_into_a_file();

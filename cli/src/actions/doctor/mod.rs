@@ -29,10 +29,7 @@ pub fn run(context: &mut Context) -> Result<Vec<Finding>> {
         Ok(greeting) => {
             daemon(&greeting, &mut found);
             for repo in &greeting.repos {
-                if let Err(failure) = repository::examine(context, repo, &mut found) {
-                    let remedy = "`lonca restore FILE` brings a backup in";
-                    found.add(repo.as_str(), Level::Failure, failure.cause, remedy);
-                }
+                repository::examine(context, repo, &mut found);
             }
         }
         Err(failure) => {

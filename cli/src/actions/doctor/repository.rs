@@ -1,7 +1,9 @@
 //! Whether a repository can be worked in and signed for, and whether its log passes an audit.
 
-use lonca_core::Name;
+use lonca_audit::{Fault, Finding, Report};
+use lonca_core::{Name, RecordError};
 use lonca_daemon::sandbox::Toolchains;
+use lonca_store::StoreError;
 
 use super::Findings;
 use crate::actions::backup;
@@ -11,8 +13,23 @@ use crate::base::text::listed;
 use crate::client::human_keys::HumanKeys;
 use crate::view::doctor::Level;
 
-pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) -> Result<()> {
+const RESTORE: &str = "the store is damaged; `lonca restore FILE` brings a backup in";
+
+pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) {
     context.client.use_repo(repo.clone());
+    if let Err(failure) = examine_set_up(context, repo, found) {
+        let remedy = "mend that, and run `lonca daemon stop`; the next command starts afresh";
+        found.add(
+            repo.as_str(),
+            Level::Failure,
+            failure.cause,
+            failure.hint.as_deref().unwrap_or(remedy),
+        );
+    }
+    audit(context, repo, found);
+}
+
+fn examine_set_up(context: &mut Context, repo: &Name, found: &mut Findings) -> Result<()> {
     let (topic, status, humans) = (repo.as_str(), context.client.status()?, HumanKeys::find()?);
     if let Some(why) = &status.frozen {
         let remedy =
@@ -71,23 +88,48 @@ pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) 
         found.add(topic, Level::Failure, "no key of yours is enrolled", remedy);
     }
 
-    let report = if context.client.connection.is_hardened() {
-        let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
-        backup::write(context, &folder.path().join("bundle"))?;
-        backup::audit(&*context.reporter, backup::unbundle(&folder.path().join("bundle"))?.path())?
-    } else {
-        backup::audit(&*context.reporter, &context.home().store(repo))?
-    };
-    if report.findings.is_empty() {
-        found.add(
-            topic,
-            Level::Ok,
-            format!("its log audits, up to entry {}", report.operations.saturating_sub(1)),
-            "",
-        );
-    } else {
-        let remedy = "`lonca unfreeze` puts refs back; for anything else, `lonca restore` a backup";
-        found.add(topic, Level::Failure, listed(&report.findings), remedy);
-    }
     Ok(())
+}
+
+/// Only an audit can show that a store is damaged, so nothing else advises a restore.
+fn audit(context: &mut Context, repo: &Name, found: &mut Findings) {
+    let (level, text, remedy) = match report_on(context, repo) {
+        Ok(report) if report.findings.is_empty() => {
+            let last = report.operations.saturating_sub(1);
+            (Level::Ok, format!("its log audits, up to entry {last}"), "")
+        }
+        // Those that name no entry are about trunk or the policy ref.
+        Ok(report) if report.findings.iter().all(|it| it.seq.is_none()) => {
+            (Level::Failure, listed(&report.findings), "`lonca unfreeze` puts the refs back")
+        }
+        Ok(report) if report.findings.iter().any(needs_another_version) => (
+            Level::Failure,
+            listed(&report.findings),
+            "use the version of Lonca that last opened it",
+        ),
+        Ok(report) => (Level::Failure, listed(&report.findings), RESTORE),
+        Err(failure) => {
+            let remedy = "`lonca-audit verify` on the store shows whether it is damaged";
+            (Level::Failure, format!("it could not be audited: {}", failure.cause), remedy)
+        }
+    };
+    found.add(repo.as_str(), level, text, remedy);
+}
+
+fn needs_another_version(finding: &Finding) -> bool {
+    matches!(
+        finding.fault,
+        Fault::Unreadable(
+            StoreError::Record(RecordError::UnknownFormat(_)) | StoreError::UnreadablePolicy(..)
+        )
+    )
+}
+
+fn report_on(context: &mut Context, repo: &Name) -> Result<Report> {
+    if !context.client.connection.is_hardened() {
+        return backup::audit(&*context.reporter, &context.home().store(repo));
+    }
+    let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
+    backup::write(context, &folder.path().join("bundle"))?;
+    backup::audit(&*context.reporter, backup::unbundle(&folder.path().join("bundle"))?.path())
 }

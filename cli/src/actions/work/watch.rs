@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use lonca_core::{Ending, SessionId, Stage};
-use lonca_daemon::protocol::{GetStatus, Status};
+use lonca_core::{Ending, Name, SessionId, Stage};
+use lonca_daemon::protocol::{GetStatus, GetUnchecked};
 
 use crate::actions::context::Context;
 use crate::agent::console::Console;
 use crate::agent::runs::Trouble;
+use crate::client::connection::Connection;
 use crate::client::keepalive;
 use crate::client::repo::waiting_change;
 use crate::workspace::Workspace;
@@ -42,17 +43,14 @@ pub(super) fn for_silence(
     limit: Duration,
 ) {
     let (console, mut connection) = (Arc::clone(console), context.client.connection.another());
-    let (call, session) =
-        (GetStatus { repo: workspace.marker.repo.clone(), all: false }, workspace.marker.session);
+    let (repo, session) = (workspace.marker.repo.clone(), workspace.marker.session);
     connection.may_start_daemon = false;
     console.break_silence();
     thread::spawn(move || {
         loop {
             match limit.checked_sub(console.silent_for()) {
                 Some(left) => thread::sleep(left),
-                None if connection.call(&call).is_ok_and(|it| is_kept_waiting(&it, session)) => {
-                    console.break_silence();
-                }
+                None if is_kept_waiting(&mut connection, &repo, session) => console.break_silence(),
                 None => break,
             }
         }
@@ -64,9 +62,16 @@ pub(super) fn for_silence(
     });
 }
 
-/// An agent that waits for the queue or for a lease has good cause to be silent.
-fn is_kept_waiting(status: &Status, session: SessionId) -> bool {
-    let change = waiting_change(status, session).and_then(|seq| status.requests.get(&seq));
-    change.is_some_and(|it| it.stage == Stage::Queued && it.held_by.is_none())
+/// An agent that waits for its checks, for the queue or for a lease has good cause to be silent.
+fn is_kept_waiting(connection: &mut Connection, repo: &Name, session: SessionId) -> bool {
+    // In this order, so that a change which is approved between the two is seen in one of them.
+    let unchecked = connection.call(&GetUnchecked { repo: repo.clone() }).unwrap_or_default();
+    let Ok(status) = connection.call(&GetStatus { repo: repo.clone(), all: false }) else {
+        return false;
+    };
+    let seq = waiting_change(&status, session);
+    let change = seq.and_then(|seq| status.requests.get(&seq));
+    seq.is_some_and(|seq| unchecked.contains(&seq))
+        || change.is_some_and(|it| it.stage == Stage::Queued && it.held_by.is_none())
         || status.interests.iter().any(|interest| interest.session == session)
 }

@@ -307,6 +307,9 @@ pub enum Command {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+    /// Parse files for the daemon that has started it
+    #[command(hide = true)]
+    Parser,
     /// In a sandbox, call a credential helper that runs outside it
     #[command(hide = true)]
     Helper { socket: PathBuf },
