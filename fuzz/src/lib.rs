@@ -9,6 +9,7 @@
 )]
 
 pub mod damage;
+pub mod histories;
 pub mod parsers;
 pub mod replay;
 pub mod symbols;

@@ -2,19 +2,20 @@
 #![cfg(test)]
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use lonca_core::{Op, Reason};
+use lonca_core::{Entry, Op, Reason, THREAD_STACK_BYTES};
 use lonca_fuzz::damage::Harm;
 use lonca_fuzz::parsers::Parser;
 use lonca_fuzz::replay::Decided;
-use lonca_fuzz::{damage, parsers, replay, symbols};
+use lonca_fuzz::{damage, histories, parsers, replay, symbols};
 use strum::VariantArray;
 
+const HISTORIES: usize = 150;
 const SCRIPTS_MAX: usize = 20_000;
 
-/// Only answers count that were given after a script had left its scenario's course.
-#[test]
-fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
+/// Each operation with the outcome that it is for, and each reason's code.
+fn every_operation_and_reason() -> BTreeSet<String> {
     let never_allowed = ["repo.init", "unknown"];
     let op = |name: String| {
         let outcome = match name.as_str() {
@@ -24,8 +25,51 @@ fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
         };
         format!("{name} {outcome}")
     };
-    let mut missing: BTreeSet<String> =
-        Op::names().map(op).chain(Reason::CODES.iter().map(|it| it.to_string())).collect();
+    Op::names().map(op).chain(Reason::CODES.iter().map(|it| it.to_string())).collect()
+}
+
+/// `LONCA_HISTORIES=7..8` plays one history again and prints it, and `0..40000` plays ten million entries.
+#[test]
+fn both_implementations_agree_on_histories_that_reach_every_operation_and_every_reason() {
+    let numbers = std::env::var("LONCA_HISTORIES").unwrap_or(format!("0..{HISTORIES}"));
+    let (first, end) = numbers.split_once("..").unwrap();
+    let numbers = first.parse::<usize>().unwrap()..end.parse().unwrap();
+    let mut counts = BTreeMap::<String, u64>::new();
+    let play = || {
+        for number in numbers.clone() {
+            let count = |entry: &Entry| {
+                if numbers.len() == 1 {
+                    println!("{}", serde_json::json!(entry));
+                }
+                let (op, outcome) = (entry.op.name(), entry.decision.outcome);
+                let codes = entry.decision.reasons.iter().map(|it| it.code().to_owned());
+                let totals = ["all".to_owned(), format!("all {outcome}"), entry.format.to_string()];
+                for key in codes.chain([format!("{op} {outcome}")]).chain(totals) {
+                    *counts.entry(key).or_default() += 1;
+                }
+            };
+            let played =
+                catch_unwind(AssertUnwindSafe(|| histories::run(&histories::seed(number), count)));
+            assert!(played.is_ok(), "LONCA_HISTORIES={number}..{} fails", number + 1);
+        }
+    };
+    // On a smaller stack, each decision would map one of its own.
+    let thread = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, play).unwrap().join().unwrap());
+    println!("{counts:#?}");
+    if numbers.len() >= HISTORIES {
+        let missing = Vec::from_iter(
+            every_operation_and_reason().into_iter().filter(|it| !counts.contains_key(it)),
+        );
+        assert!(missing.is_empty(), "{missing:?} were never reached");
+        assert!(counts["all allow"] > counts["all deny"] / 2, "mostly denials: {counts:#?}");
+    }
+}
+
+/// Only answers count that were given after a script had left its scenario's course.
+#[test]
+fn scripts_reach_every_operation_and_every_reason_and_their_logs_replay() {
+    let mut missing = every_operation_and_reason();
     let (mut counts, mut scripts) = (BTreeMap::<String, u32>::new(), 0);
     let scenarios = replay::seeds().len();
     for number in 0.. {
