@@ -101,6 +101,13 @@ impl State {
         self.sessions.get(id).is_some_and(|session| task.owns(session))
     }
 
+    /// Whether a session or a task has this workspace, whose first session may be forgotten.
+    pub fn has_workspace(&self, workspace: &str) -> bool {
+        let mut starts = self.tasks.values().filter_map(|task| task.last_start.as_ref());
+        self.sessions.of_workspace(workspace).next().is_some()
+            || starts.any(|start| start.workspace == workspace)
+    }
+
     pub fn waiting_change(&self, task: &Task) -> Option<u64> {
         let mut changes = self.requests.iter().filter(|(_, request)| request.change().is_some());
         changes

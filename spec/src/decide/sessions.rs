@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Case;
 use crate::reasons::Findings;
 use crate::record::{Grant, Limits, Op};
-use crate::values::{Globs, Path, Relation, Symbol};
+use crate::values::{Format, Globs, Path, Relation, Symbol};
 
 const GENERATIONS_MAX: usize = 8;
 const LIVE_MEMBERS_MAX: usize = 64;
@@ -13,7 +13,9 @@ const LIVE_MEMBERS_MAX: usize = 64;
 impl Case<'_> {
     pub(super) fn check_start(&self, grant: &Grant, found: &mut Findings) {
         let exists = |id: &String| self.state.sessions.contains(id);
-        found.deny_if(exists(&grant.session), format_args!("session_exists:{}", grant.session));
+        let is_taken = exists(&grant.session)
+            || (self.format >= Format::Two && self.state.has_workspace(&grant.session));
+        found.deny_if(is_taken, format_args!("session_exists:{}", grant.session));
         check_lifetime(grant.ttl_ms, self.settings.session_ttl_ms_max, found);
         if let Some(resumed) = &grant.resumes {
             found.deny_if(!exists(resumed), format_args!("no_such_session:{resumed}"));

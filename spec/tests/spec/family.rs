@@ -11,7 +11,7 @@ const FOURTH: &str = "ses_0000000000000004";
 const ACQUIRE: &str = "lease.acquire";
 const INTEREST: &str = "lease.interest";
 
-fn child(session: &str) -> Value {
+pub fn child(session: &str) -> Value {
     with(grant(session), json!({"op": "cap.attenuate", "harness": null}))
 }
 

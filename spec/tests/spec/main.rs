@@ -6,6 +6,7 @@ mod changes;
 mod checking;
 mod checks;
 mod family;
+mod forgotten;
 mod format_2;
 mod log;
 mod relations;
