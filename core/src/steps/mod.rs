@@ -53,6 +53,11 @@ pub(crate) trait FormatRules {
         shown.contains(reason)
     }
 
+    /// Whether `id` is kept from new sessions, though no session has it.
+    fn keeps_id(&self, _: &State, _id: SessionId) -> bool {
+        false
+    }
+
     /// Whether `hold`, which is another workspace's, keeps `asker` from `wanted`.
     fn is_in_the_way(
         &self,
@@ -161,6 +166,10 @@ impl<'a> Case<'a> {
     pub(crate) fn moment(&self) -> Moment<'a> {
         let Ctx { policy, format, time_ms: now, .. } = *self.ctx;
         Moment { state: self.state, policy, format, now }
+    }
+
+    pub(crate) fn keeps_id(&self, id: SessionId) -> bool {
+        rules_of(self.ctx.format).keeps_id(self.state, id)
     }
 
     pub(crate) fn is_shared(&self, request: &Request, path: &RepoPath) -> bool {

@@ -5,7 +5,7 @@ use crate::steps::limits::{FAMILY_MAX, GENERATIONS_MAX};
 use crate::{Bound, Findings, Grant, Limits, Millis, Reason, SessionId};
 
 pub(crate) fn check_start(case: &Case, grant: &Grant, found: &mut Findings) {
-    let is_taken = case.state.sessions.contains_key(&grant.session);
+    let is_taken = case.state.sessions.contains_key(&grant.session) || case.keeps_id(grant.session);
     found.deny_if(is_taken, Reason::SessionExists(grant.session));
     check_ttl(grant.ttl_ms, case.config().sessions.ttl_minutes_max, found);
     if let Some(earlier) = grant.resumes {

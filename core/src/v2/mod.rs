@@ -113,6 +113,12 @@ impl FormatRules for V2 {
         line::bound_leases(state);
     }
 
+    /// A workspace goes by the id of its first session, so a session with that id would share it.
+    fn keeps_id(&self, state: &State, id: SessionId) -> bool {
+        let mut runs = state.tasks().values().filter_map(|task| task.run.as_ref());
+        state.sessions.in_workspace(id).next().is_some() || runs.any(|run| run.workspace == id)
+    }
+
     fn is_in_the_way(
         &self,
         moment: Moment,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lonca_core::{
-    Action, Actor, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Millis,
+    Action, Actor, Format, Grant, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Limits, Millis,
     Negotiation, Op, SessionId, Step, SymbolId,
 };
 use strum::IntoEnumIterator;
@@ -60,12 +60,22 @@ impl Asker<'_, '_> {
 
     /// One without limits, for a new session.
     pub(super) fn grant(&mut self) -> Grant {
-        let session = match self.dice.below(32) {
-            31 => self.any_session(),
-            // It may be that of a session which has been forgotten.
-            30 => SessionId(u64::from(self.dice.up_to(16)).to_be_bytes()),
-            _ => SessionId(self.state.next_seq().get().to_be_bytes()),
+        let state = self.state;
+        let is_forgotten = |id: &SessionId| !state.sessions().contains_key(id);
+        let runs = self.state.tasks().values().filter_map(|task| task.run.as_ref());
+        let workspaces = self.state.sessions().values().map(|it| it.workspace);
+        let workspaces: BTreeSet<_> = workspaces.chain(runs.map(|it| it.workspace)).collect();
+        let used = match self.dice.below(32) {
+            31 => Some(self.any_session()),
+            // These may be the ids of sessions that have been forgotten.
+            30 => Some(SessionId(u64::from(self.dice.up_to(16)).to_be_bytes())),
+            26..30 => self.dice.among(workspaces.iter().copied().filter(is_forgotten)),
+            _ => None,
         };
+        // Format 1 would let it into that workspace, whose sessions may then hold overlapping leases.
+        let joins = |id: &SessionId| is_forgotten(id) && workspaces.contains(id);
+        let used = used.filter(|id| Format::V2 <= self.state.format() || !joins(id));
+        let session = used.unwrap_or(SessionId(self.state.next_seq().get().to_be_bytes()));
         let ttl_ms = self.dice.maybe(4, |dice| dice.span()).unwrap_or(Millis::minutes(24 * 60));
         let task = self.dice.maybe(2, |dice| dice.line());
         Grant { task, ..Grant::new(session, "", self.dice.agent(), ttl_ms) }
