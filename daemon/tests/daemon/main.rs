@@ -8,6 +8,7 @@ mod protocol;
 mod proxy;
 mod recovery;
 mod simulation;
+mod state;
 mod supervision;
 
 use lonca_core::{LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Millis, Op};
