@@ -45,11 +45,17 @@ struct Held {
     freed: Condvar,
 }
 
+/// What each family has asked for in the present minute.
+#[derive(Default)]
+struct Asked {
+    minute: u64,
+    counts: BTreeMap<(SessionId, Counted), u32>,
+}
+
 #[derive(Default)]
 pub(crate) struct Quota {
     held: Arc<Held>,
-    /// The present minute, and what each family has asked for in it.
-    asked: Mutex<(u64, BTreeMap<(SessionId, Counted), u32>)>,
+    asked: Mutex<Asked>,
 }
 
 /// Gives back what it holds when it is dropped.
@@ -98,7 +104,7 @@ impl Quota {
             Counted::Request => (limits::REQUESTS_A_MINUTE_MAX, "requests"),
             Counted::Explanation => (limits::EXPLANATIONS_A_MINUTE_MAX, "explanations"),
         };
-        let (minute, counts) = &mut *self.asked.lock();
+        let Asked { minute, counts } = &mut *self.asked.lock();
         // Each repository has its own time, and one that lags must not start the counts again.
         if *minute < now.get() / 60_000 {
             (*minute, *counts) = (now.get() / 60_000, BTreeMap::new());
