@@ -19,7 +19,7 @@ fn propose(shell: &Shell, tree: ObjectId, pack: &[u8]) -> Result<Receipt, Error>
         (Client::connect(&shell.path("../.lonca/lonca.sock"))?, "shop".parse().unwrap());
     let status = client.call(&GetStatus { repo: "shop".parse().unwrap(), all: false })?;
     let name = status.humans.into_keys().next().unwrap();
-    let key = Box::new(KeyFile::read(&shell.path(&format!("../.config/lonca/humans/{name}")))?);
+    let key = Box::new(KeyFile::read(&shell.path(&format!("../.config/lonca/humans/{name}.key")))?);
     let proposal =
         Proposal::new(Work { base: status.trunk, tree }, Default::default(), Line::default());
     let request =
@@ -132,14 +132,16 @@ fn the_symbols_of_a_request_and_the_leases_of_a_family() {
 #[ignore = "cli/tests/real limits"]
 fn what_is_searched_for_a_report() {
     let shell = capped(&["a"]);
-    let tap = r#"echo 1..1; yes "$(printf %999s)" | head -c $(($(cat $0 2>/dev/null || echo 20) - 15)); printf "\nok 1 - t\n""#;
-    shell.write("tap", tap.replace("$0", "$1"));
+    let tap = r#"echo 1..1; yes "$(printf %999s)" | head -c $(($(cat $1 2>/dev/null || echo 20) - 15)); printf "\nok 1 - t\n""#;
+    shell.write("tap", tap);
     shell.quietly("git add .; git commit -qm Report; git push -q lonca; cd ~/a; lonca sync");
     shell.configure("checks.printed.run = 'sh tap printed'\nchecks.kept.run = 'sh tap kept >out.tap'\ntests.reports = ['out.tap']");
+    // A check's output starts with its command.
+    let printed = (128 << 20) - "$ sh tap printed\n".len();
     for (more, found) in [(0, vec!["kept", "printed"]), (9, vec![])] {
         let change = shell.propose(
             "a",
-            &format!("echo {} >printed; echo {} >kept", (128 << 20) + more, (256 << 20) + more),
+            &format!("echo {} >printed; echo {} >kept", printed + more, (256 << 20) + more),
         );
         shell.try_run(&format!("lonca change {change} --wait; lonca approve {change} --wait"));
         assert_eq!(Vec::from_iter(last_reports(&shell).into_keys()), found);
@@ -151,7 +153,7 @@ fn what_is_searched_for_a_report() {
 fn the_largest_file_that_is_parsed_merges_within_a_parsers_memory() {
     let shell = capped(&[]);
     let functions =
-        (0..42_000).map(|it| format!("function f{it}(a,b){{return a*0+b}}var v{it}={it};"));
+        (0..41_500).map(|it| format!("function f{it}(a,b){{return a*0+b}}var v{it}={it};"));
     let bundle: String = functions.collect();
     assert!((2_000_000..2 << 20).contains(&bundle.len()), "{}", bundle.len());
     shell.write("a.js", &bundle);
