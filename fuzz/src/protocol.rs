@@ -26,7 +26,10 @@ thread_local! {
 
 fn with_daemon<T>(work: impl FnOnce(&World) -> T) -> T {
     DAEMON.with_borrow_mut(|daemon| {
-        if let Some((world, _)) = daemon.take_if(|(_, inputs)| *inputs == INPUTS_PER_DAEMON) {
+        let is_spent = |(world, inputs): &mut (World, u32)| {
+            *inputs == INPUTS_PER_DAEMON || !takes_uploads(world)
+        };
+        if let Some((world, _)) = daemon.take_if(is_spent) {
             world.audit().unwrap();
         }
         let (world, inputs) = daemon.get_or_insert_with(|| {
@@ -38,6 +41,13 @@ fn with_daemon<T>(work: impl FnOnce(&World) -> T) -> T {
         *inputs += 1;
         work(world)
     })
+}
+
+/// A message may have ended the agent's session, and then no pack of its would be read.
+fn takes_uploads(world: &World) -> bool {
+    let Identity::Agent { session, .. } = agent(world) else { return false };
+    let state = world.state().unwrap();
+    state.admits_work_of(session, state.time_ms()).is_ok()
 }
 
 /// Sends a line, and returns whether the daemon had a result for it.

@@ -60,8 +60,14 @@ fn no_mishap_loses_an_answered_entry_or_leaves_an_effect_without_its_record() {
         "{} mishaps: {mishaps:?}\nruns that reached: {reached:#?}",
         mishaps.values().sum::<u32>()
     );
-    if seeds.count() >= 300 {
+    let count = seeds.count();
+    // Few seeds get to a purge, so it takes this many for every mishap to strike there too.
+    if count >= 3000 {
         assert_eq!(mishaps.len(), Mishap::VARIANTS.len() * points().len(), "{mishaps:?}");
+    }
+    if count >= 300 {
+        let struck = BTreeSet::from_iter(mishaps.keys().map(|(_, point)| *point));
+        assert_eq!(Vec::from_iter(struck), points());
         let wanted = ["format.upgrade", "change.integrate", "approve", "redact", "task.end"];
         for word in wanted.map(|op| format!("{op} allow")) {
             assert!(reached.contains_key(&word), "no run has reached {word}");
