@@ -32,6 +32,8 @@ export async function open(link, place = "", width = 1280) {
   context.on("weberror", (error) => faults.push(error.error().stack));
   context.on("request", (it) => it.url().startsWith(link) || faults.push(`asked for ${it.url()}`));
   context.on("console", (it) => /Content Security|Trusted/.test(it.text()) && faults.push(it.text()));
+  // A page that is open already learns late of its first route, and a request could slip past `hold`.
+  await context.route(`${link}api/*/*`, (route) => route.fallback());
   if (process.env.LONCA_PAGE_FROM_DISK) await serveFromDisk(context, link);
   const page = await context.newPage();
   await page.goto(link + place);
