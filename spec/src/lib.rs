@@ -6,7 +6,8 @@
 //!
 //! Format 2's own rules are in the modules named `format_2`, `concerns`, `landing`, `failed`,
 //! `flaky`, `sharing`, `line`, `tasks`, `new_tasks`, `settling`, `workers`, `checking`,
-//! `unchecked` and `family`, and each list of words has a `since` beside it.
+//! `unchecked`, `family`, `authorized_keys` and `signed_runs`, and each list of words has a `since`
+//! beside it.
 
 mod chain;
 mod decide;

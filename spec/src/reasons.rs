@@ -29,10 +29,11 @@ const CODES_IN_ORDER: &str = "
     forbidden_path case_collision scope_path scope_symbol too_large lease_missing lease_held
     lease_reserved not_asked not_held conflict_markers not_waiting not_failed wrong_entry
     already_approved trunk_moved not_queued merge_conflict wrong_commit stale_base evidence_missing
-    check_failed sandbox_required unapproved_code trunk_not_red policy_invalid policy_stale
-    policy_lockout format_current bad_cosignature signatures_missing human_exists key_in_use
-    no_such_human last_human same_key not_frozen not_redactable still_waiting on_trunk
-    no_such_worker no_such_task task_exists task_circle too_many_tasks task_is task_waits
+    check_failed sandbox_required unapproved_code bad_run_signature runner_required trunk_not_red
+    policy_invalid policy_stale policy_lockout format_current bad_cosignature signatures_missing
+    human_exists key_in_use no_such_human no_such_key last_human same_key not_frozen not_redactable
+    still_waiting on_trunk no_such_worker no_such_task task_exists task_circle too_many_tasks
+    task_is task_waits
 
     tainted_session unobserved_session unobserved_write held_session critical_path test_deleted
     test_skipped test_weakened test_lost test_broken test_flaky report_missing secret_added
@@ -46,7 +47,7 @@ const SINCE_FORMAT_2: &str = "
     format_current bad_cosignature signatures_missing takes_back not_failed test_weakened test_lost
     test_broken test_flaky report_missing secret_added new_package in_line unknown_worker
     no_such_worker no_such_task task_exists task_circle too_many_tasks task_is task_waits
-    suggested_task unapproved_code too_many_leases";
+    suggested_task unapproved_code too_many_leases bad_run_signature runner_required no_such_key";
 
 /// The codes whose detail is an action or a check. Any other detail is no word, whatever it spells.
 const NAMING_AN_ACTION: [&str; 3] = ["wrong_actor", "op_not_granted", "policy_default_deny"];

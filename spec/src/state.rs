@@ -6,7 +6,8 @@ use std::iter;
 use crate::policy::Policy;
 use crate::reasons::{asks_for, may_be_omitted};
 use crate::record::{
-    Actor, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation, ProposalFacts,
+    Actor, Authorization, Facts, Grant, HumanKey, LeaseRequest, Negotiation, Operation,
+    ProposalFacts,
 };
 use crate::sessions::Sessions;
 use crate::tasks::{Task, Worker};
@@ -25,6 +26,8 @@ pub struct State {
     pub policy_seq: u64,
     pub humans: BTreeMap<String, HumanKey>,
     pub recovery_keys: BTreeMap<String, HumanKey>,
+    /// Empty in format 1.
+    pub authorized_keys: BTreeMap<String, Authorization>,
     pub frozen: bool,
     pub sessions: Sessions,
     pub leases: BTreeMap<Symbol, Lease>,

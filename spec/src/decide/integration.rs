@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Case;
 use crate::reasons::{Findings, Outcome};
-use crate::record::{Facts, Landing, Merge, Sandbox};
+use crate::record::{Facts, Landing, Merge, Run, Sandbox};
 use crate::state::{Request, Stage};
 use crate::values::{Format, Path};
 
@@ -22,7 +22,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Parts 3 to 6, which a `change.check` has too. The listed changes are known to wait.
+    /// Parts 3 to 6 and the signed runs, which a `change.check` has too. The listed changes are
+    /// known to wait.
     pub(super) fn check_outcome(&self, items: &[Landing], found: &mut Findings) {
         let merges = self.facts.map(Facts::merges).unwrap_or_default();
         let paths = merged_paths(merges);
@@ -32,6 +33,9 @@ impl<'a> Case<'a> {
             && let Some((code, check)) = self.flaw_in_evidence(tree, &paths)
         {
             found.deny(format!("{code}:{check}"));
+        }
+        if found.is_empty() {
+            self.check_signed_runs(&paths, found);
         }
         if found.is_empty()
             && self.format >= Format::Two
@@ -104,11 +108,8 @@ impl<'a> Case<'a> {
         // Trunk's facts have no `tests`, so nothing is excused in a `change.hold`.
         let tests = self.facts.and_then(Facts::tests);
         self.settings.commands_for(paths).into_iter().find_map(|(check, command)| {
-            let mut runs = self.evidence.iter();
-            let last =
-                runs.rfind(|run| run.check == check && run.command == command && run.tree == tree);
             let is_excused = tests.is_some_and(|tests| tests.excuses(check));
-            let code = match last {
+            let code = match self.last_evidence(check, command, tree) {
                 None => "evidence_missing",
                 Some(run) if self.settings.requires_sandbox && run.sandbox == Sandbox::None => {
                     "sandbox_required"
@@ -118,6 +119,10 @@ impl<'a> Case<'a> {
             };
             Some((code, check))
         })
+    }
+
+    pub(super) fn last_evidence(&self, check: &str, command: &str, tree: &str) -> Option<&'a Run> {
+        self.evidence.iter().rfind(|run| run.is_of(check, command, tree))
     }
 
     pub(super) fn check_hold(&self, seq: u64, found: &mut Findings) {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod approvals;
+mod authorized_keys;
 mod cedar;
 mod changes;
 mod checking;
@@ -16,6 +17,7 @@ mod line;
 mod new_tasks;
 mod sessions;
 mod sharing;
+mod signed_runs;
 mod tasks;
 
 use crate::policy::Settings;
@@ -142,6 +144,8 @@ impl<'a> Case<'a> {
             Op::TaskRetry(retry) => self.check_task_retry(retry.task, found),
             Op::TaskCancel(cancel) => self.check_task_cancel(cancel.task, found),
             Op::WorkerRetire(retire) => self.check_retirement(&retire.workers, found),
+            Op::ServerAuthorize(authorization) => self.check_authorization(authorization, found),
+            Op::ServerRevoke(revocation) => self.check_key_revocation(&revocation.name, found),
             Op::LeaseRenew
             | Op::DaemonResume { .. }
             | Op::Freeze

@@ -43,6 +43,12 @@ pub fn take_effect(state: &mut State, seq: u64, actor: &Actor, op: &Op) {
             requests::disown(state, name, seq);
         }
         Op::DaemonRotate { key } | Op::DaemonRecover { key } => state.daemon_key.clone_from(key),
+        Op::ServerAuthorize(authorization) => {
+            state.authorized_keys.insert(authorization.name.clone(), authorization.clone());
+        }
+        Op::ServerRevoke(revocation) => {
+            state.authorized_keys.remove(&revocation.name);
+        }
         Op::Freeze => state.frozen = true,
         Op::Unfreeze => state.frozen = false,
         Op::SessionStart(grant) => sessions::start(state, grant, None),

@@ -13,8 +13,10 @@ const SECTIONS: &str = "
     sessions leases escalate paths approvals integrity reverts verification sandbox taint workspace";
 const SECTIONS_SINCE_FORMAT_2: &str = "harnesses take_backs checks limits sharing tests secrets";
 /// The keys that are later than their section.
-const KEYS_SINCE_FORMAT_2: [(&str, &str); 4] = [
+const KEYS_SINCE_FORMAT_2: [(&str, &str); 6] = [
     ("verification", "copy"),
+    ("verification", "slots"),
+    ("verification", "require_runner"),
     ("sessions", "children_max"),
     ("sessions", "quota_mb"),
     ("leases", "count_max"),
@@ -54,6 +56,8 @@ pub struct Settings {
     /// Empty in a policy of format 1.
     pub named_checks: BTreeMap<String, NamedCheck>,
     pub requires_sandbox: bool,
+    /// Off in a policy of format 1.
+    pub requires_runner: bool,
     /// Whether `[sandbox] env`, `[sandbox] services`, `[sandbox] read_only` or
     /// `[verification] copy` is not empty.
     pub has_private_inputs: bool,
@@ -133,6 +137,7 @@ impl Settings {
                 .filter_map(|(name, value)| Some((name.clone(), NamedCheck::parse(value)?)))
                 .collect(),
             requires_sandbox: flag("verification", "require_sandbox", false),
+            requires_runner: flag("verification", "require_runner", false),
             has_private_inputs: has_items("sandbox", "env")
                 || has_items("sandbox", "services")
                 || has_items("sandbox", "read_only")
@@ -211,11 +216,11 @@ fn is_setting(section: &str, key: &str, value: &Value) -> bool {
         ("verification", "timeout_seconds") | ("limits", "processes" | "disk_mb") => {
             is_integer_in(value, 1..=u32::MAX.into())
         }
-        ("verification", "retries") => is_integer_in(value, 0..=255),
+        ("verification", "retries" | "slots") => is_integer_in(value, 0..=255),
         ("escalate", "unobserved_sessions" | "tainted_sessions" | "weakened_tests")
         | ("approvals", "cap_to_enrolled_humans" | "require_presence")
         | ("tests", "ask_runners")
-        | ("verification", "require_sandbox") => value.is_bool(),
+        | ("verification", "require_sandbox" | "require_runner") => value.is_bool(),
         ("verification", "prepare" | "build" | "test") | ("workspace", "setup") => value.is_str(),
         ("integrity", "on_unmediated") => matches!(value.as_str(), Some("restore" | "freeze")),
         ("sandbox", "other_hosts") => matches!(value.as_str(), Some("deny" | "taint")),

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Concerns, Remade, TestFacts};
+use super::{Concerns, Remade, SignedRun, TestFacts};
 use crate::values::{Format, Path, Relation, Symbol};
 
-const SINCE_FORMAT_2: [&str; 5] = ["takes_back", "concerns", "unions", "tests", "remade"];
+const SINCE_FORMAT_2: [&str; 6] = ["takes_back", "concerns", "unions", "tests", "remade", "signed"];
 
 /// The first format whose facts have the field.
 pub fn since(field: &str) -> Format {
@@ -24,6 +24,8 @@ pub enum Facts {
         tests: TestFacts,
         #[serde(default)]
         remade: Vec<Remade>,
+        #[serde(default)]
+        signed: Vec<SignedRun>,
     },
     Trunk {
         tree: String,
@@ -58,6 +60,13 @@ impl Facts {
     pub fn remade(&self) -> &[Remade] {
         match self {
             Self::Integration { remade, .. } => remade,
+            _ => &[],
+        }
+    }
+
+    pub fn signed(&self) -> &[SignedRun] {
+        match self {
+            Self::Integration { signed, .. } => signed,
             _ => &[],
         }
     }

@@ -18,6 +18,10 @@ pub fn line_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>
     checked(from, "a line", |text: &Option<String>| text.as_deref().is_none_or(is_line))
 }
 
+pub fn name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    checked(from, "a name", |text: &String| is_name(text))
+}
+
 pub fn name_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     checked(from, "a name", |text: &Option<String>| text.as_deref().is_none_or(is_name))
 }

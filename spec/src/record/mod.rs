@@ -1,11 +1,13 @@
 //! "The entry", as far as a rule reads it.
 
+mod authorized_keys;
 mod concerns;
 mod facts;
 mod fields;
 mod op;
 mod remade;
 mod signature;
+mod signed_runs;
 mod tasks;
 mod test_facts;
 
@@ -13,6 +15,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+pub use self::authorized_keys::{Authorization, Revocation, Role};
 pub use self::concerns::Concerns;
 pub use self::facts::{Delta, Facts, Merge, ProposalFacts, Target};
 pub use self::op::{
@@ -21,6 +24,7 @@ pub use self::op::{
 };
 pub use self::remade::Remade;
 pub use self::signature::{Cosignature, HumanKey, HumanSignature};
+pub use self::signed_runs::SignedRun;
 pub use self::tasks::{Ending, NewTask, TaskEnd, TaskStart, WorkerEnroll};
 pub use self::test_facts::{Counts, Flake, On, TestFacts};
 use crate::Disagreement;
@@ -140,8 +144,12 @@ impl Actor {
 }
 
 /// One item of evidence.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Run {
+    /// A runner signs all of it, also the fields that no rule reads.
+    #[serde(skip)]
+    pub whole: Value,
     #[serde(deserialize_with = "known_check")]
     pub check: String,
     pub tree: String,
@@ -152,8 +160,23 @@ pub struct Run {
     pub openings: Openings,
 }
 
+impl<'de> Deserialize<'de> for Run {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let whole = Value::deserialize(from)?;
+        // This is the derived reader, which `remote` makes an inherent function.
+        let fields = Self::deserialize(&whole).map_err(D::Error::custom)?;
+        Ok(Self { whole, ..fields })
+    }
+}
+
+impl Run {
+    pub fn is_of(&self, check: &str, command: &str, tree: &str) -> bool {
+        self.check == check && self.command == command && self.tree == tree
+    }
+}
+
 /// The names of what the policy let into a run.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Openings {
     pub env: Vec<String>,
     pub services: Vec<String>,
@@ -168,7 +191,7 @@ fn known_check<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     }
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sandbox {
     None,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::tasks::{
     TaskAdd, TaskCancel, TaskEnd, TaskRetry, TaskStart, TaskSuggest, WorkerEnroll, WorkerRetire,
 };
-use super::{Cosignature, HumanKey, fields};
+use super::{Authorization, Cosignature, HumanKey, Revocation, fields};
 use crate::values::{Format, Globs, Hash, Path, Symbol, is_name};
 
 #[derive(Clone, Deserialize)]
@@ -141,6 +141,10 @@ pub enum Op {
     WorkerEnroll(WorkerEnroll),
     #[serde(rename = "worker.retire")]
     WorkerRetire(WorkerRetire),
+    #[serde(rename = "server.authorize")]
+    ServerAuthorize(Authorization),
+    #[serde(rename = "server.revoke")]
+    ServerRevoke(Revocation),
     #[serde(rename = "unknown")]
     Unknown { name: String },
 }

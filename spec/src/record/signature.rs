@@ -120,7 +120,7 @@ impl Cosignature {
     }
 }
 
-fn is_signed(mut message: Value, armoured: &str, key: &HumanKey) -> bool {
+pub(super) fn is_signed(mut message: Value, armoured: &str, key: &HumanKey) -> bool {
     // With its keys sorted, the compact text of serde_json is the canonical one.
     message.sort_all_objects();
     SshSig::from_pem(armoured)

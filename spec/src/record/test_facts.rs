@@ -36,18 +36,19 @@ impl TestFacts {
         self.summaries.iter().flat_map(|summary| &summary.flakes)
     }
 
-    fn last_run(&self, check: &str, on: On) -> Option<&TestRun> {
+    pub fn last_run(&self, check: &str, on: On) -> Option<&TestRun> {
         self.runs.iter().rfind(|run| run.check == check && run.on == on)
     }
 }
 
 #[derive(Clone, Deserialize)]
-struct TestRun {
+pub struct TestRun {
     #[serde(deserialize_with = "known_check")]
     check: String,
     on: On,
+    pub passed: bool,
     #[serde(deserialize_with = "Option::deserialize")]
-    report: Option<String>,
+    pub report: Option<String>,
 }
 
 /// What a check ran on.

@@ -10,7 +10,7 @@ const OF_HUMANS: &str = "
     repo.init session.start session.isolate import.external bridge.push approve reject
     policy.update human.enroll human.rotate human.recovery_key human.recover human.revoke
     daemon.rotate daemon.recover freeze unfreeze redact format.upgrade test.quarantine task.add
-    task.retry task.cancel worker.enroll change.return";
+    task.retry task.cancel worker.enroll change.return server.authorize server.revoke";
 const OF_AGENTS: &str =
     "cap.attenuate lease.acquire lease.interest lease.renew negotiate task.suggest";
 const OF_HUMANS_AND_AGENTS: &str =
@@ -22,7 +22,8 @@ const OF_THE_DAEMON: &str = "
     ref.unmediated change.check";
 const SINCE_FORMAT_2: &str = "
     format.upgrade change.retry change.land test.quarantine task.add task.suggest task.start
-    task.end task.retry task.cancel worker.enroll worker.retire change.check change.return";
+    task.end task.retry task.cancel worker.enroll worker.retire change.check change.return
+    server.authorize server.revoke";
 
 const STOPPED_BY_FREEZE: &str = "
     session.start session.isolate cap.attenuate lease.acquire lease.interest negotiate
@@ -30,7 +31,8 @@ const STOPPED_BY_FREEZE: &str = "
     format.upgrade change.retry test.quarantine task.add task.suggest task.start task.retry
     worker.enroll change.check";
 const UNRATED: &str = "lease.renew lease.release change.withdraw cap.revoke session.end";
-const GOVERNED_BY_QUORUM: &str = "policy.update human.enroll human.revoke daemon.recover";
+const GOVERNED_BY_QUORUM: &str =
+    "policy.update human.enroll human.revoke daemon.recover server.authorize";
 
 /// The first format that has the action.
 pub fn since(action: &str) -> Format {

@@ -8,11 +8,11 @@ use crate::freeze;
 use crate::log::{Log, OPEN_POLICY};
 
 const PATH: &str = "a.rs";
-const TESTED: &str = "verification.test = 'test'";
-const UNOBSERVED: [&str; 2] = ["unobserved_session", "approvals=1"];
+pub const TESTED: &str = "verification.test = 'test'";
+pub const UNOBSERVED: [&str; 2] = ["unobserved_session", "approvals=1"];
 
 /// A log in which an agent's change waits for these reasons, and the change's seq.
-fn waiting(config: &str, policy: &str, reasons: &[&str]) -> (Log, usize) {
+pub fn waiting(config: &str, policy: &str, reasons: &[&str]) -> (Log, usize) {
     let mut log = log_with(2, config, policy);
     start(&mut log, FIRST);
     let symbol = format!("{PATH}#<file>");
@@ -36,7 +36,7 @@ fn waiting(config: &str, policy: &str, reasons: &[&str]) -> (Log, usize) {
 }
 
 /// A check whose one run is in the sandbox, and passes.
-fn check(log: &Log, change: usize, outcome: &str, reasons: &[&str]) -> Value {
+pub fn check(log: &Log, change: usize, outcome: &str, reasons: &[&str]) -> Value {
     let commit = "1".repeat(40);
     let integration = json!({"parent": commit, "changes": [{"change": change, "commit": commit}]});
     let op = json!({"op": "change.check", "integration": integration, "caveat": null});

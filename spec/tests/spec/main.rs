@@ -10,6 +10,7 @@ mod forgotten;
 mod format_2;
 mod log;
 mod relations;
+mod runners;
 mod take_backs;
 mod task_helpers;
 mod tasks;
