@@ -126,6 +126,10 @@ pub enum Action {
     ChangeCheck,
     #[strum(serialize = "change.return")]
     ChangeReturn,
+    #[strum(serialize = "server.authorize")]
+    ServerAuthorize,
+    #[strum(serialize = "server.revoke")]
+    ServerRevoke,
 }
 
 serde_as_text!(Action);

@@ -8,7 +8,7 @@ use strum::Display;
 
 use crate::{
     Action, Claim, Format, IntegrationFactsV2, ObjectId, ProposalFactsV2, RemadeLockfile, RepoPath,
-    Seq, SymbolId, Touch,
+    Seq, SignedRun, SymbolId, Touch,
 };
 
 /// The facts of an entry.
@@ -56,6 +56,9 @@ pub enum Facts {
         /// The lockfiles that were made anew for it.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         remade: Vec<RemadeLockfile>,
+        /// Those of its runs that runners have signed.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        signed: Vec<SignedRun>,
     },
 }
 
@@ -75,14 +78,16 @@ impl<'de> Deserialize<'de> for Facts {
             tests: IntegrationFactsV2,
             #[serde(default)]
             remade: Vec<RemadeLockfile>,
+            #[serde(default)]
+            signed: Vec<SignedRun>,
             #[serde(flatten, with = "Facts")]
             facts: Facts,
         }
 
         Ok(match Spelt::deserialize(deserializer)? {
             Spelt { facts: Self::Proposal(facts), later, .. } => Self::of_proposal(facts, later),
-            Spelt { facts: Self::Integration(facts), tests, remade, .. } => {
-                Self::of_integration(facts, tests).with_remade(remade)
+            Spelt { facts: Self::Integration(facts), tests, remade, signed, .. } => {
+                Self::of_integration(facts, tests).with_remade(remade).with_signed(signed)
             }
             Spelt { facts, .. } => facts,
         })
@@ -103,27 +108,45 @@ impl Facts {
         if tests.is_empty() {
             return Self::Integration(facts);
         }
-        Self::IntegrationV2 { facts, tests: Box::new(tests), remade: Vec::new() }
+        let (remade, signed) = Default::default();
+        Self::IntegrationV2 { facts, tests: Box::new(tests), remade, signed }
     }
 
     /// An integration's, with the lockfiles that were made anew for it.
     #[must_use]
     pub fn with_remade(self, remade: Vec<RemadeLockfile>) -> Self {
+        let signed = self.signed().to_vec();
+        self.with_recorded(remade, signed)
+    }
+
+    /// An integration's, with the runs that runners have signed.
+    #[must_use]
+    pub fn with_signed(self, signed: Vec<SignedRun>) -> Self {
+        let remade = self.remade().to_vec();
+        self.with_recorded(remade, signed)
+    }
+
+    fn with_recorded(self, remade: Vec<RemadeLockfile>, signed: Vec<SignedRun>) -> Self {
         match self {
-            _ if remade.is_empty() => self,
+            _ if remade.is_empty() && signed.is_empty() => self,
             Self::Integration(facts) => {
-                Self::IntegrationV2 { facts, tests: Box::default(), remade }
+                Self::IntegrationV2 { facts, tests: Box::default(), remade, signed }
             }
             Self::IntegrationV2 { facts, tests, .. } => {
-                Self::IntegrationV2 { facts, tests, remade }
+                Self::IntegrationV2 { facts, tests, remade, signed }
             }
             other => other,
         }
     }
 
-    /// Those lockfiles.
+    /// The lockfiles that were made anew.
     pub fn remade(&self) -> &[RemadeLockfile] {
         if let Self::IntegrationV2 { remade, .. } = self { remade } else { &[] }
+    }
+
+    /// The runs that runners have signed.
+    pub fn signed(&self) -> &[SignedRun] {
+        if let Self::IntegrationV2 { signed, .. } = self { signed } else { &[] }
     }
 
     /// The earliest format that can hold them.

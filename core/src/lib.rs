@@ -56,7 +56,7 @@ pub use task::{
 pub use text::{Line, printable, printable_json};
 pub use v1::governance::{Lockout, lockouts};
 pub use v2::{
-    Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2, RecentChange,
+    AuthorizedKey, Role, SignedRun, Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2, RecentChange,
     RemadeLockfile, Secret, TestCounts, TestRun, TestSummary, TestedTree, Upgrade,
 };
 

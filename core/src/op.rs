@@ -10,7 +10,7 @@ use crate::operations::Who;
 use crate::policy::PolicyFiles;
 use crate::{
     Action, DaemonKey, Enrolment, Export, Format, Grant, Hash, HumanKey, Integration, LeaseRequest,
-    Line, Millis, Name, Negotiation, NewTask, ObjectId, Proposal, RepoPath, Seq, SessionId,
+    Line, Millis, Name, Negotiation, NewTask, ObjectId, Proposal, RepoPath, Role, Seq, SessionId,
     SymbolId, TaskEnd, TaskId, TaskText, Upgrade,
 };
 
@@ -304,6 +304,22 @@ pub enum Op {
         /// What is to be changed, with the comments on lines.
         text: TaskText,
     },
+    /// Lets a key in on the server. It replaces the key and the role that its name had.
+    #[serde(rename = "server.authorize")]
+    ServerAuthorize {
+        /// What the log calls the key.
+        name: Name,
+        /// The key.
+        key: HumanKey,
+        /// What it is for.
+        role: Role,
+    },
+    /// Takes a key's role away.
+    #[serde(rename = "server.revoke")]
+    ServerRevoke {
+        /// Its name.
+        name: Name,
+    },
     /// Stands for an operation that the daemon did not know. It is logged under this one name so
     /// that a later format can give the other a meaning.
     #[serde(rename = "unknown")]
@@ -441,6 +457,8 @@ impl Op {
             Self::WorkerRetire { .. } => Action::WorkerRetire,
             Self::ChangeCheck { .. } => Action::ChangeCheck,
             Self::ChangeReturn { .. } => Action::ChangeReturn,
+            Self::ServerAuthorize { .. } => Action::ServerAuthorize,
+            Self::ServerRevoke { .. } => Action::ServerRevoke,
             Self::Unknown { name } => return Err(name),
         })
     }

@@ -125,6 +125,8 @@ impl Action {
             Self::WorkerRetire     => (V2, HumanOrWorker, GoesOn, Rated, Single,  None),
             Self::ChangeCheck      => (V2, Daemon,       Stops,  Rated, Single,   None),
             Self::ChangeReturn     => (V2, Human,        GoesOn, Rated, Single,   Some(Self::Reject)),
+            Self::ServerAuthorize  => (V2, Human,        GoesOn, Rated, OfPolicy, itself),
+            Self::ServerRevoke     => (V2, Human,        GoesOn, Rated, Single,   itself),
         };
         Row { since, who, in_freeze, rate, quorum, in_cedar }
     }

@@ -169,6 +169,10 @@ reasons! {
     SandboxRequired(':', Check) = "sandbox_required",
     /// A change that nobody has approved ran outside the sandbox, or with what is withheld from it.
     UnapprovedCode = "unapproved_code" since V2,
+    /// A run is not signed by the runner that it names.
+    BadRunSignature(':', Name) = "bad_run_signature" since V2,
+    /// No runner has signed the check's run, and the policy requires that.
+    RunnerRequired(':', Check) = "runner_required" since V2,
     /// A change is held without a failed run on trunk's own tree.
     TrunkNotRed = "trunk_not_red",
     /// A policy file does not parse.
@@ -185,11 +189,13 @@ reasons! {
     SignaturesMissing('=', u32) = "signatures_missing" since V2,
     /// The name is enrolled.
     HumanExists(':', Name) = "human_exists",
-    /// The key is this human's.
+    /// The key goes by this name already.
     KeyInUse(':', Name) = "key_in_use",
 
     /// Nobody is enrolled under the name.
     NoSuchHuman(':', Name) = "no_such_human",
+    /// No key is authorised under the name.
+    NoSuchKey(':', Name) = "no_such_key" since V2,
     /// Nobody would be left.
     LastHuman = "last_human",
     /// The key signs the log already.

@@ -9,7 +9,7 @@ use strum::Display;
 use crate::session_table::SessionTable;
 use crate::steps::Moment;
 use crate::{
-    Actor, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
+    Actor, AuthorizedKey, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
     Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
     RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Task, TaskId, Token, Worker,
 };
@@ -54,6 +54,7 @@ pub struct State {
     /// The unfinished tasks, and the last to finish.
     pub(crate) tasks: BTreeMap<TaskId, Task>,
     pub(crate) workers: BTreeMap<Seq, Worker>,
+    pub(crate) authorized_keys: BTreeMap<Name, AuthorizedKey>,
 
     /// The last changes to land, oldest first.
     pub(crate) landings: VecDeque<Trace>,

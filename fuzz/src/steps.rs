@@ -146,7 +146,7 @@ impl Cast {
         let request = one_of(input, &self.requests)?;
         let session = one_of(input, &self.agents)?;
         let evidence = Vec::new();
-        Ok(match input.int_in_range(0..=60)? {
+        Ok(match input.int_in_range(0..=62)? {
             0..=6 => (agents, Act::ChangePropose(self.edit(input)?)),
             7 => (humans, Act::ChangePropose(self.edit(input)?)),
             8..=11 => (humans, Act::Approve { request }),
@@ -201,6 +201,11 @@ impl Cast {
                 (None, Act::ChangeCheck(check.into()))
             }
             60 => (humans, Act::ChangeReturn { request, text: pick(input, &["Two\nlines"])? }),
+            61 => {
+                let (key, role) = (Some(pick(input, KEYS)?), pick(input, &["member", "runner"])?);
+                (humans, Act::ServerAuthorize { holder: one_of(input, &self.humans)?, key, role })
+            }
+            62 => (humans, Act::ServerRevoke { holder: one_of(input, &self.humans)? }),
             37 => (None, Act::ChangePark { change: request }),
             38 => (None, Act::ChangeHold { change: request, evidence }),
             39 => (humans, Act::ImportExternal(self.edit(input)?)),

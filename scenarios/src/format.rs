@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lonca_core::policy::Profile;
 use lonca_core::{
-    Action, Check, Ending, Line, Name, Outcome, PathSet, RepoPath, Sandbox, SymbolId, TaskText,
+    Action, Check, Ending, Line, Name, Outcome, PathSet, RepoPath, Role, Sandbox, SymbolId, TaskText,
     TestedTree,
 };
 use serde::Deserialize;
@@ -320,7 +320,14 @@ pub enum Act {
         runs: Vec<ReportedRun>,
         #[serde(default)]
         remade: BTreeMap<RepoPath, String>,
+        runner: Option<Name>,
     },
+    #[serde(rename = "server.authorize")]
+    #[strum(to_string = "server.authorize")]
+    ServerAuthorize { holder: Name, key: Option<Name>, role: Role },
+    #[serde(rename = "server.revoke")]
+    #[strum(to_string = "server.revoke")]
+    ServerRevoke { holder: Name },
 }
 
 impl Act {
@@ -408,6 +415,9 @@ pub struct ReportedRun {
     pub skip: Vec<Line>,
     /// Without it, the run exits with 1 if a test fails and with 0 otherwise.
     pub exit: Option<i32>,
+    /// Whether the step's runner has seen another report, or on `trunk_tests` another ending.
+    #[serde(default)]
+    pub made_up: bool,
 }
 
 /// The check of a pending change. `test` ends as its last run on the merged tree does, and every

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use lonca_core::{
-    Actor, Check, Evidence, Line, Millis, ObjectId, Op, RemadeLockfile, RepoPath, Sandbox, Seq,
+    Actor, Facts, SignedRun, State, Check, Evidence, Line, Millis, ObjectId, Op, RemadeLockfile, RepoPath, Sandbox, Seq,
     TestRun, TestedTree,
 };
 use lonca_daemon::Submission;
 use lonca_daemon::protocol::Receipt;
 use lonca_store::{Ending, Prepared, Report, Store};
 
-use crate::{EarlyCheck, Failure, Forgery, ReportedRun, Run, Step, World};
+use crate::keys::key_of;
+use crate::{Act, EarlyCheck, Failure, Forgery, ReportedRun, Run, Step, World};
 
 impl World {
     /// An integration that the queue might never make.
@@ -35,14 +36,13 @@ impl World {
         }
         let (mut integration, facts) =
             store.integrate_with(&state, parent, changes, &mut remade)?;
-        let reported = reported.iter().map(|run| run.record(&store)).collect::<Result<_, _>>()?;
-        let prepared = Prepared::tested(
-            store.tested(&state, &integration, facts, reported)?.with_remade(remade),
-            &state,
-        );
+        let recorded = reported.iter().map(|run| run.record(&store)).collect::<Result<_, _>>()?;
+        let facts = store.tested(&state, &integration, facts, recorded)?.with_remade(remade);
 
         let last = integration.changes.last().and_then(|it| it.commit).unwrap_or(parent);
         let evidence = made_up(&store, runs, parent, Some(last))?;
+        let signed = signed_runs(step, &state, &facts, &evidence, reported)?;
+        let prepared = Prepared::tested(facts.with_signed(signed), &state);
         for landing in
             integration.changes.iter_mut().filter(|_| step.forge == Some(Forgery::Commit))
         {
@@ -85,6 +85,37 @@ impl World {
         }
         self.send_as_daemon(step, submission)
     }
+}
+
+/// The signatures of the step's runner, if it has one, on the evidence and on trunk's tests.
+fn signed_runs(
+    step: &Step,
+    state: &State,
+    facts: &Facts,
+    evidence: &[Evidence],
+    reported: &[ReportedRun],
+) -> Result<Vec<SignedRun>, Failure> {
+    let Act::ChangeLand { runner: Some(runner), .. } = &step.act else { return Ok(Vec::new()) };
+    let tests = facts.integration_v2().cloned().unwrap_or_default();
+    let really_run = |check, on| {
+        let is_made_up = reported.iter().any(|it| it.on == on && it.made_up);
+        tests.last_run(check, on).filter(|_| !is_made_up)
+    };
+    let mut runs = Vec::new();
+    for run in evidence {
+        let report = really_run(run.check, TestedTree::Merged).and_then(|it| it.report);
+        runs.push((run.clone(), report));
+        let with_trunk_tests = tests.trunk_tests.zip(really_run(run.check, TestedTree::TrunkTests));
+        runs.extend(with_trunk_tests.map(|(tree, it)| {
+            (Evidence { tree, exit: Some(i32::from(!it.passed)), ..run.clone() }, it.report)
+        }));
+    }
+    let key = key_of(step.signs_with.as_ref().unwrap_or(runner), true);
+    let sign = |(run, report)| {
+        let sig = key.sign(SignedRun::message(state.id(), &run, report).as_bytes())?;
+        Ok(SignedRun::new(runner.clone(), run, report, sig))
+    };
+    runs.into_iter().map(sign).collect()
 }
 
 impl ReportedRun {

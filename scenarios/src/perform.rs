@@ -70,7 +70,7 @@ impl World {
                 let submission = self.integration(step, &changes, &evidence, &[], &[].into())?;
                 return self.send_as_daemon(step, submission).map(Some);
             }
-            Act::ChangeLand { changes, runs, remade } => {
+            Act::ChangeLand { changes, runs, remade, .. } => {
                 let submission = self.landing(step, &changes, &runs, &remade)?;
                 return self.send_as_daemon(step, submission).map(Some);
             }
@@ -171,6 +171,11 @@ impl World {
             Act::HumanEnroll { human, key } => {
                 Op::HumanEnroll { key: public(key.as_ref().unwrap_or(&human))?, name: human }
             }
+            Act::ServerAuthorize { holder, key, role } => {
+                let key = public(key.as_ref().unwrap_or(&holder))?;
+                Op::ServerAuthorize { name: holder, key, role }
+            }
+            Act::ServerRevoke { holder } => Op::ServerRevoke { name: holder },
             Act::HumanRotate { key } => Op::HumanRotate { key: public(&key)? },
             Act::HumanRecoveryKey { key } => Op::HumanRecoveryKey { key: public(&key)? },
             Act::HumanRecover { key } => Op::HumanRecover { key: public(&key)? },

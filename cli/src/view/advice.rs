@@ -223,6 +223,10 @@ fn fixed_advice(reason: &Reason) -> &'static str {
         Reason::UnapprovedCode => {
             "the daemon gave unapproved code more than it may have; report this fault of Lonca's"
         }
+        Reason::BadRunSignature(_) | Reason::RunnerRequired(_) => {
+            "`lonca server status` shows the runners and their keys; propose the change again"
+        }
+        Reason::NoSuchKey(_) => "`lonca server status` lists the keys",
         Reason::Parked => {
             "its checks could not be run; fix the cause, make sure that `lonca check` passes, \
              and approve it"
@@ -236,7 +240,7 @@ fn fixed_advice(reason: &Reason) -> &'static str {
              and --force sets it anyway"
         }
         Reason::HumanExists(_) | Reason::KeyInUse(_) => {
-            "each human has one name and one key; `lonca human keygen NAME` makes a new one"
+            "each name has one key and each key one name; `lonca human keygen NAME` makes a new key"
         }
         Reason::FormatCurrent => "there is nothing to do",
         Reason::BadCosignature(_) | Reason::SignaturesMissing(_) => {

@@ -47,6 +47,8 @@ pub fn op(op: &Op) -> String {
         Op::FormatUpgrade(it) => {
             format!("go to {}, signed also by {}", it.format, listed(it.cosignatures.keys()))
         }
+        Op::ServerAuthorize { name, key, role } => format!("let {name} in as a {role}, with {key}"),
+        Op::ServerRevoke { name } => format!("take the role of {name} away"),
         Op::HumanRevoke { name } => format!("revoke {name}"),
         Op::HumanRotate { key } | Op::HumanRecover { key } => {
             format!("sign with {key} from now on")

@@ -141,18 +141,22 @@ pub struct NamedCheck {
     pub paths: PathSet,
 }
 
-/// What checks get beside their tree.
+/// Where checks run, and what they get beside their tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 #[non_exhaustive]
 pub struct VerificationV2 {
     /// Ignored files of the user's checkout to copy into the tree.
     pub copy: PathSet,
+    /// How many trees the daemon's own machine checks at once.
+    pub slots: u8,
+    /// Whether a check counts only under a runner's signature.
+    pub require_runner: bool,
 }
 
 impl Default for VerificationV2 {
     fn default() -> Self {
-        Self { copy: PathSet::empty() }
+        Self { copy: PathSet::empty(), slots: 1, require_runner: false }
     }
 }
 

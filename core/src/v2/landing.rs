@@ -1,5 +1,6 @@
 //! The last part of `change.integrate`: each change is judged once more, now that its tests have run.
 
+use super::signed_runs;
 use crate::ContextValue::Bool;
 use crate::steps::cedar::{self, context, long};
 use crate::steps::limits::REASONS_PER_CODE_MAX;
@@ -17,6 +18,10 @@ pub(super) fn check(
 ) -> Option<Box<Explanation>> {
     let nothing = IntegrationFactsV2::default();
     let facts = case.ctx.facts.and_then(Facts::integration_v2).unwrap_or(&nothing);
+    signed_runs::check(case, facts, found);
+    if !found.denials.is_empty() {
+        return None;
+    }
     let requests = integration.changes.iter().map(|landing| landing.change);
     let requests: Vec<_> =
         requests.filter_map(|seq| Some((seq, case.state.requests.get(&seq)?))).collect();

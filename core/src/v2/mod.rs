@@ -1,5 +1,6 @@
 //! The rules of format 2: only what differs from format 1. `spec/format-2.md` is their specification.
 
+mod access;
 mod concerns;
 mod early_check;
 mod family;
@@ -9,14 +10,17 @@ mod line;
 mod lockfiles;
 mod retry;
 mod sharing;
+mod signed_runs;
 mod take_back;
 mod tasks;
 mod test_facts;
 mod upgrade;
 
+pub use access::{AuthorizedKey, Role};
 pub use concerns::{Concerns, Secret};
 pub use flaky::FlakyTest;
 pub use lockfiles::RemadeLockfile;
+pub use signed_runs::SignedRun;
 pub use take_back::{PathFilter, ProposalFactsV2, RecentChange};
 pub use test_facts::{Flake, IntegrationFactsV2, TestCounts, TestRun, TestSummary, TestedTree};
 pub use upgrade::Upgrade;
@@ -80,6 +84,8 @@ impl FormatRules for V2 {
                 approvals::check(case, *request, *entry, found)
             }
             Op::TestQuarantine { .. } => {}
+            Op::ServerAuthorize { name, key, .. } => access::check_authorize(case, name, key, found),
+            Op::ServerRevoke { name } => access::check_revoke(case, name, found),
             op if tasks::is_about_tasks(op) => tasks::check(case, found),
             _ => return V1.check(case, found),
         }
@@ -153,6 +159,10 @@ impl FormatRules for V2 {
                 sharing::acquire(state, *session, request)
             }
             (Op::TestQuarantine { test, lift }, _) => flaky::set_quarantine(state, test, *lift),
+            (Op::ServerAuthorize { name, key, role }, _) => {
+                access::authorize(state, name, key, *role)
+            }
+            (Op::ServerRevoke { name }, _) => drop(state.authorized_keys.remove(name)),
             (Op::HumanRevoke { name }, _) | (Op::HumanRecover { .. }, Actor::Human { name }) => {
                 tasks::disown(state, name);
                 retry::disown(state, name);

@@ -58,24 +58,23 @@ impl Store {
         Ok(self.prepare(state, actor, op, time_ms)?.facts)
     }
 
-    /// The facts that `entry` should have, coming next in `state`. Only its runs and the lockfiles that
-    /// were made anew are taken from those that it has.
+    /// The facts that `entry` should have, coming next in `state`. Only its runs, their signatures and
+    /// the lockfiles that were made anew are taken from those that it has.
     pub fn facts_again(
         &self,
         state: &State,
         entry: &lonca_core::Entry,
     ) -> Result<Option<Facts>, StoreError> {
         match (entry.op.integration(), &entry.facts) {
-            (Some(integration), Some(Facts::IntegrationV2 { tests, remade, .. }))
+            (Some(integration), Some(Facts::IntegrationV2 { tests, remade, signed, .. }))
                 if entry.actor == Actor::Daemon =>
             {
                 let (changes, mut remade) =
                     (integration.changes.iter().map(|landing| landing.change), remade.clone());
                 let (_, facts) =
                     self.integrate_with(state, integration.parent, changes, &mut remade)?;
-                Ok(Some(
-                    self.tested(state, integration, facts, tests.runs.clone())?.with_remade(remade),
-                ))
+                let facts = self.tested(state, integration, facts, tests.runs.clone())?;
+                Ok(Some(facts.with_remade(remade).with_signed(signed.clone())))
             }
             _ => self.facts(state, &entry.actor, &entry.op, entry.time_ms),
         }

@@ -13,7 +13,7 @@ use crate::storage::event_buffer::EventBuffer;
 use crate::storage::tally::Tally;
 
 /// bincode does not describe itself, so raise this whenever a type inside `State` changes.
-const LAYOUT: u32 = 13;
+const LAYOUT: u32 = 14;
 
 /// The sum of a log up to the commit `log`.
 pub(crate) struct Snapshot {

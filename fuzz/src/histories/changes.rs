@@ -3,7 +3,7 @@
 use lonca_core::{
     Action, Actor, Check, Evidence, Facts, Flake, Format, Integration, IntegrationFacts,
     IntegrationFactsV2, Landing, Merge, Millis, ObjectId, Op, Openings, Redactable, RemadeLockfile,
-    RepoPath, Sandbox, Seq, Stage, TestRun, TestSummary, TestedTree,
+    RepoPath, Sandbox, Seq, SignedRun, Stage, TestRun, TestSummary, TestedTree,
 };
 
 use super::requests::{Asker, Request};
@@ -151,7 +151,11 @@ impl Asker<'_, '_> {
         let facts = IntegrationFacts { engine: self.engine(), merges };
         let evidence = self.evidence(tree, &facts.paths(), 6);
         let facts = match Format::V2 <= state.format() {
-            true => Facts::of_integration(facts, self.test_runs(tests)).with_remade(remade),
+            true => {
+                let tests = self.test_runs(tests);
+                let signed = self.signed_runs(&evidence, &tests);
+                Facts::of_integration(facts, tests).with_remade(remade).with_signed(signed)
+            }
             false => Facts::Integration(facts),
         };
         let parent = if self.dice.one_in(48) { self.dice.object() } else { state.trunk() };
@@ -190,6 +194,39 @@ impl Asker<'_, '_> {
             }
         }
         runs
+    }
+
+    /// Mostly what an authorised key would sign, if the policy asks for that.
+    fn signed_runs(&mut self, evidence: &[Evidence], tests: &IntegrationFactsV2) -> Vec<SignedRun> {
+        let state = self.state;
+        let is_wanted = state.policy().config_v2().verification.require_runner;
+        let runner = self.dice.among(state.authorized_keys());
+        let Some((name, runner)) = runner.filter(|_| is_wanted || self.dice.one_in(8)) else {
+            return Vec::new();
+        };
+        let mut runs = Vec::new();
+        for run in evidence {
+            let report = tests.last_run(run.check, TestedTree::Merged).and_then(|it| it.report);
+            runs.push((run.clone(), report));
+            runs.extend(tests.last_run(run.check, TestedTree::TrunkTests).map(|it| {
+                let tree = tests.trunk_tests.unwrap_or_default();
+                (Evidence { tree, exit: Some(i32::from(!it.passed)), ..run.clone() }, it.report)
+            }));
+        }
+        let mut signed = Vec::new();
+        for (mut run, mut report) in runs {
+            match self.dice.below(48) {
+                43 => continue,
+                44 => report = report.xor(Some(ObjectId::default())),
+                45 => run.exit = Some(i32::from(run.passed())),
+                46 => run.tree = self.dice.object(),
+                47 => run.command.push(' '),
+                _ => {}
+            }
+            let sig = self.sign_with(Some(&runner.key), &SignedRun::message(state.id(), &run, report));
+            signed.push(SignedRun::new(name.clone(), run, report, sig));
+        }
+        signed
     }
 
     fn test_runs(&mut self, mut tests: IntegrationFactsV2) -> IntegrationFactsV2 {

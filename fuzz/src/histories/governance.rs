@@ -2,7 +2,7 @@
 
 use lonca_core::{
     Action, Actor, Challenge, DaemonKey, Format, Genesis, HumanKey, HumanSignature, Millis, Op,
-    PolicyUpdate, Token, Upgrade,
+    PolicyUpdate, Role, Token, Upgrade,
 };
 
 use super::requests::{Asker, Request};
@@ -37,6 +37,11 @@ impl Asker<'_, '_> {
             }
             Action::HumanEnroll => Op::HumanEnroll { name: self.dice.human(), key },
             Action::HumanRevoke => Op::HumanRevoke { name: self.dice.human() },
+            Action::ServerAuthorize => {
+                let role = self.dice.pick(&[Role::Runner, Role::Runner, Role::Member, Role::Reader]);
+                Op::ServerAuthorize { name: self.dice.human(), key, role }
+            }
+            Action::ServerRevoke => Op::ServerRevoke { name: self.dice.human() },
             Action::HumanRotate => Op::HumanRotate { key },
             Action::HumanRecoveryKey => Op::HumanRecoveryKey { key },
             Action::HumanRecover => Op::HumanRecover { key },
@@ -98,7 +103,7 @@ impl Asker<'_, '_> {
         Some(HumanSignature { nonce: challenge.nonce, time_ms: challenge.time_ms, sig })
     }
 
-    fn sign_with(&mut self, key: Option<&HumanKey>, message: &str) -> String {
+    pub(super) fn sign_with(&mut self, key: Option<&HumanKey>, message: &str) -> String {
         let right =
             KEYS.iter().find(|it| Some(&it.public) == key).filter(|_| !self.dice.one_in(64));
         let signer = &right.unwrap_or(&KEYS[0]).signers[usize::from(self.dice.one_in(16))];

@@ -45,6 +45,8 @@ const OF_FORMAT_2: &[Setting] = &[
     ("take_backs.window_minutes", SMALL, 4),
     ("checks.lint", &["{ run = 'l' }", "{ run = 'l', paths = ['src/a.rs'] }", "{ run = '' }"], 5),
     ("verification.copy", PATHS, 16),
+    ("verification.slots", &["0", "8", "256"], 32),
+    ("verification.require_runner", SWITCH, 6),
     ("tests.settings", PATHS, 16),
     ("secrets.fixtures", PATHS, 8),
     ("sharing.paths", PATHS, 8),

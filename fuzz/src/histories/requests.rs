@@ -41,7 +41,7 @@ pub(super) fn weight(action: Action) -> usize {
         LeaseInterest | Negotiate | ChangeCheck | TaskStart | TaskEnd => 8,
         SessionStart | CapAttenuate | SessionObserve | ChangeRetry | Unfreeze => 4,
         LeaseRelease | LeaseRenew | TaskAdd | TaskSuggest | WorkerEnroll | FormatUpgrade => 3,
-        SessionIsolate | HumanEnroll | ChangeHold | ChangePark | TaskRetry => 2,
+        SessionIsolate | HumanEnroll | ChangeHold | ChangePark | TaskRetry | ServerAuthorize => 2,
         _ => 1,
     }
 }
