@@ -48,7 +48,7 @@ fn dispatch(command: Command, global: &Global, output: &Output) -> Result {
             hook::run(&harness, mcp_server, global.selection(), output)
         }
         Command::Ui { port } => ui::serve(&mut context()?, output, port),
-        Command::Notify => notify::run(&context()?, output),
+        Command::Notify => notify::run(&mut context()?, output),
         command => commands::run(command, global.selection(), output),
     }
 }

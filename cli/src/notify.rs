@@ -9,8 +9,9 @@ use crate::base::failure::{Exit, Result};
 use crate::base::output::Output;
 use crate::base::preferences::Preferences;
 use crate::base::rendered::Rendered;
+use crate::client::server::Route;
 
-pub fn run(context: &Context, output: &Output) -> Result {
+pub fn run(context: &mut Context, output: &Output) -> Result {
     context.refuse_in_workspace()?;
     if Preferences::load()?.notify.is_none() {
         let path = Preferences::path()?;
@@ -18,7 +19,10 @@ pub fn run(context: &Context, output: &Output) -> Result {
             .because("no command is set")
             .hint(format!("put `notify = 'COMMAND'` in {}", path.display())));
     }
-    if !context.client.connection.is_hardened() {
+    if !Route::names(context.home()).is_empty() {
+        context.client.repo()?;
+    }
+    if !context.client.connection.is_apart() {
         let text = "the daemon runs your `notify` command by itself, so this is not needed";
         return output.print(Rendered::new(json!({ "watching": false }), text));
     }

@@ -56,8 +56,9 @@ pub use task::{
 pub use text::{Line, printable, printable_json};
 pub use v1::governance::{Lockout, lockouts};
 pub use v2::{
-    AuthorizedKey, Role, SignedRun, Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2, RecentChange,
-    RemadeLockfile, Secret, TestCounts, TestRun, TestSummary, TestedTree, Upgrade,
+    AuthorizedKey, Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2,
+    RecentChange, RemadeLockfile, Role, Secret, SignedRun, TestCounts, TestRun, TestSummary,
+    TestedTree, Upgrade,
 };
 
 /// A stack size for threads that decide many requests. Any size gives the same answers, but on a

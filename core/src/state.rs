@@ -9,9 +9,10 @@ use strum::Display;
 use crate::session_table::SessionTable;
 use crate::steps::Moment;
 use crate::{
-    Actor, AuthorizedKey, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest, Lease, Line, Millis,
-    Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts, ProposalFactsV2, Reason,
-    RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Task, TaskId, Token, Worker,
+    Actor, AuthorizedKey, Ctx, DaemonKey, Entry, FlakyTest, Format, Hash, HumanKey, Interest,
+    Lease, Line, Millis, Name, ObjectId, Op, Outcome, Policy, Proposal, ProposalFacts,
+    ProposalFactsV2, Reason, RecentChange, RepoPath, Seq, Session, SessionId, SymbolId, Task,
+    TaskId, Token, Worker,
 };
 
 /// The sum of a log. The default is that of the empty log.

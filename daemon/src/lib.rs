@@ -8,6 +8,7 @@ pub mod checkout;
 mod checks;
 pub mod protocol;
 mod repo;
+mod runner;
 pub mod sandbox;
 mod server;
 mod service;
@@ -15,10 +16,11 @@ mod storage;
 mod transport;
 
 pub use base::{
-    Clock, Error, ErrorKind, Faults, Home, HumanSigner, KeyFile, ManualClock, Point, SystemClock,
-    files, limits, random_bytes,
+    Clock, Error, ErrorKind, Faults, Home, HumanSigner, KeyFile, ManualClock, Point,
+    ServerSettings, SystemClock, files, limits, random_bytes,
 };
 pub use protocol::{client, event};
 pub use repo::{Options, Repo, Submission};
+pub use runner::Runner;
 pub use server::Daemon;
-pub use transport::Peers;
+pub use transport::{FAREWELL, Peers};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use lonca_core::policy::Profile;
 use lonca_core::{
-    Action, Check, Ending, Line, Name, Outcome, PathSet, RepoPath, Role, Sandbox, SymbolId, TaskText,
-    TestedTree,
+    Action, Check, Ending, Line, Name, Outcome, PathSet, RepoPath, Role, Sandbox, SymbolId,
+    TaskText, TestedTree,
 };
 use serde::Deserialize;
 use strum::Display;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use lonca_core::{
-    Actor, Facts, SignedRun, State, Check, Evidence, Line, Millis, ObjectId, Op, RemadeLockfile, RepoPath, Sandbox, Seq,
-    TestRun, TestedTree,
+    Actor, Check, Evidence, Facts, Line, Millis, ObjectId, Op, RemadeLockfile, RepoPath, Sandbox,
+    Seq, SignedRun, State, TestRun, TestedTree,
 };
 use lonca_daemon::Submission;
 use lonca_daemon::protocol::Receipt;

@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [tasks] [workspaces]`
+//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [tasks] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
@@ -10,6 +10,7 @@
 mod decisions;
 mod history;
 mod installs;
+mod queue;
 mod rig;
 mod tasks;
 mod timing;
@@ -27,10 +28,11 @@ fn main() {
         return history::audit_here(store.as_ref());
     }
     println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 5] = [
+    let groups: [(&str, fn()); 6] = [
         ("decisions", decisions::run),
         ("workspaces", workspaces::run),
         ("installs", installs::run),
+        ("queue", queue::run),
         ("tasks", tasks::run),
         ("history", history::run),
     ];

@@ -14,6 +14,7 @@ use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Exit, Result};
 use crate::base::reporter::Reporter;
 use crate::base::text::listed;
+use crate::client::server::Route;
 use crate::git::checkout::Checkout;
 use crate::git::git;
 use crate::view::backup::Restored;
@@ -64,10 +65,17 @@ pub fn restore(context: &mut Context, file: &Path) -> Result<Restored> {
         return Err(Exit::BadInput.because("the backup's log is empty"));
     };
     let repo = context.selection.repo.clone().unwrap_or(genesis.name.clone());
+    if let Some(Route { server, .. }) = Route::find(context.home(), &repo)? {
+        return Err(Exit::Usage.because(format!("`{repo}` is on {server}")).hint(format!(
+            "restore it there; to work on it here again, first delete {}",
+            Route::file(context.home(), &repo).display()
+        )));
+    }
+    context.client.connection.use_server(None);
     let client = context.client.connection.client()?;
     client.upload(File::open(file).at(file)?)?;
     let entries = client.call(&Restore { repo: repo.clone() })?;
-    context.client.use_repo(repo.clone());
+    context.client.use_repo(repo.clone())?;
 
     let mut attached = None;
     if let Ok(checkout) = Checkout::find(".".as_ref())

@@ -104,7 +104,9 @@ impl Context {
             repo: it.marker.repo.clone(),
             base: it.marker.last_trunk,
         });
-        let client = RepoClient::new(connection, repo, sandbox_cache, reporter.clone());
+        connection.is_forwarded_far = marker.is_some_and(|it| it.is_inside && it.has_server);
+        let mut client = RepoClient::new(connection, None, sandbox_cache, reporter.clone());
+        repo.map(|repo| client.use_repo(repo)).transpose()?;
         Ok(Self { client, reporter, workspace, selection, wait_max: None })
     }
 

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use lonca_core::{DaemonKey, Op};
 use lonca_daemon::client::Client;
+use lonca_daemon::files::remove;
 use lonca_daemon::protocol::{GetNextKey, Stop};
 use lonca_daemon::{Clock, Daemon, Options, Peers, SystemClock};
 
@@ -17,6 +18,7 @@ use crate::base::program::own_program;
 use crate::client::connection::Connection;
 use crate::client::hardened::{Installation, own_uid};
 use crate::client::repo::Decided;
+use crate::client::server::links_folder;
 
 /// Starts a daemon in this process.
 pub fn start(context: &Context, on_notify_failure: fn(Failure)) -> Result<Daemon> {
@@ -52,6 +54,8 @@ fn parser(program: &Path) -> Command {
 pub fn stop(context: &Context) -> Result<bool> {
     context.refuse_in_workspace()?;
     let home = context.home();
+    // Each link ends once its socket has gone.
+    remove(&links_folder(home)).at(&links_folder(home))?;
     let Ok(mut client) = Client::connect(home.socket()) else {
         return Ok(false);
     };

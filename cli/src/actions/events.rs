@@ -21,6 +21,7 @@ pub fn stream(
     mut visit: impl FnMut(&Event) -> Result<()>,
 ) -> Result<()> {
     let repo = context.client.repo()?;
+    context.client.connection.is_patient = follow;
     loop {
         let call = GetEvents {
             repo: repo.clone(),
@@ -36,6 +37,7 @@ pub fn stream(
         });
         match sent {
             // Following survives a restart of the daemon, but never starts one.
+            Err(failure) if context.client.connection.server().is_some() => return Err(failure),
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_)
                 if follow && !context.client.connection.may_start_daemon => {}
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) if follow => {

@@ -105,7 +105,7 @@ pub fn run(context: &mut Context, options: InitOptions) -> Result<Created> {
         }
     }
     drop(cache);
-    context.client.use_repo(name.clone());
+    context.client.use_repo(name.clone())?;
     if let Some(checkout) = &checkout {
         large_files::keep(&mut context.client, checkout, trunk, None)?;
     }
@@ -209,7 +209,8 @@ fn choose_name(
     named: Option<Name>,
     checkout: Option<&Path>,
 ) -> Result<Name> {
-    let taken = context.client.call(&Hello { probe: false })?.repos;
+    let taken = context.client.names()?;
+    context.client.connection.use_server(None);
     let earlier = checkout.and_then(imported_as).filter(|name| taken.contains(name));
     let folder = checkout.and_then(Path::file_name).map(|name| name.to_string_lossy());
     let name =

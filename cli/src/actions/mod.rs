@@ -30,6 +30,8 @@ pub mod propose;
 pub mod redact;
 pub mod review;
 pub mod run;
+pub mod runner;
+pub mod server;
 pub mod session;
 pub mod status;
 pub mod sync;

@@ -91,7 +91,7 @@ pub fn find_workspace(context: &mut Context, name: &str) -> Result<Workspace> {
     let name = name.trim();
     if Workspace::is_at(name.as_ref()) {
         let workspace = Workspace::open(&Path::new(name).canonicalize().at(name.as_ref())?)?;
-        context.client.use_repo(workspace.marker.repo.clone());
+        context.client.use_repo(workspace.marker.repo.clone())?;
         return Ok(workspace);
     }
     if is_unfinished(name.as_ref()) {
@@ -207,7 +207,8 @@ pub fn open_as(
         }
         let install = claim.as_ref().and_then(Claim::existing);
         let marker = Marker::new(context.home(), repo, session, status.trunk, checkout);
-        let marker = Marker { token, is_inside, needs_setup, install, ..marker };
+        let has_server = context.client.connection.is_forwarded_far;
+        let marker = Marker { token, is_inside, has_server, needs_setup, install, ..marker };
         let who = Identity::Agent { session, token: marker.token.clone() };
         let made = fs::create_dir_all(&root).at(&root).and_then(|()| {
             registry.add(session, &root)?;

@@ -71,6 +71,7 @@ fn read(context: &mut Context) -> Result<(Overview, Vec<Workspace>)> {
             repo,
             status,
             greeting,
+            server: context.client.connection.server().cloned(),
             tests,
             line,
             unchecked: context.client.unchecked()?,

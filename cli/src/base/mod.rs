@@ -9,6 +9,7 @@ pub mod preferences;
 pub mod program;
 pub mod rendered;
 pub mod reporter;
+pub mod stdio;
 pub mod terminal;
 pub mod text;
 pub mod user_tools;

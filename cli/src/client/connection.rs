@@ -1,5 +1,5 @@
-//! The connection to the daemon. It starts one if none runs, and reconnects if the daemon goes
-//! away.
+//! The connection to the daemon, here or on a server. It starts one if none runs, and reconnects if
+//! the daemon goes away.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -14,10 +14,16 @@ use semver::Version;
 use crate::base::failure::{AtPath, Exit, Failure, Result};
 use crate::base::program::own_program;
 use crate::client::hardened::own_uid;
+use crate::client::link;
+use crate::client::server::Server;
 
 const ATTEMPTS: u32 = 4;
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How long a human's command waits for a server that is away.
+const HUMANS_PATIENCE: Duration = Duration::from_secs(10);
+/// An agent or a runner has nothing better to do.
+const PROGRAMS_PATIENCE: Duration = Duration::from_hours(12);
 
 pub struct Connection {
     pub home: Home,
@@ -27,6 +33,11 @@ pub struct Connection {
     pub may_start_daemon: bool,
     /// The user that the daemon must run as, if that is known.
     pub daemon_uid: Option<u32>,
+    /// Whether a sandbox's socket leads to a server.
+    pub is_forwarded_far: bool,
+    /// Whether it waits long for a server, as every session's does.
+    pub is_patient: bool,
+    server: Option<Server>,
     client: Option<Client>,
 }
 
@@ -37,30 +48,54 @@ impl Connection {
             session: None,
             may_start_daemon: true,
             daemon_uid: Some(own_uid()),
+            is_forwarded_far: false,
+            is_patient: false,
+            server: None,
             client: None,
         }
     }
 
     /// The same settings, with a separate socket connection.
     pub fn another(&self) -> Self {
-        Self { home: self.home.clone(), session: self.session.clone(), client: None, ..*self }
+        let (home, session, server) =
+            (self.home.clone(), self.session.clone(), self.server.clone());
+        Self { home, session, server, client: None, ..*self }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        self.server.as_ref()
+    }
+
+    /// Has it lead to a server, or to this machine's daemon.
+    pub fn use_server(&mut self, server: Option<Server>) {
+        if self.server != server {
+            (self.server, self.client) = (server, None);
+        }
+    }
+
+    /// Whether each call crosses a network.
+    pub fn is_far(&self) -> bool {
+        self.server.is_some() || self.is_forwarded_far
+    }
+
+    /// Until when a server that is away from now on is waited for.
+    fn deadline(&self) -> Instant {
+        let is_program = self.is_patient || self.session.is_some();
+        Instant::now() + if is_program { PROGRAMS_PATIENCE } else { HUMANS_PATIENCE }
     }
 
     /// A new connection.
     pub fn connect(&self) -> Result<Client> {
         let mut attempt = 0;
         loop {
-            let mut client = match Client::connect(self.home.socket()) {
-                Err(_) if self.may_start_daemon => self.start_daemon()?,
-                Err(error) if self.is_hardened() => {
-                    return Err(Failure::from(error)
-                        .hint("root starts the hardened daemon: `systemctl start lonca`"));
-                }
-                client => client?,
-            };
-            self.require_daemon_user(&client)?;
+            let mut client = self.open()?;
             attempt += 1;
             let greeted = match &self.session {
+                // The server ends a connection on which this fails, so nothing need wait for it.
+                Some(session) if self.is_far() => {
+                    client.post(session);
+                    Ok(())
+                }
                 Some(session) => client.call(session),
                 // Agents accept an older daemon, so that an upgrade does not stop their work.
                 None => client
@@ -76,9 +111,31 @@ impl Connection {
         }
     }
 
-    /// Whether the daemon runs as another user.
+    fn open(&self) -> Result<Client> {
+        if let Some(server) = &self.server {
+            // A thread in the background starts no daemon, and must not ask on the terminal either.
+            let may_ask = self.may_start_daemon && self.session.is_none();
+            return link::dial(&self.home, server, self.deadline(), may_ask);
+        }
+        let client = match Client::connect(self.home.socket()) {
+            Err(_) if self.may_start_daemon => self.start_daemon()?,
+            Err(error) if self.is_hardened() => {
+                return Err(Failure::from(error)
+                    .hint("root starts the hardened daemon: `systemctl start lonca`"));
+            }
+            client => client?,
+        };
+        self.require_daemon_user(&client).map(|()| client)
+    }
+
+    /// Whether this machine's daemon runs as another user.
     pub fn is_hardened(&self) -> bool {
         self.daemon_uid.is_some_and(|uid| uid != own_uid())
+    }
+
+    /// Whether the daemon has neither this user's files nor their settings.
+    pub fn is_apart(&self) -> bool {
+        self.is_hardened() || self.server.is_some()
     }
 
     /// Checks the listener's user, so that no other program is sent a token or a signature.
@@ -100,12 +157,23 @@ impl Connection {
         if Version::parse(version).ok() >= Version::parse(own).ok() {
             return Ok(());
         }
-        let remedy =
-            if self.is_hardened() { "sudo lonca daemon install" } else { "lonca daemon stop" };
+        let remedy = match &self.server {
+            Some(server) => format!("upgrade Lonca on {}, and run", server.host()),
+            None if self.is_hardened() => "run `sudo lonca daemon install`, and then".to_owned(),
+            None => "run `lonca daemon stop`, and then".to_owned(),
+        };
         Err(ErrorKind::Outdated.error(format!(
             "the daemon is version {version}, older than this program's {own}; \
-             run `{remedy}`, and then this command again"
+             {remedy} this command again"
         )))
+    }
+
+    /// Sends a call ahead that is about to be made, where that saves a round trip worth saving.
+    pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) -> Result<()> {
+        if self.is_far() {
+            self.client()?.foresee(params);
+        }
+        Ok(())
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
@@ -117,16 +185,24 @@ impl Connection {
         &mut self,
         mut talk: impl FnMut(&mut Client) -> Result<T, lonca_daemon::Error>,
     ) -> Result<T> {
-        for attempt in 1..ATTEMPTS {
-            match talk(self.client()?) {
+        let (mut attempt, mut deadline) = (1, self.deadline());
+        loop {
+            let client = self.client()?;
+            let started = Instant::now();
+            match talk(client) {
                 Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Busy) => {
                     self.client = None;
+                    // A call may have waited for hours before its link was cut.
+                    deadline += started.elapsed();
+                    if ATTEMPTS <= attempt && !(self.is_far() && Instant::now() < deadline) {
+                        return Err(error.into());
+                    }
                     std::thread::sleep(20 * attempt * POLL_INTERVAL);
+                    attempt = ATTEMPTS.min(attempt + 1);
                 }
                 result => return Ok(result?),
             }
         }
-        Ok(talk(self.client()?)?)
     }
 
     pub fn is_connected(&self) -> bool {

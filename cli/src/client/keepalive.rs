@@ -9,6 +9,7 @@ use lonca_daemon::protocol::{Attend, Enter};
 use crate::client::connection::Connection;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const REFUSED_INTERVAL: Duration = Duration::from_mins(1);
 
 /// With `call.ends`, the session also ends with this process, however that ends.
 pub fn start(connection: &Connection, call: Attend) {
@@ -28,10 +29,15 @@ pub fn start_then(
     // It starts no daemon, or `lonca daemon stop` could never stop one. The next one gives the
     // leases back the time that they lost.
     thread::spawn(move || {
-        let is_cut = |error: lonca_daemon::Error| error.kind == ErrorKind::Unavailable;
-        while connection.connect().map_or(true, |mut client| client.call(&call).is_err_and(is_cut))
-        {
-            thread::sleep(RETRY_INTERVAL);
+        let is_cut =
+            |it: &lonca_daemon::Error| matches!(it.kind, ErrorKind::Unavailable | ErrorKind::Busy);
+        loop {
+            match connection.connect().map(|mut client| client.call(&call)) {
+                // It has refused this key, and may ban a machine that keeps knocking.
+                Err(_) if connection.server().is_some() => thread::sleep(REFUSED_INTERVAL),
+                Ok(answer) if !answer.as_ref().is_err_and(is_cut) => break,
+                _ => thread::sleep(RETRY_INTERVAL),
+            }
         }
         when_over();
     });

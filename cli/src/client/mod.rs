@@ -7,4 +7,6 @@ pub mod human_keys;
 pub mod keepalive;
 pub mod landings;
 pub mod large_files;
+pub mod link;
 pub mod repo;
+pub mod server;

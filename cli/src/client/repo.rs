@@ -26,6 +26,7 @@ use crate::base::reporter::Reporter;
 use crate::base::text::listed;
 use crate::client::cache::{Cache, SandboxCache};
 use crate::client::connection::Connection;
+use crate::client::server::Route;
 use crate::git::checkout::{self, Checkout};
 
 pub struct RepoClient {
@@ -75,9 +76,12 @@ impl RepoClient {
 
     /// The repository: the one named, the workspace's, the checkout's, or the only one.
     pub fn repo(&mut self) -> Result<Name> {
-        let name = match self.repo.take().or_else(|| checkout::imported_as(".".as_ref())) {
+        if let Some(name) = &self.repo {
+            return Ok(name.clone());
+        }
+        let name = match checkout::imported_as(".".as_ref()) {
             Some(name) => name,
-            None => match self.connection.call(&Hello { probe: false })?.repos.as_slice() {
+            None => match self.names()?.as_slice() {
                 [only] => {
                     if checkout::is_foreign(".".as_ref(), &self.connection.home) {
                         let note = format!(
@@ -106,11 +110,27 @@ impl RepoClient {
                 }
             },
         };
-        Ok(self.repo.insert(name).clone())
+        self.use_repo(name.clone()).map(|()| name)
     }
 
-    pub fn use_repo(&mut self, name: Name) {
+    /// The repositories of this home, here and on servers.
+    pub fn names(&mut self) -> Result<Vec<Name>> {
+        let mut names = BTreeSet::from_iter(Route::names(&self.connection.home));
+        // Somebody who only works on servers needs no daemon.
+        let has_stores = self.connection.is_hardened() || self.connection.home.has_stores();
+        if names.is_empty() || has_stores {
+            self.connection.use_server(None);
+            names.extend(self.connection.call(&Hello { probe: false })?.repos);
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// Has all calls be about `name`, and go where that is.
+    pub fn use_repo(&mut self, name: Name) -> Result<()> {
+        let route = Route::find(&self.connection.home, &name)?;
+        self.connection.use_server(route.map(|it| it.server));
         self.repo = Some(name);
+        Ok(())
     }
 
     pub fn cache(&mut self) -> Result<Cache> {
@@ -189,7 +209,7 @@ impl RepoClient {
     }
 
     /// A daemon of the first release lacks the method, and has nothing that it asks about.
-    fn call_if_known<M: Method<Reply: Default>>(&mut self, call: &M) -> Result<M::Reply> {
+    pub fn call_if_known<M: Method<Reply: Default>>(&mut self, call: &M) -> Result<M::Reply> {
         self.connection.retrying(|client| match client.call(call) {
             Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(M::Reply::default()),
             reply => Ok(reply?),
@@ -231,11 +251,18 @@ impl RepoClient {
         &mut self,
         first: Seq,
         last: Option<Seq>,
-        visit: impl FnMut(Record) -> Result<()>,
+        mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let repo = self.repo()?;
-        let call = GetLog { first, last, ..GetLog::matching(repo, Filter::default()) };
-        self.connection.client()?.stream::<_, Failure>(&call, visit)
+        let mut call = GetLog { first, last, ..GetLog::matching(self.repo()?, Filter::default()) };
+        let mut failure = None;
+        // After a cut it goes on where it was.
+        let read = self.connection.retrying(|client| {
+            client.stream(&call.clone(), |record| {
+                call.first = record.entry().seq.next();
+                visit(record).map_err(|it| ErrorKind::Failed.error(&failure.insert(it).cause))
+            })
+        });
+        failure.map_or(read, Err)
     }
 
     /// The entries that match, or the last `tail` of them.
@@ -313,12 +340,14 @@ impl RepoClient {
     }
 
     pub fn items<M: Method>(&mut self, call: &M) -> Result<Vec<M::Item>> {
-        let mut items = Vec::new();
-        self.connection.client()?.stream::<_, Failure>(call, |item| {
-            items.push(item);
-            Ok(())
-        })?;
-        Ok(items)
+        self.connection.retrying(|client| {
+            let mut items = Vec::new();
+            let sent = client.stream(call, |item| {
+                items.push(item);
+                Ok(())
+            });
+            sent.map(|_| items)
+        })
     }
 
     /// The events that the session has not been handed yet; if there are none, the first to come in

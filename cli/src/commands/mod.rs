@@ -15,6 +15,7 @@ mod remote_helper;
 mod repository;
 mod review;
 mod run;
+mod server;
 mod session;
 mod task;
 
@@ -87,9 +88,14 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::RemoteHelper { remote, name } => {
             return remote_helper::run(context, output, &remote, name);
         }
+        Command::Server(command) => return server::run(context, output, command),
+        Command::Runner(arguments) => return server::runner(context, output, arguments),
         Command::Daemon { command: None } => return daemon::serve(context, output),
 
         Command::Init(arguments) => repository::init(context, arguments)?,
+        Command::Clone { server, folder } => {
+            view::server::joined(&actions::server::join::clone(context, server, folder)?)
+        }
         Command::Status => repository::status(context, output)?,
         Command::Task(command) => task::run(context, command)?,
         Command::Work(arguments) => task::work(context, *arguments)?,

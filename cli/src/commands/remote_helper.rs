@@ -13,7 +13,7 @@ use crate::base::output::Output;
 use crate::git::checkout::Checkout;
 
 pub fn run(context: &mut Context, output: &Output, remote: &str, repo: Name) -> Result {
-    context.client.use_repo(repo);
+    context.client.use_repo(repo)?;
     let folder = PathBuf::from(std::env::var_os("GIT_DIR").unwrap_or(".".into()));
     let checkout = Checkout { root: std::path::absolute(&folder).at(&folder)? };
     let (status, mut batch) = (context.client.status()?, Vec::new());

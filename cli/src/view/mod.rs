@@ -17,6 +17,7 @@ pub mod log;
 pub mod policy;
 pub mod review;
 pub mod run;
+pub mod server;
 pub mod session;
 pub mod status;
 pub mod symbols;

@@ -12,6 +12,7 @@ use super::{change, describe, review, tests};
 use crate::base::rendered::Rendered;
 use crate::base::text::{indented, listed};
 use crate::client::hardened;
+use crate::client::server::Server;
 use crate::view::advice::Audience;
 use crate::view::digest::Digest;
 use crate::view::task::{TaskItem, TaskList};
@@ -20,6 +21,7 @@ pub struct Overview {
     pub repo: Name,
     pub status: Status,
     pub greeting: Greeting,
+    pub server: Option<Server>,
     pub tests: Tests,
     /// Who each queued change waits for.
     pub line: BTreeMap<Seq, Vec<Reason>>,
@@ -45,6 +47,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         repo,
         status,
         greeting,
+        server,
         tests,
         line,
         unchecked,
@@ -75,6 +78,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
             entries.saturating_sub(1),
             listed(humans.keys())
         );
+    text.extend(server.iter().map(|server| format!("  server: {server}\n")));
     if let Some(why) = &status.frozen {
         let why = if why.as_str().is_empty() { "no reason was given" } else { why.as_str() };
         text += &format!("  FROZEN: {why}; a human runs `lonca unfreeze`\n");
@@ -126,6 +130,7 @@ pub fn render(audience: &Audience, overview: Overview) -> Rendered {
         "flaky": tests.flaky,
         "quarantine": tests.quarantine,
         "mode": mode,
+        "server": server,
         "time_ms": time_ms,
         "frozen": status.frozen,
         "has_key": status.has_key,

@@ -46,6 +46,9 @@ pub struct Marker {
     /// Whether this is the marker that a sandbox sees.
     #[serde(default)]
     pub is_inside: bool,
+    /// In that marker, whether the socket leads to a server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_server: bool,
 }
 
 impl Marker {
@@ -72,6 +75,7 @@ impl Marker {
             needs_setup: false,
             install: None,
             is_inside: false,
+            has_server: false,
         }
     }
 

@@ -27,7 +27,8 @@ fn each_folder_of_the_cli_uses_only_those_before_it() {
 
 #[test]
 fn each_folder_of_the_daemon_uses_only_those_before_it() {
-    let folders = "base transport protocol sandbox storage checkout checks repo service server";
+    let folders =
+        "base transport protocol sandbox storage checkout checks runner repo service server";
     let folders: Vec<&str> = folders.split(' ').collect();
     let groups: Vec<&[&str]> = folders.chunks(1).collect();
     assert_eq!(violations(&Path::new(ROOT).join("daemon/src"), &groups), [""; 0]);

@@ -84,7 +84,9 @@ impl FormatRules for V2 {
                 approvals::check(case, *request, *entry, found)
             }
             Op::TestQuarantine { .. } => {}
-            Op::ServerAuthorize { name, key, .. } => access::check_authorize(case, name, key, found),
+            Op::ServerAuthorize { name, key, .. } => {
+                access::check_authorize(case, name, key, found)
+            }
             Op::ServerRevoke { name } => access::check_revoke(case, name, found),
             op if tasks::is_about_tasks(op) => tasks::check(case, found),
             _ => return V1.check(case, found),

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::record::canonical;
 use crate::steps::Case;
 use crate::{
-    Check, Evidence, Facts, Findings, Hash, IntegrationFactsV2, Merge, Name, ObjectId, Reason, Role,
-    State, TestedTree,
+    Check, Evidence, Facts, Findings, Hash, IntegrationFactsV2, Merge, Name, ObjectId, Reason,
+    Role, State, TestedTree,
 };
 
 /// One run of one check, under the signature of the runner that made it.

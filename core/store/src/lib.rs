@@ -42,7 +42,7 @@ pub use merge::TreeMerge;
 pub use parsers::{ParserFailure, Parsers, answer};
 pub use redaction::redacted_with;
 pub use take_back::LaterChange;
-pub use testing::{Ending, MixedTrees, Report, is_excused, parse_report};
+pub use testing::{Ending, MixedTrees, Report, is_excused, parse_report, spell_report};
 pub use tree::{File, FileEdit, Mode};
 
 /// A Git object database, seen the way Lonca sees it.

@@ -90,6 +90,16 @@ impl Home {
         self.checks(name).join("without-sandbox")
     }
 
+    /// The settings for runners, replicas and SSH.
+    pub fn server_settings(&self) -> PathBuf {
+        self.root.join("server.toml")
+    }
+
+    /// Whether a daemon has ever run here.
+    pub fn has_stores(&self) -> bool {
+        self.stores().exists()
+    }
+
     pub(crate) fn stores(&self) -> PathBuf {
         self.root.join("repos")
     }

@@ -20,6 +20,8 @@ pub const SMALL_MESSAGE_VALUES_MAX: usize = 10_000;
 pub const LARGE_MESSAGES_MAX: usize = 4;
 /// How long the rest of a large message may take to come.
 pub const LARGE_MESSAGE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a runner may say nothing, before its job goes to another.
+pub const RUNNER_SILENCE_MAX: Duration = Duration::from_secs(30);
 /// The open connections.
 pub const CONNECTIONS_MAX: usize = 512;
 /// Those that have entered a session.

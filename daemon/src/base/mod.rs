@@ -8,6 +8,7 @@ pub mod files;
 pub(crate) mod home;
 mod keys;
 pub mod limits;
+mod server_settings;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub(crate) use error::{AtPath, unless_panic};
@@ -15,3 +16,4 @@ pub use error::{Error, ErrorKind};
 pub use faults::{Faults, Point};
 pub use home::Home;
 pub use keys::{HumanSigner, KeyFile, random_bytes};
+pub use server_settings::ServerSettings;

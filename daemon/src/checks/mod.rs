@@ -1,19 +1,38 @@
 //! Runs the policy's commands on a tree, and says how they did.
 
+mod attempts;
+mod checker;
 mod confinement;
-mod local_runner;
+mod own_slots;
+mod progress;
 mod reports;
+mod signing;
+mod slots;
 mod sources;
 mod workdir;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lonca_core::{Check, Evidence, TestRun, TestedTree};
-use lonca_store::{Report, Store};
+use lonca_core::{Check, Evidence, Line, RepoPath, SignedRun, TestRun, TestedTree};
+use lonca_store::{Report, Store, is_excused};
 
 use crate::base::Error;
-pub(crate) use local_runner::{Job, LocalRunner, Purpose};
-pub(crate) use workdir::Workdir;
+pub(crate) use checker::{Checker, Machine};
+pub(crate) use own_slots::{FURTHER_SLOTS, OwnSlots};
+pub(crate) use progress::Progress;
+pub(crate) use slots::{Ending, Holder, Running, Seat, Slots};
+use workdir::Workdir;
+
+/// What a job came to.
+#[derive(Clone, Default)]
+pub(crate) struct Outcome {
+    pub(crate) results: CheckResults,
+    /// Those that the job was to collect.
+    pub(crate) files: BTreeMap<RepoPath, Vec<u8>>,
+    /// Whether it started from anything that an earlier job left.
+    pub(crate) was_warm: bool,
+}
 
 /// One run of one command.
 #[derive(Clone)]
@@ -23,9 +42,22 @@ pub(crate) struct CheckRun {
     pub(crate) report: Option<Arc<Report>>,
     /// Whether it exited with 0, or only tests in quarantine failed.
     pub(crate) passed: bool,
+    /// Its runner's word for it. The daemon's own runs have none.
+    pub(crate) signed: Option<SignedRun>,
 }
 
 impl CheckRun {
+    fn new(
+        evidence: Evidence,
+        output: Vec<u8>,
+        report: Option<Arc<Report>>,
+        quarantine: &BTreeSet<Line>,
+    ) -> Self {
+        let passed =
+            evidence.passed() || report.as_ref().is_some_and(|it| is_excused(quarantine, it));
+        Self { evidence, output, report, passed, signed: None }
+    }
+
     /// Writes its report to the store.
     pub(crate) fn record_tests(&self, store: &Store, on: TestedTree) -> Result<TestRun, Error> {
         let mut run = TestRun::new(self.evidence.check, on, self.evidence.passed());
@@ -54,14 +86,17 @@ impl CheckResults {
 
     /// How many checks fail.
     pub(crate) fn failures(&self) -> usize {
-        let checks: std::collections::BTreeSet<_> =
-            self.0.iter().map(|it| it.evidence.check).collect();
+        let checks: BTreeSet<_> = self.0.iter().map(|it| it.evidence.check).collect();
         checks.into_iter().filter(|check| self.fails(*check)).count()
     }
 
     pub(crate) fn followed_by(mut self, later: Self) -> Self {
         self.0.extend(later.0);
         self
+    }
+
+    pub(crate) fn signed(&self) -> impl Iterator<Item = SignedRun> {
+        self.0.iter().filter_map(|run| run.signed.clone())
     }
 
     /// Writes the reports to the store, as those of the merged tree.

@@ -9,12 +9,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Index, Repository};
-use lonca_core::{ObjectId, RepoPath, State};
+use lonca_core::{ObjectId, RepoPath};
 use lonca_store::{File, Mode, Store};
 
 use crate::base::files::{Folder, remove};
 use crate::base::{AtPath, Error};
 use crate::checkout::{GitFolder, UsersCopies, copy_history, index_entry, lfs};
+use crate::protocol::Setting;
 use crate::storage::packs;
 
 const TRUNK_REF: &str = "refs/heads/trunk";
@@ -57,22 +58,22 @@ impl Sources {
     /// Brings the repository at `history` up to trunk, and lists what `commit` holds.
     pub(super) fn gather(
         store: &Store,
-        state: &State,
+        setting: &Setting,
         commit: ObjectId,
         history: PathBuf,
         users: &UsersCopies,
     ) -> Result<Self, Error> {
         // It is only a copy, so one that a crash has damaged is made again.
-        let lender = update_history(store, &history, state.trunk()).or_else(|_| {
+        let lender = update_history(store, &history, setting.trunk).or_else(|_| {
             remove(&history).at(&history)?;
-            update_history(store, &history, state.trunk())
+            update_history(store, &history, setting.trunk)
         })?;
         let mut sources = Self {
             objects: Store::open(store.git().path())?,
             files: BTreeMap::new(),
             missing: Vec::new(),
             repositories: Vec::new(),
-            branch: format!("refs/heads/{}", state.branch()),
+            branch: format!("refs/heads/{}", setting.branch),
             history,
         };
         let borrowed = sources.history.join("objects");

@@ -27,15 +27,13 @@ const HOME: &str = "home";
 /// The system takes no path of more than 4,096 bytes, so a folder that lies deeper is not looked into.
 const PATH_BYTES_MAX: usize = 3000;
 
-pub(crate) struct Workdir {
+pub(super) struct Workdir {
     root: PathBuf,
     /// All that checks can write.
     run: Folder,
     /// A copy of the caches that no check sees.
     kept: Folder,
     inventory: Inventory,
-    /// It changes whenever the caches that a run starts from do.
-    caches_version: u64,
 }
 
 /// What is known about the files of `run`.
@@ -47,7 +45,7 @@ struct Inventory {
     cached: BTreeMap<PathBuf, Stamp>,
 }
 
-pub(crate) struct Caches(BTreeMap<PathBuf, Stamp>, u64);
+pub(super) struct Caches(BTreeMap<PathBuf, Stamp>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Encode, Decode)]
 enum Stamp {
@@ -74,19 +72,19 @@ impl Stamp {
 
 impl Workdir {
     /// The working folder at `root`. Without a whole inventory it starts cold.
-    pub(crate) fn open(root: PathBuf) -> Self {
+    pub(super) fn open(root: PathBuf) -> Self {
         let saved = fs::read(root.join("inventory")).unwrap_or_default();
         let decoded = bincode::decode_from_slice(&saved, standard().with_limit::<{ 1 << 30 }>());
         let (run, kept) = (Folder::new(root.join("run")), Folder::new(root.join("kept")));
         let inventory = decoded.map(|(it, _)| it).unwrap_or_default();
-        Self { root, run, kept, inventory, caches_version: 0 }
+        Self { root, run, kept, inventory }
     }
 
-    pub(crate) fn tree(&self) -> PathBuf {
+    pub(super) fn tree(&self) -> PathBuf {
         self.run.join(TREE)
     }
 
-    pub(crate) fn home(&self) -> PathBuf {
+    pub(super) fn home(&self) -> PathBuf {
         self.run.join(HOME)
     }
 
@@ -100,35 +98,38 @@ impl Workdir {
         self.root.join("history.git")
     }
 
-    /// Two runs under one version start from the same caches.
-    pub(crate) fn caches_version(&self) -> u64 {
-        self.caches_version
+    /// Forgets the caches, if they were kept under another label.
+    pub(super) fn label_caches(&mut self, label: &str) -> Result<(), Error> {
+        let file = self.root.join("label");
+        if fs::read_to_string(&file).unwrap_or_default() != label {
+            create_private_folder(&self.root)?;
+            self.clear_caches().and_then(|()| fs::write(&file, label)).at(&file)?;
+        }
+        Ok(())
     }
 
     /// Whether the next run starts from anything that an earlier one left.
-    pub(crate) fn is_warm(&self) -> bool {
+    pub(super) fn is_warm(&self) -> bool {
         self.inventory.cached.values().any(|stamp| *stamp != Stamp::Folder)
     }
 
     /// Has the next runs start cold, unless the result is given to [`Self::put_back`].
-    pub(crate) fn set_caches_aside(&mut self) -> Caches {
-        self.caches_version += 1;
-        Caches(std::mem::take(&mut self.inventory.cached), self.caches_version - 1)
+    pub(super) fn set_caches_aside(&mut self) -> Caches {
+        Caches(std::mem::take(&mut self.inventory.cached))
     }
 
-    pub(crate) fn put_back(&mut self, Caches(cached, version): Caches) {
-        (self.inventory.cached, self.caches_version) = (cached, version);
+    pub(super) fn put_back(&mut self, Caches(cached): Caches) {
+        self.inventory.cached = cached;
     }
 
     /// Forgets the caches for good.
-    pub(crate) fn clear_caches(&mut self) -> io::Result<()> {
-        self.caches_version += u64::from(self.is_warm());
+    pub(super) fn clear_caches(&mut self) -> io::Result<()> {
         self.inventory.cached.clear();
         remove(&self.root.join("inventory")).and_then(|()| remove(&self.kept.join("")))
     }
 
     /// Removes what the last run has written and is not kept.
-    pub(crate) fn sweep(&self) {
+    pub(super) fn sweep(&self) {
         // The next run reports what is wrong.
         drop(self.remove_the_rest());
     }
@@ -169,10 +170,9 @@ impl Workdir {
     }
 
     /// Keeps what the last run left in the caches. Call it only if that run's tree is trunk's.
-    pub(crate) fn keep(&mut self, caches: &PathSet) -> io::Result<()> {
+    pub(super) fn keep(&mut self, caches: &PathSet) -> io::Result<()> {
         let saved = self.root.join("inventory");
         remove(&saved)?;
-        self.caches_version += 1;
         let before = std::mem::take(&mut self.inventory.cached);
         if before.is_empty() {
             remove(&self.kept.join(""))?;

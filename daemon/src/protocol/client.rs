@@ -1,6 +1,8 @@
 //! A connection to the daemon.
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -12,10 +14,33 @@ use serde_json::{Value, json};
 use crate::base::{Error, ErrorKind, HumanSigner, random_bytes};
 use crate::protocol::{Bytes, CHUNK_BYTES, Credential, GetChallenge, Method, PutObjects, Submit};
 
-/// A connection. It carries one call at a time.
+/// A connection. The daemon answers its calls one after another.
 pub struct Client {
     stream: BufReader<UnixStream>,
     calls: u64,
+    /// The calls that were sent ahead and whose replies have yet to be read, oldest first.
+    unread: VecDeque<Ahead>,
+    /// Those whose replies have been read, until they are asked for.
+    replies: Vec<(Call, Result<Value, Error>)>,
+}
+
+#[derive(PartialEq)]
+struct Call {
+    method: &'static str,
+    params: Value,
+}
+
+impl Call {
+    fn of<M: Method>(params: &M) -> Self {
+        Self { method: M::NAME, params: json!(params) }
+    }
+}
+
+enum Ahead {
+    /// No later call counts unless this one has succeeded.
+    Needed,
+    /// This call, which somebody may make again.
+    Foreseen(Call),
 }
 
 /// Somebody who can make a credential.
@@ -62,7 +87,13 @@ impl Client {
         let stream = UnixStream::connect(socket).map_err(|error| {
             ErrorKind::Unavailable.error(format!("no daemon at {}: {error}", socket.display()))
         })?;
-        Ok(Self { stream: BufReader::new(stream), calls: 0 })
+        Ok(Self::over(stream))
+    }
+
+    /// Talks over a stream that leads to a daemon.
+    pub fn over(stream: UnixStream) -> Self {
+        let (unread, replies) = Default::default();
+        Self { stream: BufReader::new(stream), calls: 0, unread, replies }
     }
 
     /// The user that the daemon runs as, where the system tells.
@@ -74,6 +105,40 @@ impl Client {
     /// The connection itself, for passing on.
     pub fn into_stream(self) -> UnixStream {
         self.stream.into_inner()
+    }
+
+    /// Carries the calls of `other` and their replies, until either side hangs up. The replies to this
+    /// client's own calls are kept from it.
+    pub fn relay(mut self, other: &UnixStream) -> io::Result<()> {
+        let own = &self.stream.get_ref().try_clone()?;
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, || {
+                let _ = io::copy(&mut &*other, &mut &*own);
+                own.shutdown(Shutdown::Write)
+            })?;
+            let _ = match self.catch_up() {
+                Ok(()) => io::copy(&mut self.stream, &mut &*other).map(drop),
+                Err(error) => {
+                    writeln!(&mut &*other, "{}", json!({ "jsonrpc": "2.0", "error": error }))
+                }
+            };
+            other.shutdown(Shutdown::Both)
+        })
+    }
+
+    /// Sends a call without waiting for its reply. If it fails, so does the next.
+    pub fn post<M: Method<Item = (), Reply = ()>>(&mut self, params: &M) {
+        // A failure shows when the reply is read.
+        let _ = self.send(&Call::of(params));
+        self.unread.push_back(Ahead::Needed);
+    }
+
+    /// Sends a call now that will probably be made soon, which then costs no round trip. It is
+    /// answered as of now.
+    pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) {
+        let call = Call::of(params);
+        let _ = self.send(&call);
+        self.unread.push_back(Ahead::Foreseen(call));
     }
 
     /// Calls a method, and ignores its items.
@@ -88,10 +153,43 @@ impl Client {
         params: &M,
         mut on_item: impl FnMut(M::Item) -> Result<(), E>,
     ) -> Result<M::Reply, E> {
+        let call = Call::of(params);
+        let is_unread = |it: &Ahead| matches!(it, Ahead::Foreseen(it) if *it == call);
+        let is_foreseen =
+            self.unread.iter().any(is_unread) || self.replies.iter().any(|(it, _)| *it == call);
+        let sent = if is_foreseen { Ok(()) } else { self.send(&call) };
+        self.catch_up()?;
+        let reply = match self.replies.iter().position(|(it, _)| *it == call) {
+            Some(index) => self.replies.remove(index).1?,
+            None => self.read_reply(sent, |item| on_item(decode(item)?))?,
+        };
+        Ok(decode(reply)?)
+    }
+
+    fn send(&mut self, Call { method, params }: &Call) -> io::Result<()> {
         self.calls += 1;
-        let call =
-            json!({ "jsonrpc": "2.0", "id": self.calls, "method": M::NAME, "params": params });
-        let sent = self.stream.get_mut().write_all(format!("{call}\n").as_bytes());
+        let id = self.calls;
+        let line =
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
+        self.stream.get_mut().write_all((line + "\n").as_bytes())
+    }
+
+    fn catch_up(&mut self) -> Result<(), Error> {
+        while let Some(ahead) = self.unread.pop_front() {
+            let reply = self.read_reply(Ok(()), |_| Ok::<_, Error>(()));
+            match ahead {
+                Ahead::Needed => drop(reply?),
+                Ahead::Foreseen(call) => self.replies.push((call, reply)),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_reply<E: From<Error>>(
+        &mut self,
+        sent: io::Result<()>,
+        mut on_item: impl FnMut(Value) -> Result<(), E>,
+    ) -> Result<Value, E> {
         loop {
             let mut line = String::new();
             // Read even if the write failed: a daemon that hangs up says why first.
@@ -102,8 +200,8 @@ impl Client {
             }
             match serde_json::from_str(&line).map_err(garbled)? {
                 Incoming { error: Some(error), .. } => return Err(error.into()),
-                Incoming { params: Some(notification), .. } => on_item(decode(notification.item)?)?,
-                Incoming { result, .. } => return Ok(decode(result)?),
+                Incoming { params: Some(notification), .. } => on_item(notification.item)?,
+                Incoming { result, .. } => return Ok(result),
             }
         }
     }

@@ -4,13 +4,15 @@ pub mod client;
 pub mod event;
 mod filter;
 mod replies;
+mod runner;
+mod server;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use lonca_core::{
-    DaemonKey, Decision, Hash, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason, Record,
-    RepoPath, Seq, SessionId, SymbolId, Token, Upgrade,
+    DaemonKey, Decision, Hash, HumanKey, HumanSignature, Line, Millis, Name, ObjectId, Op, Reason,
+    Record, RepoPath, Seq, SessionId, SymbolId, Token, Upgrade,
 };
 use lonca_store::{ChangedFile, FileDiff};
 use serde::de::DeserializeOwned;
@@ -21,6 +23,8 @@ use self::event::Event;
 pub use filter::Filter;
 pub(crate) use filter::{leased, subject};
 pub use replies::*;
+pub use runner::{Job, JobStep, Order, Purpose, SentRun, Setting, SignedOutcome};
+pub use server::{ServerStatus, SlotStatus};
 pub use tasks::{ListedTask, TaskState, Tasks};
 
 /// How much of a pack goes in one message.
@@ -398,6 +402,46 @@ methods! {
         repo: Name,
         /// It must have a cosignature, and each must count.
         upgrade: Upgrade,
+    } -> (), ();
+
+    /// Says that this connection's client is on another machine. With a key, it also confines the
+    /// connection, for good, to that key's role in one repository.
+    "link.enter" EnterLink {
+        /// The repository.
+        repo: Name,
+        /// The key by which `sshd` has let the client in.
+        key: Option<HumanKey>,
+    } -> (), ();
+
+    /// Asks for the keys that have a role, and how the slots and the replica are doing.
+    "server" GetServer {
+        /// The repository.
+        repo: Name,
+    } -> (), ServerStatus;
+
+    /// Offers a runner as one more slot, for as long as this connection stays.
+    "runner.join" JoinAsRunner {
+        /// The repository.
+        repo: Name,
+        /// The key that it signs with.
+        key: HumanKey,
+    } -> (), ();
+
+    /// Asks for a runner's next order. Without one it answers after a few seconds.
+    "runner.next" GetOrder {} -> (), Option<Order>;
+
+    /// Says that a runner is there, and how far its job is. The reply is whether that is still wanted.
+    "runner.report" ReportJob {
+        /// The command that runs.
+        step: Option<JobStep>,
+        /// The end of what that has printed.
+        output: String,
+    } -> (), bool;
+
+    /// Ends a runner's job, with the [`SignedOutcome`] that `objects.put` has sent as JSON.
+    "runner.finish" FinishJob {
+        /// Why there is no outcome, if there is none.
+        failure: Option<String>,
     } -> (), ();
 }
 

@@ -36,12 +36,12 @@ pub(crate) fn renew_if_due(repo: &Repo, agent: &Actor) -> Result<(), Error> {
     Ok(())
 }
 
-/// Renews the agent's leases until its session is over or its client has gone. With `ends`, the
+/// Renews the agent's leases until its session is over or its client has gone. If it then `ends`, the
 /// session goes with the client.
 pub(crate) fn attend(
     repo: &Repo,
     agent: &Actor,
-    ends: bool,
+    ends: impl Fn() -> bool,
     has_gone: impl Fn() -> bool,
 ) -> Result<(), Error> {
     let session = agent.session().unwrap_or_default();
@@ -51,7 +51,7 @@ pub(crate) fn attend(
     while !is_over(&repo.wait_until(LOOK_INTERVAL, |_, _| false)?.state) {
         if has_gone() {
             let end = Submission::new(agent.clone(), Op::SessionEnd { session });
-            return if ends { repo.submit(end).map(drop) } else { Ok(()) };
+            return if ends() { repo.submit(end).map(drop) } else { Ok(()) };
         }
         renew_if_due(repo, agent)?;
     }

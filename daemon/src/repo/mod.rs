@@ -1,5 +1,6 @@
 //! One open repository: the way to its writer, and the durable state that readers see.
 
+pub(crate) mod admitted;
 pub(crate) mod backup;
 pub(crate) mod history;
 pub(crate) mod lease_renewal;
@@ -32,9 +33,9 @@ use crate::base::claim::Claim;
 use crate::base::clock::Timeline;
 use crate::base::home::create_private_folder;
 use crate::base::{AtPath, Error, ErrorKind, Faults, Point, unless_panic};
+use crate::checks::{Machine, Running, Slots};
 use crate::protocol::{QueueStatus, Receipt, Tests};
 use crate::sandbox::parsers::ParserPool;
-use crate::sandbox::process::RunningOutput;
 use crate::storage::event_buffer::EventBuffer;
 use crate::storage::index::{self, Index};
 use crate::storage::keyring::Keyring;
@@ -59,7 +60,9 @@ pub struct Repo {
     intake: RwLock<()>,
     pub(crate) timeline: Timeline,
     pub(crate) faults: Faults,
-    pub(crate) running_output: RunningOutput,
+    pub(crate) slots: Arc<Slots>,
+    /// The job that the queue waits for.
+    shown: Mutex<Option<Arc<Running>>>,
     inbox: Sender<Message>,
     published: Mutex<Published>,
     changed: Condvar,
@@ -125,7 +128,8 @@ impl Repo {
             intake: RwLock::default(),
             timeline: Timeline::new(Arc::clone(&options.clock), view.state.time_ms()),
             faults: options.faults.clone(),
-            running_output: RunningOutput::default(),
+            slots: Arc::default(),
+            shown: Mutex::default(),
             inbox,
             published: Mutex::new(Published {
                 view,
@@ -136,7 +140,13 @@ impl Repo {
             }),
             changed: Condvar::new(),
             closed: Condvar::new(),
-            queue: Mutex::new(Queue::new(home, name, options.program.clone())),
+            queue: Mutex::new(Queue::new(Machine {
+                home: home.clone(),
+                repo: name.clone(),
+                program: options.program.clone(),
+                checkout: None,
+                heeds_waiver: true,
+            })),
             threads: Mutex::default(),
         });
         let writer = Writer::new(
@@ -230,6 +240,15 @@ impl Repo {
     pub(crate) fn report_queue(&self, update: impl FnOnce(&mut QueueStatus)) {
         update(&mut self.published().queue);
         self.changed.notify_all();
+    }
+
+    pub(crate) fn show_running(&self, running: Option<Arc<Running>>) {
+        *self.shown.lock() = running;
+    }
+
+    /// What the check that the queue waits for has printed so far.
+    pub(crate) fn running_output(&self) -> String {
+        self.shown.lock().as_ref().map(|it| it.progress.text()).unwrap_or_default()
     }
 
     pub(crate) fn report_tests(&self, reported: BTreeMap<Check, u64>) {
@@ -373,6 +392,8 @@ impl Repo {
         if threads.into_iter().map(JoinHandle::join).filter(Result::is_err).count() > 0 {
             tracing::error!("a thread of {} panicked", self.name);
         }
+        self.slots.close();
+        self.queue().own_slots.join();
         drop(self.intake.write());
         lease_renewal::note_alive(self);
         self.claim.release();

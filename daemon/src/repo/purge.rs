@@ -9,6 +9,7 @@ use lonca_store::{LOG_REF, Store, kept_objects};
 use crate::base::files::remove;
 use crate::base::{AtPath, Error, ErrorKind, Faults, Point};
 use crate::checkout::lfs::{self, Pointer};
+use crate::checks::FURTHER_SLOTS;
 use crate::storage::recovery::{Recovered, find_ref};
 use crate::storage::{packs, redact};
 
@@ -41,8 +42,8 @@ pub(super) fn finish(
     faults.before(Point::Purge)?;
     packs::ask(path, &["repack", "-a", "-d", "--quiet"], "")?;
     packs::ask(path, &["prune", "--expire=now"], "")?;
-    // The last tree to be checked, and what was built from it.
-    remove(&checks.join("run")).at(checks)?;
+    // The last trees to be checked, and what was built from them.
+    ["run", FURTHER_SLOTS].into_iter().try_for_each(|it| remove(&checks.join(it))).at(checks)?;
     recovered.tally.unpurged.clear();
     Ok(())
 }

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use crate::base::files::remove;
 use crate::base::home::{create_private_folder, sync};
 use crate::base::{AtPath, Error, ErrorKind, Home, KeyFile};
-use crate::protocol::Receipt;
+use crate::protocol::{Receipt, ServerStatus};
+use crate::repo::admitted::Admitted;
 use crate::repo::writer::{Submission, decide_and_sign, place_refs};
 use crate::repo::{Options, Repo};
 use crate::sandbox::parsers::ParserPool;
@@ -31,6 +32,9 @@ pub(crate) struct Registry {
     pub(crate) options: Options,
     pub(crate) parsers: Option<Arc<ParserPool>>,
     pub(crate) quota: Quota,
+    pub(crate) admitted: Admitted,
+    /// How each repository's runners and replica are doing.
+    pub(crate) upkeep: Mutex<BTreeMap<Name, ServerStatus>>,
     /// The format at which a new repository starts.
     pub(crate) first_format: Mutex<Format>,
     slots: Mutex<BTreeMap<Name, Slot>>,
@@ -53,6 +57,8 @@ impl Registry {
             options,
             parsers,
             quota: Quota::default(),
+            admitted: Admitted::default(),
+            upkeep: Mutex::default(),
             first_format: Mutex::new(Format::LATEST),
             slots: Mutex::default(),
             is_stopped: false.into(),
@@ -103,6 +109,12 @@ impl Registry {
             ErrorKind::Failed.error(format!("cannot open the repository `{name}`: {error}"))
         })?;
         Ok(Arc::clone(slot.insert(repo)))
+    }
+
+    /// The repository, if that takes no replay.
+    pub(crate) fn get_if_open(&self, name: &Name) -> Option<Arc<Repo>> {
+        let slot = self.slots.lock().get(name).cloned()?;
+        slot.try_lock()?.clone()
     }
 
     fn slot(&self, name: &Name) -> Slot {

@@ -1,6 +1,10 @@
 //! The daemon's life: one to a home, listening until it is stopped or loses that home.
 
 mod connection;
+mod helper;
+mod replica;
+mod runners;
+mod upkeep;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -75,11 +79,20 @@ impl Daemon {
         let listening = thread::spawn({
             let server = Arc::clone(&server);
             move || {
+                let upkeep = server.registry.options.runs_queue.then(|| {
+                    let server = Arc::clone(&server);
+                    thread::spawn(move || upkeep::run(&server))
+                });
                 let ended = server.listen(&listener, &ear, [&lock.place, &socket]);
                 server.registry.close();
                 // One that stays behind is no obstacle to the next daemon.
                 let _ = socket.holds().then(|| fs::remove_file(socket.path()));
-                drop((listener, lock));
+                drop(listener);
+                if let Some(upkeep) = upkeep {
+                    upkeep.thread().unpark();
+                    drop(upkeep.join());
+                }
+                drop(lock);
                 ended
             }
         });
@@ -159,7 +172,7 @@ impl Server {
     fn accept(self: &Arc<Self>, listener: &UnixListener) {
         let server = Arc::clone(self);
         let served = listener.accept().and_then(|(stream, _)| {
-            thread::Builder::new().spawn(move || connection::serve(&stream, &server))
+            thread::Builder::new().spawn(move || connection::serve(&Arc::new(stream), &server))
         });
         if let Err(error) = served {
             tracing::warn!("cannot take a connection: {error}");

@@ -17,11 +17,19 @@ impl Access {
         Self(principal)
     }
 
+    pub(crate) fn lower(&mut self, to: Principal) {
+        self.0 = to;
+    }
+
+    pub(crate) fn is_runner(&self) -> bool {
+        self.0.rank() == Rank::Runner
+    }
+
     /// The session that the connection has entered, with its repository.
     pub(crate) fn entered(&self) -> Option<(&Name, SessionId)> {
         match &self.0 {
             Principal::Session { repo, session } => Some((repo, *session)),
-            Principal::User | Principal::Owner => None,
+            _ => None,
         }
     }
 
@@ -30,19 +38,25 @@ impl Access {
     }
 
     pub(crate) fn sees_repo(&self, name: &Name) -> bool {
-        self.entered().is_none_or(|(own, _)| own == name)
+        self.0.repo().is_none_or(|own| own == name)
     }
 
     pub(crate) fn may_act_as(&self, state: &State, session: SessionId) -> bool {
         self.session().is_none_or(|own| own == session || state.descends(session, own))
     }
 
-    pub(crate) fn require(&self, rank: Rank) -> Result<(), Error> {
-        match self.0.rank() {
-            own if rank <= own => Ok(()),
-            Rank::Session => Err(forbidden("only a human may do that, from outside a workspace")),
-            _ => Err(forbidden("a hardened daemon is stopped by root: `systemctl stop lonca`")),
-        }
+    /// Refuses it unless it covers one of `ranks`.
+    pub(crate) fn require(&self, ranks: &[Rank]) -> Result<(), Error> {
+        let own = self.0.rank();
+        Err(forbidden(match own {
+            _ if ranks.iter().any(|rank| own.covers(*rank)) => return Ok(()),
+            _ if ranks == [Rank::Runner] => "only a runner may do that",
+            Rank::Runner => "a runner's key only runs checks",
+            Rank::Reader => "this key may only read; `lonca server authorize` makes it a member's",
+            Rank::Session => "only a human may do that, from outside a workspace",
+            Rank::Member => "that is done on the server itself, under its own account",
+            _ => "a hardened daemon is stopped by root: `systemctl stop lonca`",
+        }))
     }
 
     /// Whether a session's words are kept from it. One that has been forgotten may have been tainted.

@@ -24,7 +24,8 @@ impl Service<'_> {
             pid: std::process::id(),
             repos,
             home: self.registry.home.root().to_owned(),
-            is_hardened: self.registry.options.peers != Peers::Owner,
+            // Nor can the holder of a key write the store.
+            is_hardened: self.registry.options.peers != Peers::Owner || !self.admissions.is_empty(),
             no_sandbox: probe.then(sandbox::probe).and_then(Result::err).map(|it| it.to_string()),
         })
     }

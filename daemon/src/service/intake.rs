@@ -34,6 +34,10 @@ impl Service<'_> {
             },
         };
         upload.bytes += data.0.len() as u64;
+        if self.access.is_runner() {
+            self.require_for_job(&[])?;
+            limits::require(upload.bytes, limits::OBJECT_BYTES_MAX, "bytes in a job's outcome")?;
+        }
         // A human may import or restore a history of any size.
         if let Some((name, session)) = self.access.entered() {
             let repo = self.repo(name)?;

@@ -45,6 +45,7 @@ impl Service<'_> {
         GetLfs { repo, id, size }: GetLfs,
         caller: &Caller,
     ) -> Result<(), Error> {
+        self.require_for_job(&[])?;
         let pointer = Pointer { id, size };
         let path =
             pointer.find_in(&[self.lfs_folder(&repo)?]).or_else(|| self.users_file(&repo, pointer));

@@ -8,6 +8,8 @@ mod large_files;
 mod methods;
 mod names;
 mod reads;
+mod remote;
+mod runners;
 mod sessions;
 mod submit;
 mod upgrade;
@@ -19,9 +21,11 @@ use serde_json::Value;
 
 use self::access::{Access, forbidden};
 use self::intake::Upload;
+use self::runners::Runner;
 use crate::base::{Error, ErrorKind, unless_panic};
-use crate::protocol::{CheckCommit, Method, PutLfs, Restore, Submit};
+use crate::protocol::{CheckCommit, Enter, EnterLink, FinishJob, Method, PutLfs, Restore, Submit};
 use crate::repo::Repo;
+use crate::repo::admitted::Admission;
 use crate::repo::registry::Registry;
 use crate::transport::quota::{Permit, Resource};
 use crate::transport::{Caller, Principal};
@@ -33,11 +37,20 @@ pub(crate) struct Service<'a> {
     upload: Option<Upload>,
     /// Its place among the connections of the session that it has entered.
     permits: Vec<Permit>,
+    /// Whether its client is on another machine.
+    is_remote: bool,
+    /// The keys by which it has come in.
+    admissions: Vec<Admission>,
+    runner: Option<Runner>,
+    /// Whether the connection ends once the last call is answered.
+    pub(crate) must_end: bool,
 }
 
 impl<'a> Service<'a> {
     pub(crate) fn new(registry: &'a Registry, principal: Principal) -> Self {
-        Self { registry, access: Access::of(principal), upload: None, permits: Vec::new() }
+        let (upload, permits, is_remote, admissions, runner, must_end) = Default::default();
+        let access = Access::of(principal);
+        Self { registry, access, upload, permits, is_remote, admissions, runner, must_end }
     }
 
     pub(crate) fn answer(
@@ -46,16 +59,21 @@ impl<'a> Service<'a> {
         params: Value,
         caller: &Caller,
     ) -> Result<Value, Error> {
-        let (rank, handler) = methods::find(method).ok_or_else(|| {
+        let (ranks, handler) = methods::find(method).ok_or_else(|| {
             ErrorKind::UnknownMethod.error(format!(
                 "the daemon has no method {method:?}; if it is older than its client, run \
                  `lonca daemon stop` and try again"
             ))
         })?;
-        let answer =
-            self.access.require(rank).and_then(|()| unless_panic(|| handler(self, params, caller)));
+        let answer = self.access.require(ranks).and_then(|()| self.require_admissions());
+        let answer = answer.and_then(|()| unless_panic(|| handler(self, params, caller)));
+        // A client sends on without waiting for these, and must not keep what it was to give up.
+        let lowers = method == EnterLink::NAME || (method == Enter::NAME && self.is_remote);
+        self.must_end = lowers && answer.is_err();
         // Whatever became of the call.
-        if [Submit::NAME, PutLfs::NAME, Restore::NAME, CheckCommit::NAME].contains(&method) {
+        if [Submit::NAME, PutLfs::NAME, Restore::NAME, CheckCommit::NAME, FinishJob::NAME]
+            .contains(&method)
+        {
             self.upload = None;
         }
         answer.map_err(|error| match error.kind {
@@ -67,7 +85,7 @@ impl<'a> Service<'a> {
 
     fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {
         if !self.access.sees_repo(name) {
-            return Err(forbidden("a session sees only its own repository"));
+            return Err(forbidden("a session or a key sees only its own repository"));
         }
         self.registry.get(name)
     }

@@ -110,6 +110,7 @@ impl Service<'_> {
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
         let store = repo.store()?;
+        self.require_for_job(&want)?;
         if let Some(own) = self.access.session() {
             let state = &repo.view().state;
             let landed = state.sessions().get(&own).and_then(|it| it.landed).map(|it| it.work.tree);

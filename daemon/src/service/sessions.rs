@@ -10,7 +10,7 @@ use crate::base::{Error, ErrorKind};
 use crate::protocol::event::{Event, Happening};
 use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
 use crate::repo::{Repo, Submission, lease_renewal};
-use crate::service::access::{Access, forbidden};
+use crate::service::access::forbidden;
 use crate::transport::quota::{Counted, Resource};
 use crate::transport::{Caller, Principal};
 
@@ -55,7 +55,7 @@ impl Service<'_> {
                 .map(|it| self.registry.quota.take(it))
                 .collect::<Result<_, _>>()?;
         }
-        self.access = Access::of(Principal::Session { repo: name, session });
+        self.access.lower(Principal::Session { repo: name, session });
         match token.and_then(|token| self.agent(&repo, session, &token).ok()) {
             Some(agent) => lease_renewal::renew_if_due(&repo, &agent),
             None => Ok(()),
@@ -68,6 +68,8 @@ impl Service<'_> {
         caller: &Caller,
     ) -> Result<(), Error> {
         let repo = self.repo(&repo)?;
+        // A session outlives a cut link.
+        let ends = || ends && (!self.is_remote || caller.has_said_farewell());
         lease_renewal::attend(&repo, &self.agent(&repo, session, &token)?, ends, || {
             caller.has_gone()
         })

@@ -17,9 +17,10 @@ impl Service<'_> {
         GetChallenge { repo, create }: GetChallenge,
     ) -> Result<Challenged, Error> {
         let (signer, id, time_ms) = if create && !self.registry.home.store(&repo).exists() {
+            self.access.require(&[Rank::User])?;
             (self.registry.new_signer(&repo)?, Hash::default(), self.registry.options.clock.wall())
         } else {
-            let repo = self.registry.get(&repo)?;
+            let repo = self.repo(&repo)?;
             (repo.keyring.any()?, repo.view().state.id(), repo.timeline.now())
         };
         Ok(Challenged {
@@ -31,7 +32,7 @@ impl Service<'_> {
     pub(super) fn submit(&self, call: Submit) -> Result<Receipt, Error> {
         let Submit { repo: name, request, credential, op, replaces } = call;
         if !matches!(credential, Credential::Agent { .. }) {
-            self.access.require(Rank::User)?;
+            self.access.require(&[Rank::Member])?;
         }
         check_names(&op)?;
         let submission = |actor, human| Submission {
@@ -44,6 +45,7 @@ impl Service<'_> {
             (&op, &credential)
             && !self.registry.home.store(&name).exists()
         {
+            self.access.require(&[Rank::User])?;
             let actor = Actor::Human { name: human.clone() };
             return self.registry.create(
                 &name,
@@ -91,6 +93,7 @@ impl Service<'_> {
         };
         let Some(proposal) = op.proposal() else {
             let receipt = repo.submit(submission)?;
+            self.follow_roles(&repo, &op, &receipt);
             // Also on a retry, in case the first try failed. Opening a repository finishes its redactions.
             if is_redaction(&repo, &op, &receipt)? {
                 self.registry.while_closed(&name, |_| Ok(()))?;

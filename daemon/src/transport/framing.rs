@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Instant;
 
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,6 +13,9 @@ use serde_json::{Value, json};
 use super::quota::{Permit, Quota, Resource};
 use crate::base::limits::{self, MESSAGE_BYTES_MAX, SMALL_MESSAGE_BYTES_MAX};
 use crate::base::{Error, ErrorKind};
+
+/// What a link sends last for a client that has hung up, so that this can be told from a cut link.
+pub const FAREWELL: u8 = 4;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON-RPC 2.0 request")]
@@ -23,7 +28,7 @@ pub(crate) struct Call {
 
 /// The call that is being answered.
 pub(crate) struct Caller<'a> {
-    pub(crate) stream: &'a UnixStream,
+    pub(crate) stream: &'a Arc<UnixStream>,
     pub(crate) id: Value,
 }
 
@@ -34,12 +39,23 @@ impl Caller<'_> {
         self.send(&json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
     }
 
-    /// Whether the client has hung up.
+    /// Whether the connection has ended.
     pub(crate) fn has_gone(&self) -> bool {
-        match recv(self.stream, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
-            Ok((count, _)) => count == 0,
-            Err(error) => error != rustix::io::Errno::WOULDBLOCK,
+        match self.peek() {
+            Ok(next) => next.is_none_or(|byte| byte == FAREWELL),
+            Err(error) => error != Errno::WOULDBLOCK,
         }
+    }
+
+    /// Whether a client on another machine has ended it, and not the network.
+    pub(crate) fn has_said_farewell(&self) -> bool {
+        self.peek() == Ok(Some(FAREWELL))
+    }
+
+    fn peek(&self) -> Result<Option<u8>, Errno> {
+        let mut next = [0];
+        let (count, _) = recv(self.stream, &mut next, RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
+        Ok(next.into_iter().find(|_| count > 0))
     }
 
     pub(crate) fn reply(&self, result: Result<Value, Error>) -> Result<(), Error> {
@@ -50,7 +66,7 @@ impl Caller<'_> {
     }
 
     fn send(&self, message: &Value) -> Result<(), Error> {
-        let mut stream = self.stream;
+        let mut stream = &**self.stream;
         (stream.write_all(format!("{message}\n").as_bytes()))
             .map_err(|error| ErrorKind::Unavailable.error(format!("the client has gone: {error}")))
     }
@@ -67,6 +83,7 @@ pub(crate) fn read_message(
     reader.take(SMALL_MESSAGE_BYTES_MAX as u64).read_until(b'\n', &mut line).map_err(gone)?;
     if line.len() == SMALL_MESSAGE_BYTES_MAX && !line.ends_with(b"\n") {
         permit = Some(quota.take(Resource::LargeMessage)?);
+        let usual = reader.get_ref().read_timeout().map_err(gone)?;
         let deadline = Instant::now() + limits::LARGE_MESSAGE_PATIENCE;
         while !line.ends_with(b"\n") {
             // A time-out of zero is an error, which ends this too.
@@ -78,7 +95,7 @@ pub(crate) fn read_message(
             }
             limits::require(line.len(), MESSAGE_BYTES_MAX, "bytes in a message")?;
         }
-        reader.get_ref().set_read_timeout(None).map_err(gone)?;
+        reader.get_ref().set_read_timeout(usual).map_err(gone)?;
     }
     let values = line.iter().filter(|byte| **byte == b',').count();
     limits::require(values, limits::MESSAGE_VALUES_MAX, "values in a message")?;

@@ -5,6 +5,7 @@ mod principal;
 pub(crate) mod quota;
 mod unix;
 
+pub use framing::FAREWELL;
 pub(crate) use framing::{Call, Caller, parse, read_message};
 pub(crate) use principal::{Principal, Rank};
 pub use unix::Peers;

@@ -223,7 +223,8 @@ impl Asker<'_, '_> {
                 47 => run.command.push(' '),
                 _ => {}
             }
-            let sig = self.sign_with(Some(&runner.key), &SignedRun::message(state.id(), &run, report));
+            let sig =
+                self.sign_with(Some(&runner.key), &SignedRun::message(state.id(), &run, report));
             signed.push(SignedRun::new(name.clone(), run, report, sig));
         }
         signed

@@ -38,7 +38,8 @@ impl Asker<'_, '_> {
             Action::HumanEnroll => Op::HumanEnroll { name: self.dice.human(), key },
             Action::HumanRevoke => Op::HumanRevoke { name: self.dice.human() },
             Action::ServerAuthorize => {
-                let role = self.dice.pick(&[Role::Runner, Role::Runner, Role::Member, Role::Reader]);
+                let role =
+                    self.dice.pick(&[Role::Runner, Role::Runner, Role::Member, Role::Reader]);
                 Op::ServerAuthorize { name: self.dice.human(), key, role }
             }
             Action::ServerRevoke => Op::ServerRevoke { name: self.dice.human() },

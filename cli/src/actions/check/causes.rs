@@ -47,7 +47,7 @@ pub(super) fn find(
     runs: &[Run],
     policy: &Policy,
     toolchains: &Toolchains,
-    is_hardened: bool,
+    is_apart: bool,
 ) -> Vec<String> {
     let failures = Run::failures(runs);
     let checkout = toolchains.checkout.iter().filter(|_| !failures.is_empty());
@@ -75,8 +75,8 @@ pub(super) fn find(
             }
         }
     }
-    causes.extend((is_hardened && !Run::failures(runs).is_empty()).then(|| {
-        "a hardened daemon has its own toolchains and settings, and cannot read your checkout's \
+    causes.extend((is_apart && !Run::failures(runs).is_empty()).then(|| {
+        "a hardened daemon or a server has its own toolchains and settings, and cannot read your checkout's \
          tags, submodules or ignored files"
             .to_owned()
     }));

@@ -24,6 +24,11 @@ pub fn run(context: &mut Context, without_sandbox: bool) -> Result<TrunkChecked>
             .because("the policy has no checks")
             .hint("set `[verification] test` with `lonca policy edit`"));
     }
+    // A repository that was moved here has no checkout yet, from which checks get tags and submodules.
+    let known = context.client.cache()?.checkout();
+    if let (None, Some(here)) = (known, context.client.checkout()?) {
+        context.client.cache()?.remember_checkout(&here.root)?;
+    }
     let toolchains = set_up(context, &policy, without_sandbox)?;
     try_trunk(context, &policy, &toolchains)
 }
@@ -36,16 +41,19 @@ pub fn try_trunk(
     let (repo, progress) = (context.client.repo()?, context.reporter.progress());
     progress.say("running the checks on trunk");
     let runs = context.client.call(&CheckTrunk { repo })?;
-    let is_hardened = context.client.connection.is_hardened();
+    let is_apart = context.client.connection.is_apart();
     let reported = Some(context.client.tests()?.reported);
     let has_reports = Format::V2 <= context.client.format()?;
-    let causes = causes::find(&runs, policy, toolchains, is_hardened);
+    let causes = causes::find(&runs, policy, toolchains, is_apart);
     Ok(TrunkChecked { runs, causes, reported: reported.filter(|_| has_reports) })
 }
 
 /// Tells the daemon of this shell's toolchains, and the user of what checks will have to do without.
 pub fn set_up(context: &mut Context, policy: &Policy, without_sandbox: bool) -> Result<Toolchains> {
     let toolchains = save_toolchains(context, policy)?;
+    if context.client.connection.server().is_some() {
+        return Ok(toolchains);
+    }
     let settings = &policy.config().sandbox;
     for name in settings.env.iter().filter(|it| !toolchains.passed().contains(it.as_str())) {
         context.reporter.notice(

@@ -10,6 +10,7 @@ use crate::agent::sandbox::fallback;
 use crate::base::failure::Result;
 use crate::base::preferences::Preferences;
 use crate::client::hardened;
+use crate::git::checkout::imported_as;
 use crate::view::doctor::{Finding, Level};
 
 #[derive(Default)]
@@ -25,10 +26,16 @@ impl Findings {
 pub fn run(context: &mut Context) -> Result<Vec<Finding>> {
     context.refuse_in_workspace()?;
     let mut found = Findings::default();
-    match context.client.call(&Hello { probe: true }) {
-        Ok(greeting) => {
+    let greeted = context.client.names().and_then(|names| {
+        // The daemon that is described is the one that commands here would talk to.
+        let here = imported_as(".".as_ref()).or(names.first().cloned());
+        here.map(|repo| context.client.use_repo(repo)).transpose()?;
+        Ok((names, context.client.call(&Hello { probe: true })?))
+    });
+    match greeted {
+        Ok((names, greeting)) => {
             daemon(&greeting, &mut found);
-            for repo in &greeting.repos {
+            for repo in &names {
                 repository::examine(context, repo, &mut found);
             }
         }

@@ -2,6 +2,7 @@
 
 use lonca_audit::{Fault, Finding, Report};
 use lonca_core::{Name, RecordError};
+use lonca_daemon::protocol::GetServer;
 use lonca_daemon::sandbox::Toolchains;
 use lonca_store::StoreError;
 
@@ -16,8 +17,8 @@ use crate::view::doctor::Level;
 const RESTORE: &str = "the store is damaged; `lonca restore FILE` brings a backup in";
 
 pub(super) fn examine(context: &mut Context, repo: &Name, found: &mut Findings) {
-    context.client.use_repo(repo.clone());
-    if let Err(failure) = examine_set_up(context, repo, found) {
+    let reached = context.client.use_repo(repo.clone());
+    if let Err(failure) = reached.and_then(|()| examine_set_up(context, repo, found)) {
         let remedy = "mend that, and run `lonca daemon stop`; the next command starts afresh";
         found.add(
             repo.as_str(),
@@ -44,6 +45,13 @@ fn examine_set_up(context: &mut Context, repo: &Name, found: &mut Findings) -> R
     if status.queue.red_trunk.is_some() {
         let remedy = format!("`lonca check --repo {repo}` shows what fails");
         found.add(topic, Level::Warning, "trunk is red, so only a fix lands", &remedy);
+    }
+
+    for (subject, problem) in
+        context.client.call_if_known(&GetServer { repo: repo.clone() })?.problems
+    {
+        let remedy = "mend that on the daemon's machine, which tries again by itself";
+        found.add(topic, Level::Failure, format!("{subject}: {}", problem.trim_end()), remedy);
     }
 
     let settings = context.client.config()?.sandbox;
@@ -126,7 +134,7 @@ fn needs_another_version(finding: &Finding) -> bool {
 }
 
 fn report_on(context: &mut Context, repo: &Name) -> Result<Report> {
-    if !context.client.connection.is_hardened() {
+    if !context.client.connection.is_apart() {
         return backup::audit(&*context.reporter, &context.home().store(repo));
     }
     let folder = tempfile::tempdir().at(&std::env::temp_dir())?;

@@ -46,7 +46,7 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
         .ancestors()
         .find_map(|it| open_merge::read(it).ok());
     if let Some((_, marker)) = merging {
-        context.client.use_repo(marker.repo);
+        context.client.use_repo(marker.repo)?;
     }
     checkout::notice_move(context)?;
     let (repo, checkout, branch) =

@@ -32,14 +32,13 @@ impl AgentRun {
             wait_ms: Millis::default(),
             follow: false,
         };
-        context.client.connection.client()?.stream::<_, lonca_daemon::Error>(&call, |event| {
+        for event in context.client.items(&call)? {
             if let (Happening::Landed { change, .. }, true) =
                 (&event.what, event.session == Some(session))
             {
                 landed.push((*change, event));
             }
-            Ok(())
-        })?;
+        }
         let last = status
             .sessions
             .get(&session)

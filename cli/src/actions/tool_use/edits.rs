@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use git2::Repository;
 use lonca::tool_call::Edit;
 use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
-use lonca_daemon::protocol::Status;
+use lonca_daemon::protocol::{GetChanged, Status};
 
 use super::ToolUse;
 use crate::actions::context::Context;
@@ -15,7 +15,7 @@ use crate::actions::lease::changed_on_trunk;
 use crate::actions::propose::lacking_leases;
 use crate::base::failure::Result;
 use crate::base::text::listed;
-use crate::workspace::plain_path;
+use crate::workspace::{Marker, plain_path};
 
 /// Why the edits must not be made, if they must not.
 pub(super) fn prepare(
@@ -63,6 +63,13 @@ pub(super) fn prepare(
         return Ok(None);
     };
     let op = Op::LeaseAcquire(request.clone());
+    let (Marker { repo, last_trunk, .. }, symbols) =
+        (&workspace.marker, request.symbols().cloned().collect());
+    context.client.connection.foresee(&GetChanged {
+        repo: repo.clone(),
+        since: *last_trunk,
+        symbols,
+    })?;
     let receipt = context.submit(&workspace.identity(), &op)?;
     if receipt.decision.outcome != Outcome::Allow {
         let advice =

@@ -6,8 +6,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use lonca::tool_call::ToolCall;
-use lonca_core::{Delta, Line, Observation, Outcome};
-use lonca_daemon::protocol::Taint;
+use lonca_core::{Delta, Line, Observation, Outcome, RepoPath};
+use lonca_daemon::protocol::{GetPolicy, GetShared, Taint};
 use lonca_store::Store;
 
 use crate::actions::context::Context;
@@ -35,8 +35,17 @@ impl ToolUse<'_> {
     /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
     /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
-        let (tool_call, marker, status) =
-            (&self.tool_call, &self.workspace.marker, context.client.status()?);
+        let (tool_call, marker) = (&self.tool_call, &self.workspace.marker);
+        let (connection, repo) = (&mut context.client.connection, marker.repo.clone());
+        match tool_call {
+            ToolCall::Harmless => {}
+            ToolCall::Edit(edits) => {
+                let paths = edits.iter().filter_map(|(path, _)| self.locate(path)).collect();
+                connection.foresee(&GetShared { repo, base: None, paths })?
+            }
+            _ => connection.foresee(&GetPolicy { repo })?,
+        }
+        let status = context.client.status()?;
         if let ToolCall::Edit(edits) = tool_call
             && let Some(why) = edits::prepare(context, self, edits, &status)?
         {
@@ -44,7 +53,7 @@ impl ToolUse<'_> {
         }
         let session = status.sessions.get(&marker.session);
         let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
-        let locate = |path: &str| edits::locate(&self.workspace.root, &self.folder.join(path)).ok();
+        let locate = |path: &str| self.locate(path);
         if session.is_some_and(|it| it.tainted_by.is_none())
             && !matches!(tool_call, ToolCall::Edit(_) | ToolCall::Harmless)
             && let Some(source) = tool_call.source(&context.client.config()?, locate, is_isolated)
@@ -74,6 +83,10 @@ impl ToolUse<'_> {
             ObservedWrites::note(&mut context.client, &self.workspace, moment)?;
         }
         Ok(None)
+    }
+
+    fn locate(&self, path: &str) -> Option<RepoPath> {
+        edits::locate(&self.workspace.root, &self.folder.join(path)).ok()
     }
 
     /// Records what the call wrote.

@@ -23,7 +23,8 @@ use crate::view::workspace::Synced;
 use crate::workspace::{Registry, Workspace};
 
 pub fn run(context: &mut Context, orders: &Orders, id: TaskId, session: SessionId) -> Result<()> {
-    context.client.use_repo(orders.repo.clone());
+    context.client.use_repo(orders.repo.clone())?;
+    context.client.connection.is_patient = true;
     let (tasks, runs) = (context.client.tasks()?, Runs::of(context.home(), &orders.repo));
     // Another worker has been quicker.
     let Some(listed) = tasks.get(id).filter(|it| it.state == TaskState::Ready) else {

@@ -102,7 +102,7 @@ pub fn start(context: &mut Context, command: CommandOptions, terms: WorkTerms) -
 
 /// Works through the list in this process.
 pub fn serve(context: &mut Context, orders: Orders) -> Result<Shift> {
-    context.client.use_repo(orders.repo.clone());
+    context.client.use_repo(orders.repo.clone())?;
     worker::Worker::new(context, orders)?.run()
 }
 

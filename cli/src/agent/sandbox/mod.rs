@@ -86,6 +86,7 @@ impl Sandbox {
             checkout: None,
             install: None,
             is_inside: true,
+            has_server: client.connection.is_far(),
             ..workspace.marker.clone()
         };
         git_copy::copy_in(&self.folders, workspace, &marker)?;

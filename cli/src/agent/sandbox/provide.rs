@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lonca_core::policy::Config;
 use lonca_daemon::files::Folder;
 use lonca_daemon::protocol::Enter;
-use lonca_daemon::sandbox::{self, HOME, PortForwards, SandboxSpec, Toolchains};
+use lonca_daemon::sandbox::{HOME, PortForwards, SandboxSpec, Toolchains};
 
 use super::network::Network;
 use super::user_files::UserFiles;
@@ -39,7 +39,7 @@ pub fn open_daemon_door(
     let connection = confined(connection, marker);
     forwards.socket("daemon", move |inside| {
         let daemon = connection.connect().map_err(|failure| io::Error::other(failure.cause))?;
-        sandbox::splice(inside, daemon.into_stream())
+        daemon.relay(&inside)
     })
 }
 

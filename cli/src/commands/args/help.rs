@@ -4,10 +4,11 @@ use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
 use super::Arguments;
 
-const GROUPS: [(&str, &str); 9] = [
+const GROUPS: [(&str, &str); 10] = [
     ("Everyday commands", "init run status review pull push"),
     ("Working through a list of tasks", "task work logs attach stop"),
     ("Reviewing changes", "pending change try advise approve reject retry undo revert ui notify"),
+    ("For a team", "clone server runner"),
     ("Sessions and workspaces", "session cap clean discard"),
     ("For an agent in its workspace", "symbols lease negotiate diff propose withdraw sync events"),
     ("History", "log show blame explain"),

@@ -4,6 +4,7 @@ mod agents;
 mod help;
 mod history;
 mod keys;
+mod server;
 mod tasks;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use crate::actions::context::Selection;
 pub use agents::*;
 pub use history::*;
 pub use keys::*;
+pub use server::*;
 pub use tasks::*;
 
 /// A deterministic gatekeeper for AI coding agents.
@@ -57,6 +59,19 @@ impl Global {
 pub enum Command {
     /// Set Lonca up for a Git checkout: import it, make the keys and start the daemon
     Init(Init),
+    /// Make a checkout of a repository that is on a team's server, and work through that server
+    Clone {
+        #[arg(value_name = "ssh://HOST/NAME")]
+        server: crate::client::server::Server,
+        /// The new folder [default: NAME]
+        #[arg(id = "into", value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Serve a team over SSH: give keys their roles, move a repository, and see how it is doing
+    #[command(subcommand)]
+    Server(Server),
+    /// Check trees for a daemon on another machine, one at a time, and sign each run
+    Runner(Runner),
     /// Run an agent, or any command, in a session, a workspace and a sandbox of its own
     Run(Box<Run>),
     /// Add, list, retry and cancel the tasks that `lonca work` takes

@@ -9,7 +9,7 @@ use lonca_core::{
     Facts, Integration, IntegrationFacts, IntegrationFactsV2, Merge, ObjectId, State, TestRun,
 };
 
-pub use report::{Ending, Report, parse_report};
+pub use report::{Ending, Report, parse_report, spell_report};
 pub use summary::is_excused;
 
 use crate::{Engine, Store, StoreError, engine_of};

@@ -21,21 +21,26 @@ pub enum Ending {
 pub type Report = BTreeMap<Line, Ending>;
 
 impl Store {
-    /// Writes a line for each test: `pass`, `fail` or `skip`, its name, and a failure's message,
-    /// with tabs between them.
+    /// Writes a report's blob.
     pub fn write_report(&self, report: &Report) -> Result<ObjectId, StoreError> {
-        let line = |(name, ending): (&Line, &Ending)| match ending {
-            Ending::Passed => format!("pass\t{name}\n"),
-            Ending::Failed(message) => format!("fail\t{name}\t{message}\n"),
-            Ending::Skipped => format!("skip\t{name}\n"),
-        };
-        self.write_blob(report.iter().map(line).collect::<String>().as_bytes())
+        self.write_blob(spell_report(report).as_bytes())
     }
 
     /// Reads such a blob. A line of any other form is left out.
     pub fn read_report(&self, id: ObjectId) -> Result<Report, StoreError> {
         Ok(parse_report(&self.read_blob(id)?))
     }
+}
+
+/// A line for each test: `pass`, `fail` or `skip`, its name, and a failure's message, with tabs
+/// between them.
+pub fn spell_report(report: &Report) -> String {
+    let line = |(name, ending): (&Line, &Ending)| match ending {
+        Ending::Passed => format!("pass\t{name}\n"),
+        Ending::Failed(message) => format!("fail\t{name}\t{message}\n"),
+        Ending::Skipped => format!("skip\t{name}\n"),
+    };
+    report.iter().map(line).collect()
 }
 
 /// The report that a blob holds.

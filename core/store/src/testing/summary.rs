@@ -92,9 +92,8 @@ fn failures(report: &Report) -> impl Iterator<Item = &Line> {
 }
 
 /// Whether some of its tests failed, and only such as are in quarantine.
-pub fn is_excused(state: &State, report: &Report) -> bool {
-    failures(report).next().is_some()
-        && failures(report).all(|test| state.quarantine().contains(test))
+pub fn is_excused(quarantine: &BTreeSet<Line>, report: &Report) -> bool {
+    failures(report).next().is_some() && failures(report).all(|test| quarantine.contains(test))
 }
 
 struct Comparison<'a> {
@@ -116,7 +115,7 @@ impl<'a> Comparison<'a> {
             } += 1;
         }
         self.summary.is_excused =
-            self.merged.last_report().is_some_and(|it| is_excused(self.state, it));
+            self.merged.last_report().is_some_and(|it| is_excused(self.state.quarantine(), it));
     }
 
     /// The tests that hold on trunk, and that nobody has excused.

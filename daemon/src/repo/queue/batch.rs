@@ -1,7 +1,5 @@
 //! Queued changes, merged one on top of the other.
 
-use std::collections::BTreeSet;
-
 use lonca_core::{
     Actor, Check, Ctx, Decision, Evidence, Facts, Format, Integration, IntegrationFacts, Line,
     Merge, Millis, ObjectId, Op, Outcome, Reason, RemadeLockfile, Request, Seq, Stage, State,
@@ -9,9 +7,10 @@ use lonca_core::{
 };
 use lonca_store::{Prepared, Store};
 
-use super::queued;
+use super::{Conditions, queued};
 use crate::base::Error;
 use crate::checks::CheckResults;
+use crate::protocol::Job;
 use crate::repo::Submission;
 
 #[derive(Clone)]
@@ -24,7 +23,7 @@ pub(super) struct Batch {
     policy_seq: Seq,
     /// How many approvers each change has. A revocation takes one away.
     approvers: Vec<usize>,
-    quarantine: BTreeSet<Line>,
+    conditions: Conditions,
     /// When the rules were asked about it.
     time_ms: Millis,
     early: Option<Early>,
@@ -85,7 +84,7 @@ impl Batch {
             format: state.format(),
             policy_seq: state.policy_seq(),
             approvers: changes.iter().map(approvers).collect(),
-            quarantine: state.quarantine().clone(),
+            conditions: Conditions::of(state),
             time_ms,
             early: None,
         })
@@ -151,15 +150,25 @@ impl Batch {
         self.integration.changes.last().and_then(|last| last.commit).unwrap_or_default()
     }
 
+    /// That commit, with its tree.
+    pub(super) fn tip(&self) -> (ObjectId, ObjectId) {
+        (self.commit(), self.tree())
+    }
+
     /// The commands that it must pass.
     pub(super) fn checks<'a>(&self, state: &'a State) -> Vec<(Check, &'a str)> {
         state.policy().checks_for(&self.facts.paths())
     }
 
-    /// Whether one of its changes takes a landed one back.
-    pub(super) fn undoes_any(&self, state: &State) -> bool {
-        let facts = |seq: &Seq| state.requests().get(seq)?.facts.as_ref();
-        self.changes().iter().filter_map(facts).any(|facts| !facts.undoes.is_empty())
+    /// The job that sees whether it is green.
+    pub(super) fn job(&self, state: &State, attempts: u32) -> Job {
+        Job::verdict(self.tip(), self.checks(state), attempts)
+    }
+
+    /// Whether a waiting change takes a landed one back.
+    pub(super) fn undoes(state: &State, change: Seq) -> bool {
+        let facts = state.requests().get(&change).and_then(|it| it.facts.as_ref());
+        facts.is_some_and(|facts| !facts.undoes.is_empty())
     }
 
     /// The tree after them all.
@@ -179,7 +188,7 @@ impl Batch {
         let (trunk, policy_seq, changes) =
             (self.integration.parent, self.policy_seq, self.changes());
         let (format, approvers) = (self.format, self.approvers.clone());
-        let (quarantine, time_ms) = (self.quarantine.clone(), self.time_ms);
+        let (conditions, time_ms) = (self.conditions.clone(), self.time_ms);
         let gives_way = self.early.as_ref().map(|early| early.gives_way);
         move |state| {
             let now = time_ms.max(state.time_ms());
@@ -191,7 +200,7 @@ impl Batch {
             };
             (state.trunk(), state.policy_seq(), state.format()) == (trunk, policy_seq, format)
                 && state.frozen().is_none()
-                && *state.quarantine() == quarantine
+                && Conditions::of(state) == conditions
                 && match gives_way {
                     None => {
                         !state.changes_in_line(now).keys().any(|seq| changes.contains(seq))

@@ -6,10 +6,11 @@ use std::time::Instant;
 use lonca_core::{Actor, Millis, ObjectId, Op, Seq, State};
 
 use super::batch::{Batch, Lineup};
-use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn, attempts};
-use crate::base::{AtPath, Error};
-use crate::checks::{CheckResults, Job, Purpose};
-use crate::protocol::Receipt;
+use super::dispatch::{Occasion, Ran};
+use super::{BATCH_MAX, Queue, RED_TRUNK_RECHECK, Turn};
+use crate::base::Error;
+use crate::checks::{CheckResults, Outcome};
+use crate::protocol::{Job, Receipt};
 use crate::repo::Submission;
 
 /// How trunk did by itself.
@@ -35,26 +36,27 @@ impl Queue {
         let Some(on_trunk) = self.trunk_to_compare(state, alone) else {
             return self.try_trunk(turn).map(|_| None);
         };
-        let own = self.failure(state, alone.tree()).cloned().unwrap_or_default();
+        let own = self.failed.get(&alone.tree()).cloned().unwrap_or_default();
         if !alone.is_red(state, &on_trunk) {
             let mut results = own.followed_by(on_trunk);
-            let mut again = self.try_batch(turn, alone, 1)?;
+            let job = alone.job(state, 1);
+            let mut again = self.run_for(turn, alone, (Occasion::Again, &job))?;
             // What trunk built may be in this change's way. A cold run is slow, so it takes a retry.
             let is_retried = request.is_some_and(|it| it.policy_seq != state.policy_seq());
-            if is_retried && !again.passed() && self.workdir.is_warm() {
-                let caches = self.workdir.set_caches_aside();
-                let cold = self.try_batch(turn, alone, 1);
-                if !cold.as_ref().is_ok_and(CheckResults::passed) {
-                    self.workdir.put_back(caches);
+            if is_retried && !again.results.passed() && again.was_warm {
+                let cold =
+                    self.run_for(turn, alone, (Occasion::Again, &Job { is_cold: true, ..job }))?;
+                if cold.results.passed() {
+                    self.clear_caches(repo)?;
                 }
-                results = results.followed_by(std::mem::replace(&mut again, cold?));
+                results = results.followed_by(std::mem::replace(&mut again, cold).results);
             }
-            return self.conclude(turn, alone, results.followed_by(again));
+            return self.conclude(turn, alone, results.followed_by(again.results));
         }
         // It may take several of the waiting changes to fix trunk.
         let all = turn.queued().map(|(seq, _)| seq).take(BATCH_MAX).collect();
         if let Lineup::Ready(all) = Lineup::of(store, state, all, &[], repo.timeline.now())?
-            && self.failure(state, all.tree()).is_none()
+            && !self.failed.contains_key(&all.tree())
             && !self.doubted.contains(&all.tree())
         {
             return self.try_to_land(turn, &all);
@@ -76,7 +78,7 @@ impl Queue {
         let (trunk, changes) = (self.trunk_results(state)?, alone.changes());
         // A service may have gone down since an earlier run.
         let is_comparable = state.requests().get(changes.first()?)?.since_ms <= trunk.started_ms
-            && trunk.caches_version == self.workdir.caches_version();
+            && trunk.caches_version == self.caches.version;
         (is_comparable || alone.is_red(state, &trunk.results)).then(|| trunk.results.clone())
     }
 
@@ -84,29 +86,21 @@ impl Queue {
     /// starts as trunk did.
     pub(super) fn try_trunk(&mut self, turn: &Turn) -> Result<CheckResults, Error> {
         let Turn { repo, state, .. } = turn;
-        let (of, started_ms) = ((state.policy_seq(), state.trunk()), repo.timeline.now());
+        let of = (state.policy_seq(), state.trunk());
         let is_current = move |state: &State| (state.policy_seq(), state.trunk()) == of;
-        let job = Job {
-            commit: state.trunk(),
-            checks: state.policy().checks(),
-            attempts: attempts(state),
-            purpose: Purpose::Verdict,
-        };
-        let mut results = self.run_job(turn, &job, Vec::new(), &is_current)?;
+        let job = turn.trunk_job(turn.trunk()?);
+        let Ran { outcome: Outcome { mut results, was_warm, .. }, started_ms } =
+            self.run_job(turn, (Occasion::Trunk, &job), Vec::new(), &is_current)?;
         let earlier = self.trunk.as_ref().filter(|it| it.of == of).map(|it| it.results.failures());
         let mut doubts_failures = earlier.is_some_and(|failures| results.failures() < failures);
-        if !results.passed() && self.workdir.is_warm() {
+        if !results.passed() && was_warm {
             // A cache that went bad must not be taken for a red trunk.
-            let caches = self.workdir.set_caches_aside();
-            match self.run_job(turn, &job, Vec::new(), &is_current) {
-                Ok(cold) if cold.failures() < results.failures() => {
-                    self.workdir.clear_caches().at(&self.home.checks(&self.name))?;
-                    (results, doubts_failures) = (cold, true);
-                }
-                cold => {
-                    self.workdir.put_back(caches);
-                    cold?;
-                }
+            let job = Job { is_cold: true, ..job };
+            let cold =
+                self.run_job(turn, (Occasion::Trunk, &job), Vec::new(), &is_current)?.outcome;
+            if cold.results.failures() < results.failures() {
+                self.clear_caches(repo)?;
+                (results, doubts_failures) = (cold.results, true);
             }
         }
         self.baseline.note(state, &results);
@@ -115,11 +109,13 @@ impl Queue {
             .iter()
             .filter_map(|run| Some((run.evidence.check, run.report.as_ref()?.len() as u64)));
         repo.report_tests(reported.collect());
-        self.failed.retain(|_, _| !doubts_failures);
+        if doubts_failures {
+            (self.failed, self.runs) = Default::default();
+        }
         repo.report_queue(|queue| queue.red_trunk = (!results.passed()).then_some(state.trunk()));
         self.trunk = Some(TrunkResults {
             of,
-            caches_version: self.workdir.caches_version(),
+            caches_version: self.caches.version,
             started_ms,
             ended: Instant::now(),
             results: results.clone(),

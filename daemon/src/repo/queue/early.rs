@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use lonca_core::{Check, Line, ObjectId, Reason, Seq, State};
 
 use super::batch::Batch;
+use super::dispatch::Occasion;
 use super::lockfiles::can_be_remade;
-use super::{Queue, Turn, attempts, queued};
+use super::{Queue, Turn, queued};
 use crate::base::{Error, ErrorKind, Point, unless_panic};
-use crate::checks::{CheckResults, Job, Purpose};
-use crate::protocol::Receipt;
+use crate::checks::{CheckResults, OwnSlots};
+use crate::protocol::{Job, Purpose, Receipt};
 use crate::repo::Repo;
 use crate::sandbox;
 
@@ -29,13 +30,13 @@ pub(super) struct EarlyRuns {
 }
 
 impl EarlyRuns {
-    fn key(tree: ObjectId, job: &Job) -> Option<(ObjectId, Vec<Check>, bool)> {
+    fn key(job: &Job) -> Option<(ObjectId, Vec<Check>, bool)> {
         let is_verdict = match job.purpose {
             Purpose::Verdict => true,
-            Purpose::Comparison { .. } => false,
+            Purpose::Comparison => false,
             Purpose::Repeat | Purpose::Withheld => return None,
         };
-        Some((tree, job.checks.iter().map(|(check, _)| *check).collect(), is_verdict))
+        Some((job.tree, job.checks.iter().map(|(check, _)| *check).collect(), is_verdict))
     }
 
     fn follow(&mut self, state: &State) {
@@ -49,32 +50,26 @@ impl EarlyRuns {
         self.results.clear();
     }
 
-    pub(super) fn keep(
-        &mut self,
-        state: &State,
-        tree: ObjectId,
-        job: &Job,
-        results: &CheckResults,
-    ) {
+    pub(super) fn keep(&mut self, state: &State, job: &Job, results: &CheckResults) {
         self.follow(state);
         let is_of_use = self.is_checking && (results.passed() || job.purpose != Purpose::Verdict);
-        self.results.extend(Self::key(tree, job).filter(|_| is_of_use).zip(Some(results.clone())));
+        self.results.extend(Self::key(job).filter(|_| is_of_use).zip(Some(results.clone())));
     }
 
-    pub(super) fn take(
-        &mut self,
-        state: &State,
-        tree: ObjectId,
-        job: &Job,
-    ) -> Option<CheckResults> {
+    pub(super) fn take(&mut self, state: &State, job: &Job) -> Option<CheckResults> {
         self.follow(state);
-        self.results.remove(&Self::key(tree, job).filter(|_| !self.is_checking)?)
+        self.results.remove(&Self::key(job).filter(|_| !self.is_checking)?)
     }
 }
 
 /// The change whose check is next. A freeze leaves none.
 pub(super) fn next_unchecked(state: &State) -> Option<Seq> {
     state.unchecked().first().copied().filter(|_| state.frozen().is_none())
+}
+
+/// Whether every slot has a sandbox. A runner works only with one.
+pub(super) fn may_run_unapproved(state: &State) -> bool {
+    OwnSlots::wanted(state) == 0 || sandbox::probe().is_ok()
 }
 
 impl Queue {
@@ -84,7 +79,7 @@ impl Queue {
         let view = repo.view();
         let Some(change) = next_unchecked(&view.state) else { return Ok(None) };
         let turn = Turn { repo, state: &view.state, store: repo.store()? };
-        self.follow_quarantine(turn.state);
+        self.follow_conditions(turn.state);
         if self.early.interruptions.0 != change {
             self.early.interruptions = (change, 0);
         }
@@ -128,25 +123,21 @@ impl Queue {
         if !matches!(batch.rehearse(state, &facts, &[]).reasons[..], [Reason::EvidenceMissing(_)]) {
             return repo.submit(batch.submission(state, facts, Vec::new()));
         }
-        if sandbox::probe().is_err() {
+        if !may_run_unapproved(state) {
             return unrun("the checks have not run, since unapproved code runs only in a sandbox");
         }
         if state.requests().get(&change).is_some_and(|it| state.withholds_from(it)) {
-            let checks = batch.checks(state);
-            let job =
-                Job { commit: batch.commit(), checks, attempts: 1, purpose: Purpose::Withheld };
-            // A build may have left a secret in them.
-            let caches = self.workdir.set_caches_aside();
-            let results = self.run_job(turn, &job, batch.changes(), &batch.is_current());
-            self.workdir.put_back(caches);
+            // A build may have left a secret in the caches.
+            let job = Job { purpose: Purpose::Withheld, is_cold: true, ..batch.job(state, 1) };
+            let results = self.run_for(turn, batch, (Occasion::First, &job))?.results;
             let caveat = "the checks ran without the policy's variables, services, files and \
                 caches, which this change gets only once it is approved";
-            return record_caveat(turn, batch, results?, caveat);
+            return record_caveat(turn, batch, results, caveat);
         }
         if self.lacks_baseline(state, batch) {
             self.warm_up(turn)?;
         }
-        let mut results = self.try_batch(turn, batch, attempts(state))?;
+        let mut results = self.try_batch(turn, batch)?;
         if !results.passed() {
             let on_trunk = match self.trunk_to_compare(state, batch) {
                 Some(known) => known,
@@ -160,7 +151,8 @@ impl Queue {
                     "trunk fails the checks without it too",
                 );
             }
-            results = results.followed_by(on_trunk).followed_by(self.try_batch(turn, batch, 1)?);
+            let again = self.run_for(turn, batch, (Occasion::Again, &batch.job(state, 1)))?;
+            results = results.followed_by(on_trunk).followed_by(again.results);
         }
         let (facts, evidence, _) = self.assess(turn, batch, &results)?;
         repo.submit(batch.submission(state, facts, evidence))
@@ -175,6 +167,7 @@ fn record_caveat(
     caveat: &str,
 ) -> Result<Receipt, Error> {
     let facts = batch.facts(store, state, results.record_tests(store)?)?;
+    let facts = facts.with_signed(results.signed().collect());
     let batch = batch.clone().with_caveat(Line::flatten(caveat));
     repo.submit(batch.submission(state, facts, results.record(store)?))
 }

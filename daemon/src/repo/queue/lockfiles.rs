@@ -1,15 +1,16 @@
 //! Has the project's own tool make a lockfile anew, if nothing else keeps a change from merging.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use lonca_core::{Check, Format, Line, RemadeLockfile, RepoPath, Seq};
 use lonca_store::{Lockfile, engine_of};
 
 use super::batch::Batch;
+use super::dispatch::Occasion;
 use super::{Queue, Turn};
-use crate::base::{AtPath, Error};
-use crate::checks::{CheckResults, Job, Purpose};
+use crate::base::Error;
+use crate::checks::{CheckResults, Outcome};
+use crate::protocol::{Job, Purpose};
 
 /// What came of that for one change on one trunk.
 #[derive(Default)]
@@ -72,22 +73,19 @@ impl Queue {
         let commit =
             store.write_commit(tree, Some(state.trunk()), "lonca", state.time_ms(), "Lock anew")?;
         let checks = scripts.iter().map(|script| (Check::Prepare, script.as_str())).collect();
-        let job = Job { commit, checks, attempts: 1, purpose: Purpose::Repeat };
-        let results = self.run_job(turn, &job, vec![change], &refused.is_current())?;
+        let job = Job {
+            purpose: Purpose::Repeat,
+            collect: paths.iter().copied().cloned().collect(),
+            ..Job::verdict((commit, tree), checks, 1)
+        };
+        let Outcome { results, files, .. } =
+            self.run_for(turn, refused, (Occasion::First, &job))?;
 
         let mut lockfiles = Vec::new();
-        let root = self.workdir.tree().canonicalize().at(&self.workdir.tree())?;
-        for (path, script) in paths.into_iter().zip(&scripts).filter(|_| results.passed()) {
-            // The sandbox could have left a link to any file of this machine.
-            let file = root.join(path.unescaped());
-            if file.canonicalize().is_ok_and(|real| real == file && real.is_file()) {
-                let blob = store.write_blob(&fs::read(&file).at(&file)?)?;
-                lockfiles.push(RemadeLockfile::new(
-                    change,
-                    path.clone(),
-                    Line::flatten(script),
-                    blob,
-                ));
+        for (path, script) in paths.into_iter().zip(&scripts) {
+            if let Some(bytes) = files.get(path) {
+                let (command, blob) = (Line::flatten(script), store.write_blob(bytes)?);
+                lockfiles.push(RemadeLockfile::new(change, path.clone(), command, blob));
             }
         }
         Ok(Some(Remade { lockfiles, results }))

@@ -1,28 +1,32 @@
-//! The merge queue: tests the waiting changes together, and halves a batch that fails until one
+//! The merge queue: tests the waiting changes together, and narrows down a batch that fails until one
 //! change is left to blame. It proposes each step to the writer, and the rules have the last word.
 
 mod batch;
 mod blame;
+mod caches;
+mod dispatch;
 mod early;
+mod forecast;
 mod lockfiles;
+mod search;
 mod trial;
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lonca_core::{Action, Actor, Line, Millis, Name, ObjectId, Op, Seq, State};
+use lonca_core::{Action, Actor, HumanKey, Line, Millis, Name, ObjectId, Op, Role, Seq, State};
 use lonca_store::Store;
 
-use crate::base::{AtPath, Error, ErrorKind, Home, Point, unless_panic};
-use crate::checks::{CheckResults, Job, LocalRunner, Purpose, Workdir};
-use crate::protocol::{Activity, QueueStatus, Receipt, Run};
+use crate::base::{Error, ErrorKind, Point, unless_panic};
+use crate::checks::{CheckResults, Machine, Outcome, OwnSlots};
+use crate::protocol::{Job, QueueStatus, Receipt, Run};
 use crate::repo::{Repo, Submission};
-use crate::sandbox::Toolchains;
 use batch::{Batch, Lineup};
 use blame::TrunkResults;
+use caches::Caches;
+use dispatch::{NO_SLOT, Occasion, Runs};
 use early::{EarlyRuns, next_unchecked};
+use forecast::Lines;
 use lockfiles::Remade;
 use trial::Baseline;
 
@@ -34,23 +38,21 @@ const RED_TRUNK_RECHECK: Duration = Duration::from_mins(5);
 
 /// A lease that a change waits for can expire without any entry.
 const LINE_RECHECK: Duration = Duration::from_secs(1);
-/// How often a running check is compared with the state, which takes a while if the line is long.
-const WANTED_RECHECK: Duration = Duration::from_millis(50);
 
 /// What the queue remembers. All of it can be found out again, so a restart loses only time.
 pub(crate) struct Queue {
-    home: Home,
-    name: Name,
-    program: Option<PathBuf>,
-    workdir: Workdir,
-    /// The trees that failed since the last verdict, and the policy whose commands they failed.
-    failed: BTreeMap<(Seq, ObjectId), CheckResults>,
+    pub(super) own_slots: OwnSlots,
+    runs: Runs,
+    lines: Lines,
+    caches: Caches,
+    /// The trees that failed since the last verdict.
+    failed: BTreeMap<ObjectId, CheckResults>,
     /// The trees of batches that passed, and of which one change must not land.
     doubted: BTreeSet<ObjectId>,
     trunk: Option<TrunkResults>,
     baseline: Baseline,
-    /// The quarantine under which `failed` and `trunk` were found.
-    quarantine: BTreeSet<Line>,
+    /// The policy and the conditions under which all those results were found.
+    found_under: (Seq, Conditions),
     /// The lockfiles that were made anew, by trunk's commit and the change.
     remade: BTreeMap<(ObjectId, Seq), Remade>,
     errors: BTreeMap<Seq, u32>,
@@ -58,8 +60,21 @@ pub(crate) struct Queue {
     /// its change would keep all the others from landing.
     interrupted: Vec<Seq>,
     early: EarlyRuns,
-    /// If so, the working folder may hold any other change's files, and no caches are kept from it.
-    was_last_run_reused: bool,
+}
+
+/// What a run's worth depends on, beside its tree and the policy.
+#[derive(Clone, Default, PartialEq, Eq)]
+struct Conditions {
+    quarantine: BTreeSet<Line>,
+    runners: Vec<(Name, HumanKey)>,
+}
+
+impl Conditions {
+    fn of(state: &State) -> Self {
+        let runners = state.authorized_keys().iter().filter(|(_, it)| it.role == Role::Runner);
+        let runners = runners.map(|(name, it)| (name.clone(), it.key.clone())).collect();
+        Self { quarantine: state.quarantine().clone(), runners }
+    }
 }
 
 /// Works until the repository closes.
@@ -74,6 +89,9 @@ pub(crate) fn run(repo: &Repo) {
                 || next_unchecked(state).is_some()
                 || (!had_line && has_line(state))
         };
+        if !has_work(&repo.view().state, &repo.queue_status()) {
+            repo.queue().runs.clear();
+        }
         let patience = if had_line { LINE_RECHECK } else { RED_TRUNK_RECHECK };
         if repo.wait_until(patience, has_work).is_err() {
             return;
@@ -111,25 +129,35 @@ impl Turn<'_> {
     fn queued(&self) -> impl Iterator<Item = (Seq, bool)> {
         queued(self.state, self.repo.timeline.now())
     }
+
+    /// Trunk's commit and tree.
+    fn trunk(&self) -> Result<(ObjectId, ObjectId), Error> {
+        Ok((self.state.trunk(), self.store.tree_of(self.state.trunk())?))
+    }
+
+    /// All the checks on a commit and its tree, as trunk gets them.
+    fn trunk_job(&self, tip: (ObjectId, ObjectId)) -> Job {
+        let job = Job::verdict(tip, self.state.policy().checks(), attempts(self.state));
+        Job { is_of_trunk: true, ..job }
+    }
 }
 
 impl Queue {
-    pub(crate) fn new(home: &Home, name: &Name, program: Option<PathBuf>) -> Self {
+    pub(crate) fn new(machine: Machine) -> Self {
         Self {
-            home: home.clone(),
-            name: name.clone(),
-            program,
-            workdir: Workdir::open(home.checks(name)),
+            caches: Caches::open(machine.home.checks(&machine.repo).join("caches-label")),
+            own_slots: OwnSlots::new(machine),
+            runs: Runs::default(),
+            lines: Lines::default(),
             failed: BTreeMap::new(),
             doubted: BTreeSet::new(),
             trunk: None,
             baseline: Baseline::default(),
-            quarantine: BTreeSet::new(),
+            found_under: Default::default(),
             remade: BTreeMap::new(),
             errors: BTreeMap::new(),
             interrupted: Vec::new(),
             early: EarlyRuns::default(),
-            was_last_run_reused: false,
         }
     }
 
@@ -138,7 +166,7 @@ impl Queue {
         while repo.is_open() {
             let view = repo.view();
             let turn = Turn { repo, state: &view.state, store: repo.store()? };
-            self.follow_quarantine(turn.state);
+            self.follow_conditions(turn.state);
             let changes = self.next_changes(&turn);
             let Some(&first) = changes.first() else { break };
             match unless_panic(|| self.advance(&turn, changes.clone())) {
@@ -164,8 +192,8 @@ impl Queue {
     /// Runs the checks on trunk as it is. If it passes, the changes that were held go on.
     pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
         let view = repo.view();
-        let results = self.warm_up(&Turn { repo, state: &view.state, store: repo.store()? })?;
-        Ok(shown(results))
+        let turn = self.turn_for_human(repo, &view.state)?;
+        Ok(shown(self.warm_up(&turn)?))
     }
 
     /// Runs the checks on a commit that is not trunk's, though all its changes have landed.
@@ -175,17 +203,29 @@ impl Queue {
         commit: ObjectId,
     ) -> Result<Vec<Run>, Error> {
         let view = repo.view();
-        let turn = Turn { repo, state: &view.state, store: repo.store()? };
-        let (checks, attempts) = (turn.state.policy().checks(), attempts(turn.state));
-        let job = Job { commit, checks, attempts, purpose: Purpose::Verdict };
-        let results = self.run_job(&turn, &job, Vec::new(), &|_| true)?;
-        Ok(shown(results))
+        let turn = self.turn_for_human(repo, &view.state)?;
+        let (tip, state) = ((commit, turn.store.tree_of(commit)?), turn.state);
+        let job = Job::verdict(tip, state.policy().checks(), attempts(state));
+        let is_current = |now: &State| now.policy_seq() == state.policy_seq();
+        let ran = self.run_job(&turn, (Occasion::First, &job), Vec::new(), &is_current)?;
+        Ok(shown(ran.outcome.results))
     }
 
-    fn follow_quarantine(&mut self, state: &State) {
-        if self.quarantine != *state.quarantine() {
-            self.quarantine = state.quarantine().clone();
-            (self.failed, self.trunk) = Default::default();
+    /// A change may wait for a runner, but a human at a terminal is told that there is none.
+    fn turn_for_human<'a>(&mut self, repo: &'a Repo, state: &'a State) -> Result<Turn<'a>, Error> {
+        self.follow_conditions(state);
+        self.own_slots.follow(&repo.slots, state)?;
+        if repo.slots.list().is_empty() {
+            return Err(ErrorKind::Failed.error(NO_SLOT));
+        }
+        Ok(Turn { repo, state, store: repo.store()? })
+    }
+
+    fn follow_conditions(&mut self, state: &State) {
+        let now = (state.policy_seq(), Conditions::of(state));
+        if self.found_under != now {
+            self.found_under = now;
+            (self.failed, self.trunk, self.runs, self.lines) = Default::default();
             self.early.clear();
         }
     }
@@ -226,6 +266,7 @@ impl Queue {
                     && let Some(remade) = self.remake_lockfiles(turn, &batch, first.1)?
                 {
                     self.remade.insert(first, remade);
+                    self.lines = Lines::default();
                     return Ok(None);
                 }
                 let facts = batch.facts(store, state, Vec::new())?;
@@ -234,16 +275,13 @@ impl Queue {
             }
         };
         // What is being undone may have left something in the caches.
-        if batch.undoes_any(state) {
-            self.workdir.clear_caches().at(&self.home.checks(&self.name))?;
+        if batch.changes().into_iter().any(|change| Batch::undoes(state, change)) {
+            self.clear_caches(repo)?;
         }
-        let first_failure = batch.trees().enumerate().position(|(index, tree)| {
-            self.failure(state, tree).is_some() || (index > 0 && self.doubted.contains(&tree))
-        });
-        match first_failure {
-            None => self.try_to_land(turn, &batch),
-            Some(0) => self.blame_or_hold(turn, &batch.first(1)),
-            Some(index) => self.try_to_land(turn, &batch.first(index.div_ceil(2))),
+        let next = batch.first(self.search(state, &batch, false).next());
+        match self.failed.get(&next.tree()) {
+            Some(_) if next.len() == 1 => self.blame_or_hold(turn, &next),
+            _ => self.try_to_land(turn, &next),
         }
     }
 
@@ -254,11 +292,11 @@ impl Queue {
         if self.lacks_baseline(turn.state, batch) {
             return self.warm_up(turn).map(|_| None);
         }
-        let results = self.try_batch(turn, batch, attempts(turn.state))?;
+        let results = self.try_batch(turn, batch)?;
         if results.passed() {
             return self.conclude(turn, batch, results);
         }
-        self.failed.insert((turn.state.policy_seq(), batch.tree()), results);
+        self.failed.insert(batch.tree(), results);
         Ok(None)
     }
 
@@ -266,92 +304,24 @@ impl Queue {
     fn warm_up(&mut self, turn: &Turn) -> Result<CheckResults, Error> {
         let results = self.try_trunk(turn)?;
         if results.passed() {
-            self.keep_caches(turn.state);
+            self.keep_caches(turn.repo, turn.state, &[turn.trunk()?.1]);
         }
         Ok(results)
     }
 
-    fn try_batch(
+    fn try_batch(&mut self, turn: &Turn, batch: &Batch) -> Result<CheckResults, Error> {
+        let job = batch.job(turn.state, attempts(turn.state));
+        Ok(self.run_for(turn, batch, (Occasion::First, &job))?.results)
+    }
+
+    /// Runs a job for as long as `batch` stands.
+    fn run_for(
         &mut self,
         turn: &Turn,
         batch: &Batch,
-        attempts: u32,
-    ) -> Result<CheckResults, Error> {
-        let job = Job {
-            commit: batch.commit(),
-            checks: batch.checks(turn.state),
-            attempts,
-            purpose: Purpose::Verdict,
-        };
-        self.run_job(turn, &job, batch.changes(), &batch.is_current())
-    }
-
-    fn run_job(
-        &mut self,
-        Turn { repo, state, store }: &Turn,
-        job: &Job,
-        changes: Vec<Seq>,
-        is_current: &dyn Fn(&State) -> bool,
-    ) -> Result<CheckResults, Error> {
-        let (tree, is_of_changes) = (store.tree_of(job.commit)?, !changes.is_empty());
-        let reused = is_of_changes.then(|| self.early.take(state, tree, job)).flatten();
-        self.was_last_run_reused = reused.is_some();
-        if let Some(results) = reused {
-            return Ok(results);
-        }
-        let mut config = state.policy().config().clone();
-        if job.purpose == Purpose::Withheld {
-            config.sandbox.env.clear();
-            config.sandbox.services.clear();
-            config.sandbox.read_only.clear();
-        }
-        let next_look = Cell::new(Instant::now());
-        let runner = LocalRunner {
-            state,
-            config: &config,
-            output: &repo.running_output,
-            is_sandbox_waived: self.home.sandbox_waiver(&self.name).exists(),
-            toolchains: Toolchains::load(&self.home, &self.name)
-                .or_own_values(&config.sandbox)
-                .under(&config.sandbox),
-            program: self.program.as_deref(),
-            on_start: &|check, attempt| {
-                let (changes, since_ms) = (changes.clone(), repo.timeline.now());
-                repo.report_queue(|it| {
-                    it.activity = Some(Activity { changes, check, attempt, since_ms })
-                });
-            },
-            is_wanted: &|| {
-                let is_due = next_look.get() <= Instant::now();
-                if is_due {
-                    next_look.set(Instant::now() + WANTED_RECHECK);
-                }
-                repo.is_open() && (!is_due || is_current(&repo.view().state))
-            },
-        };
-        let results = runner.run(&mut self.workdir, store, job);
-        repo.report_queue(|queue| queue.activity = None);
-        results.inspect(|results| {
-            if is_of_changes {
-                self.early.keep(state, tree, job, results);
-            }
-        })
-    }
-
-    fn keep_caches(&mut self, state: &State) {
-        if let Err(error) = self.workdir.keep(&state.policy().config().verification.caches) {
-            tracing::warn!(
-                "cannot keep the caches of {}, so the next run is cold: {error}",
-                self.name
-            );
-            // Half a copy may have filled the disk.
-            drop(self.workdir.clear_caches());
-        }
-        self.workdir.sweep();
-    }
-
-    fn failure(&self, state: &State, tree: ObjectId) -> Option<&CheckResults> {
-        self.failed.get(&(state.policy_seq(), tree))
+        job: (Occasion, &Job),
+    ) -> Result<Outcome, Error> {
+        Ok(self.run_job(turn, job, batch.changes(), &batch.is_current())?.outcome)
     }
 
     /// An error is no verdict, so the change stays; but not for ever, or nobody would learn of it.

@@ -8,10 +8,11 @@ use lonca_core::{
 };
 
 use super::batch::Batch;
+use super::dispatch::Occasion;
 use super::{Queue, Turn, attempts};
 use crate::base::Error;
-use crate::checks::{CheckResults, Job, Purpose};
-use crate::protocol::Receipt;
+use crate::checks::CheckResults;
+use crate::protocol::{Job, Purpose, Receipt};
 
 /// How often the checks run again on each tree, once a stable test has flaked.
 const REPEATS: usize = 5;
@@ -94,14 +95,16 @@ impl Queue {
             self.doubted.insert(batch.tree());
             return Ok(None);
         }
+        let mixed =
+            facts.integration_v2().into_iter().flat_map(|it| [it.trunk_tests, it.new_tests]);
+        let trees: Vec<_> = batch.trees().chain(mixed.flatten()).chain([turn.trunk()?.1]).collect();
         let receipt = repo.submit(batch.submission(state, facts, evidence))?;
         let has_landed = receipt.decision.outcome == Outcome::Allow;
         if has_landed {
             self.baseline.advance(state, batch, &merged);
         }
-        // Each file of the last run's tree is trunk's, or has been.
-        if has_landed && !results.0.is_empty() && !self.was_last_run_reused {
-            self.keep_caches(state);
+        if has_landed && !results.0.is_empty() {
+            self.keep_caches(repo, state, &trees);
         }
         // What failed on a red trunk, or beside changes that have gone, proves nothing now.
         let goes_on =
@@ -146,7 +149,9 @@ impl Queue {
         });
         let evidence =
             CheckResults(failed.cloned().collect()).followed_by(results.clone()).record(store)?;
-        Ok((facts, evidence, trial.merged))
+        let signed =
+            trial.trunk_tests.iter().flat_map(CheckResults::signed).chain(results.signed());
+        Ok((facts.with_signed(signed.collect()), evidence, trial.merged))
     }
 
     /// The tree with the new code goes last, since its caches are nearest to what lands.
@@ -156,48 +161,39 @@ impl Queue {
         batch: &Batch,
         trial: &mut Trial,
     ) -> Result<(), Error> {
-        let Turn { state, store, .. } = turn;
-        let mixed = store.mixed_trees(store.tree_of(state.trunk())?, batch.tree())?;
-        let own_time: Duration =
-            trial.merged.0.iter().map(|run| Duration::from(run.evidence.duration_ms)).sum();
-        let mut run = |tree, attempts, limit| {
-            let commit = store.write_commit(
-                tree,
-                Some(batch.commit()),
-                "lonca",
-                state.time_ms(),
-                "Mix code and tests",
-            )?;
-            let job = Job {
-                commit,
-                checks: batch.checks(state),
-                attempts,
-                purpose: Purpose::Comparison { limit },
-            };
-            self.run_job(turn, &job, batch.changes(), &batch.is_current())
-        };
-        let limit = PROOF_TIME_MIN.max(own_time * PROOF_TIME_FACTOR);
-        trial.new_tests = mixed.new_tests.map(|tree| run(tree, 1, limit)).transpose()?;
-        // One failure may be a flaky test's.
-        trial.trunk_tests = mixed
-            .trunk_tests
-            .map(|tree| run(tree, attempts(state).max(2), Duration::MAX))
-            .transpose()?;
+        let [new_tests, trunk_tests] = mixed_jobs(turn, batch, &trial.merged)?;
+        let mut run =
+            |job| Ok::<_, Error>(self.run_for(turn, batch, (Occasion::First, &job))?.results);
+        trial.new_tests = new_tests.map(&mut run).transpose()?;
+        trial.trunk_tests = trunk_tests.map(run).transpose()?;
         Ok(())
+    }
+
+    /// Those jobs ahead of time. Trunk's runs then stand in for the batch's own, which has not ended.
+    pub(super) fn expected_mixed_jobs(
+        &self,
+        turn: &Turn,
+        batch: &Batch,
+    ) -> Result<impl Iterator<Item = Job> + use<>, Error> {
+        let [new_tests, trunk_tests] = mixed_jobs(turn, batch, &self.baseline.results)?;
+        Ok(new_tests
+            .filter(|_| self.baseline.is_current(turn.state))
+            .into_iter()
+            .chain(trunk_tests))
     }
 
     /// Runs the checks again on the merged tree until the test fails again, and if it does, on trunk
     /// until it fails there too.
     fn repeat(&mut self, turn: &Turn, batch: &Batch, trial: &mut Trial) -> Result<Facts, Error> {
         let (state, mut facts) = (turn.state, trial.facts(turn, batch, true)?);
-        for (commit, is_trunk) in [(batch.commit(), false), (state.trunk(), true)] {
-            let job =
-                Job { commit, checks: batch.checks(state), attempts: 1, purpose: Purpose::Repeat };
+        for (tip, is_trunk) in [(batch.tip(), false), (turn.trunk()?, true)] {
+            let job = Job::verdict(tip, batch.checks(state), 1);
+            let job = Job { purpose: Purpose::Repeat, is_of_trunk: is_trunk, ..job };
             for _ in 0..REPEATS {
                 if has_new_flake(state, &facts, true) != is_trunk {
                     break;
                 }
-                let again = self.run_job(turn, &job, batch.changes(), &batch.is_current())?;
+                let again = self.run_for(turn, batch, (Occasion::Again, &job))?.results;
                 let on = if is_trunk { TestedTree::TrunkAgain } else { TestedTree::MergedAgain };
                 for run in again.0.iter().filter(|run| run.report.is_some()) {
                     trial.repeats.push(run.record_tests(&turn.store, on)?);
@@ -239,8 +235,28 @@ impl Trial {
     }
 }
 
+/// The jobs on trunk's code with the new tests, and on the new code with trunk's tests. `usual` says
+/// how long the checks take.
+fn mixed_jobs(turn: &Turn, batch: &Batch, usual: &CheckResults) -> Result<[Option<Job>; 2], Error> {
+    let Turn { state, store, .. } = turn;
+    let mixed = store.mixed_trees(turn.trunk()?.1, batch.tree())?;
+    let job = |tree, attempts, limit: Option<Duration>| {
+        let (parent, message) = (Some(batch.commit()), "Mix code and tests");
+        let commit = store.write_commit(tree, parent, "lonca", state.time_ms(), message)?;
+        let job = Job::verdict((commit, tree), batch.checks(state), attempts);
+        Ok::<_, Error>(Job { purpose: Purpose::Comparison, limit_ms: limit.map(Into::into), ..job })
+    };
+    let time: Duration = usual.0.iter().map(|run| Duration::from(run.evidence.duration_ms)).sum();
+    let limit = PROOF_TIME_MIN.max(time * PROOF_TIME_FACTOR);
+    Ok([
+        mixed.new_tests.map(|tree| job(tree, 1, Some(limit))).transpose()?,
+        // One failure may be a flaky test's.
+        mixed.trunk_tests.map(|tree| job(tree, attempts(state).max(2), None)).transpose()?,
+    ])
+}
+
 /// Whether its tests are compared with trunk's. A human's change is held only to its own checks.
-fn is_tried(state: &State, batch: &Batch) -> bool {
+pub(super) fn is_tried(state: &State, batch: &Batch) -> bool {
     let is_agents = |seq| state.requests().get(seq).is_some_and(|it| it.actor.session().is_some());
     Format::V2 <= state.format()
         && batch.changes().iter().any(is_agents)

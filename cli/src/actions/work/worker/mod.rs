@@ -150,7 +150,9 @@ impl<'a> Worker<'a> {
     fn outlast(&mut self, failure: Failure, since: &mut Option<Instant>) -> Result<()> {
         let is_hopeless = self.is_signalled.load(Ordering::Relaxed)
             || !self.runs.of_worker(self.orders.worker).exists()
-            || (self.orders.terms.wait && since.is_some_and(|it| it.elapsed() > DAEMON_PATIENCE));
+            || (self.orders.terms.wait
+                && !self.context.client.connection.is_far()
+                && since.is_some_and(|it| it.elapsed() > DAEMON_PATIENCE));
         if is_hopeless {
             return Err(failure);
         }

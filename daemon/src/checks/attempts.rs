@@ -6,19 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lonca_core::policy::Config;
-use lonca_core::{Check, Evidence, Format, ObjectId, RepoPath, Sandbox, State};
-use lonca_store::{Ending, Report, Store, is_excused};
+use lonca_core::policy::{Config, ConfigV2};
+use lonca_core::{Check, Evidence, Format, ObjectId, RepoPath, Sandbox};
+use lonca_store::{Ending, Report, Store};
 
 use super::confinement::{Confined, Confinement};
 use super::reports::ReportFolder;
 use super::sources::Sources;
-use super::{CheckResults, CheckRun, Workdir};
+use super::{CheckResults, CheckRun, Progress, Workdir};
 use crate::base::files::Folder;
 use crate::base::{AtPath, Error, ErrorKind};
 use crate::checkout::UsersCopies;
-use crate::sandbox::process::{self, Ended, RunningOutput};
-use crate::sandbox::{self, Overrun, Toolchains, Watch};
+use crate::protocol::{Job, JobStep, Purpose, Setting};
+use crate::sandbox::process::{self, Ended};
+use crate::sandbox::{Overrun, Toolchains, Watch};
 
 /// With less room than this, a failure says nothing about the tree.
 const FREE_BYTES_MIN: u64 = 64 << 20;
@@ -27,58 +28,26 @@ const FREE_BYTES_AFTER_CLEAN_UP: u64 = 2 << 30;
 const MISSING_SHOWN_MAX: usize = 10;
 const FAILED_SHOWN_MAX: usize = 5;
 
-/// What to run.
-pub(crate) struct Job<'a> {
-    /// Trunk, or a commit on top of it.
-    pub(crate) commit: ObjectId,
-    pub(crate) checks: Vec<(Check, &'a str)>,
-    /// How often to try at most. Each attempt starts from a fresh tree.
-    pub(crate) attempts: u32,
-    pub(crate) purpose: Purpose,
-}
-
-/// Why the checks are run.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// To see whether the tree is green.
-    Verdict,
-    /// To see how each check does, whether or not an earlier one fails, within a limit for each.
-    Comparison { limit: Duration },
-    /// To see whether a test flakes.
-    Repeat,
-    /// To show a reviewer how the tree does without secrets and services.
-    Withheld,
-}
-
-/// All that a run of the checks depends on beside its job.
-pub(crate) struct LocalRunner<'a> {
-    pub(crate) state: &'a State,
+/// The attempts at one job, with all that they depend on.
+pub(super) struct Attempts<'a> {
+    pub(super) setting: &'a Setting,
+    pub(super) job: &'a Job,
+    pub(super) sandbox: Sandbox,
     /// The policy's, less what is withheld.
-    pub(crate) config: &'a Config,
-    pub(crate) toolchains: Toolchains,
-    pub(crate) output: &'a RunningOutput,
+    pub(super) config: &'a Config,
+    pub(super) config_v2: &'a ConfigV2,
+    pub(super) toolchains: Toolchains,
     /// The `lonca` program, which a sandbox with port forwards needs.
-    pub(crate) program: Option<&'a Path>,
-    /// Whether a human has agreed to runs without a sandbox.
-    pub(crate) is_sandbox_waived: bool,
-    /// Is told of each command as it starts, and which attempt it is.
-    pub(crate) on_start: &'a dyn Fn(Check, u32),
-    pub(crate) is_wanted: &'a dyn Fn() -> bool,
+    pub(super) program: Option<&'a Path>,
+    pub(super) progress: &'a Progress,
 }
 
-impl LocalRunner<'_> {
-    /// An error says nothing about the tree. `Outdated` means that the run of the checks was not wanted any more.
-    pub(crate) fn run(
-        &self,
-        workdir: &mut Workdir,
-        store: &Store,
-        job: &Job,
-    ) -> Result<CheckResults, Error> {
-        let (sandbox, users) =
-            (self.sandbox()?, UsersCopies::of(self.toolchains.checkout.as_deref()));
-        let sources = Sources::gather(store, self.state, job.commit, workdir.history(), &users)?;
+impl Attempts<'_> {
+    pub(super) fn run(&self, workdir: &mut Workdir, store: &Store) -> Result<CheckResults, Error> {
+        let (job, users) = (self.job, UsersCopies::of(self.toolchains.checkout.as_deref()));
+        let sources = Sources::gather(store, self.setting, job.commit, workdir.history(), &users)?;
         let confinement = Confinement {
-            sandbox,
+            sandbox: self.sandbox,
             config: self.config,
             toolchains: &self.toolchains,
             program: self.program,
@@ -88,7 +57,7 @@ impl LocalRunner<'_> {
         };
         let mut results = CheckResults::default();
         for attempt in 1..=job.attempts {
-            let last = self.attempt(workdir, &sources, &confinement, job, attempt);
+            let last = self.attempt(workdir, &sources, &confinement, attempt);
             let has_passed = last.as_ref().is_ok_and(CheckResults::passed);
             // It may have filled the disk that the verdict is to be written to.
             if !has_passed {
@@ -102,41 +71,27 @@ impl LocalRunner<'_> {
         Ok(results)
     }
 
-    fn sandbox(&self) -> Result<Sandbox, Error> {
-        let Err(cause) = sandbox::probe() else { return Ok(Sandbox::Bubblewrap) };
-        let message = if self.state.policy().config().verification.require_sandbox {
-            format!("the policy requires a sandbox, and {cause}")
-        } else if self.is_sandbox_waived {
-            return Ok(Sandbox::None);
-        } else {
-            format!(
-                "checks need a sandbox until a human runs `lonca check --without-sandbox`, and {cause}"
-            )
-        };
-        Err(ErrorKind::Failed.error(message))
-    }
-
     fn attempt(
         &self,
         workdir: &mut Workdir,
         sources: &Sources,
         confinement: &Confinement,
-        job: &Job,
         attempt: u32,
     ) -> Result<CheckResults, Error> {
+        let Self { job, setting, .. } = *self;
+        self.progress.is_wanted().then_some(()).ok_or_else(cut_short)?;
         workdir.set_up(sources, &confinement.config.verification.caches)?;
         if job.purpose != Purpose::Withheld {
             self.copy_ignored_files(&workdir.tree())?;
         }
         let (borrowed, tree) = (confinement.borrow(workdir)?, sources.objects.tree_of(job.commit)?);
         let mut results = CheckResults::default();
-        for &(check, command) in &job.checks {
-            (self.on_start)(check, attempt);
+        for (check, command) in job.checks.iter().map(|(check, it)| (*check, it.as_str())) {
+            self.progress.report(Some(JobStep { check, attempt }), String::new());
             // The first line of output tells a command that failed from a sandbox that never started.
             let words = ["/bin/sh", "-c", r#"printf '$ %s\n' "$0"; exec /bin/sh -c "$0""#, command];
-            let (settings, folder) =
-                (&self.state.policy().config_v2().tests, workdir.scratch("reports"));
-            let has_tests = check != Check::Prepare && Format::V2 <= self.state.format();
+            let (settings, folder) = (&self.config_v2.tests, workdir.scratch("reports"));
+            let has_tests = check != Check::Prepare && Format::V2 <= setting.format;
             let reports =
                 has_tests.then(|| ReportFolder::create(folder.clone())).transpose().at(&folder)?;
             let asked_for =
@@ -149,12 +104,10 @@ impl LocalRunner<'_> {
                 asked_for,
             )?;
             let Ended { exit, duration, mut output, whole_output, .. } =
-                self.run_one(workdir, confined, job.purpose, reports.as_ref())?;
+                self.run_one(workdir, confined, reports.as_ref())?;
             let report = reports
                 .filter(|_| exit.is_some())
                 .and_then(|it| it.read(&workdir.tree(), &settings.reports, &whole_output));
-            let passed =
-                exit == Some(0) || report.as_ref().is_some_and(|it| is_excused(self.state, it));
             report.iter().for_each(|report| output.extend(self.failed_tests(report).bytes()));
             if exit != Some(0) {
                 require_room(&workdir.tree(), &output)?;
@@ -172,13 +125,18 @@ impl LocalRunner<'_> {
                 openings: confinement.openings(check),
                 output: ObjectId::default(),
             };
-            results.0.push(CheckRun { evidence, output, report: report.map(Arc::new), passed });
+            results.0.push(CheckRun::new(
+                evidence,
+                output,
+                report.map(Arc::new),
+                &setting.quarantine,
+            ));
             // Trunk's result is needed for every named check, since each is for other changes.
             let goes_on = match job.purpose {
-                Purpose::Comparison { .. } => check != Check::Prepare,
-                _ => job.commit == self.state.trunk() && matches!(check, Check::Named(_)),
+                Purpose::Comparison => check != Check::Prepare,
+                _ => job.is_of_trunk && matches!(check, Check::Named(_)),
             };
-            if !passed && !goes_on {
+            if results.fails(check) && !goes_on {
                 break;
             }
         }
@@ -190,7 +148,7 @@ impl LocalRunner<'_> {
         let failed = report.iter().filter_map(|(test, ending)| {
             let Ending::Failed(message) = ending else { return None };
             let excuse =
-                if self.state.quarantine().contains(test) { ", in quarantine" } else { "" };
+                if self.setting.quarantine.contains(test) { ", in quarantine" } else { "" };
             Some(format!("[failed{excuse}: {}]\n", format!("{test}  {message}").trim_end()))
         });
         failed.take(FAILED_SHOWN_MAX).collect()
@@ -199,7 +157,7 @@ impl LocalRunner<'_> {
     /// A file that the tree has itself is not replaced.
     fn copy_ignored_files(&self, tree: &Path) -> Result<(), Error> {
         let Some(checkout) = &self.toolchains.checkout else { return Ok(()) };
-        let named = &self.state.policy().config_v2().verification.copy;
+        let named = &self.config_v2.verification.copy;
         for path in &self.toolchains.copied {
             if named.contains(&RepoPath::from_bytes(path.as_os_str().as_bytes()))
                 && tree.join(path).symlink_metadata().is_err()
@@ -214,22 +172,19 @@ impl LocalRunner<'_> {
         &self,
         workdir: &Workdir,
         confined: Confined,
-        purpose: Purpose,
         reports: Option<&ReportFolder>,
     ) -> Result<Ended, Error> {
         let Confined { command, forwards: _open_until_the_end, refusals } = confined;
-        let policy = self.state.policy();
-        let limit = Duration::from_secs(policy.config().verification.timeout_seconds.get().into());
-        let limit =
-            if let Purpose::Comparison { limit: own } = purpose { limit.min(own) } else { limit };
+        let limit = Duration::from_secs(self.config.verification.timeout_seconds.get().into());
+        let limit = self.job.limit_ms.map_or(limit, |own| limit.min(own.into()));
         let while_waiting = || {
             reports.inspect(|folder| folder.make_room());
-            (self.is_wanted)()
+            self.progress.is_wanted()
         };
-        let watch = Watch::new(policy.config_v2().limits, vec![workdir.scratch("")]).expendable();
-        let ended = process::run(command, limit, watch, self.output, &while_waiting)
+        let watch = Watch::new(self.config_v2.limits, vec![workdir.scratch("")]).expendable();
+        let ended = process::run(command, limit, watch, &self.progress.output, &while_waiting)
             .at("the check".as_ref())?;
-        let mut ended = ended.ok_or(ErrorKind::Outdated.error("the check was cut short"))?;
+        let mut ended = ended.ok_or_else(cut_short)?;
         // Something else may have filled it.
         if let Some(full @ Overrun::DiskFull(_)) = &ended.overrun {
             return Err(ErrorKind::Failed.error(format!("a check was ended, since {full}")));
@@ -245,6 +200,10 @@ impl LocalRunner<'_> {
         }
         Ok(ended)
     }
+}
+
+fn cut_short() -> Error {
+    ErrorKind::Outdated.error("the check was cut short")
 }
 
 fn require_room(folder: &Path, output: &[u8]) -> Result<(), Error> {
