@@ -55,6 +55,7 @@ mod sign_in;
 mod slots;
 mod swarm;
 mod tasks;
+mod team;
 mod undo;
 mod unlanded;
 mod upgrade;

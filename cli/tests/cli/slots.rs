@@ -120,7 +120,7 @@ fn a_change_waits_for_a_runner_and_lands_under_its_signature() {
     assert!(shell.entries("change.integrate").iter().all(|it| signers(it) == ["builder"]));
     shell.run(
         "
-        lonca server revoke builder
+        lonca server revoke builder; while lonca server status | grep -q 'the runner builder'; do sleep 0.1; done
         lonca check
         ",
     );
@@ -154,9 +154,9 @@ fn a_runner_fetches_large_files_and_its_report_is_signed() {
         return;
     }
     let config = "tests.reports = ['report.tap']\n[verification]\nrequire_runner = true\n\
-                  test = 'cat big.bin; cp tests/all report.tap; ! grep not tests/all'";
+                  test = 'cat big.bin; { echo 1..$(ls tests | wc -l); ls tests | sed s/^/ok\\ /; } >report.tap'";
     let shell = Shell::in_checkout();
-    shell.write("tests/all", "1..1\nok 1 - adds\n");
+    shell.write("tests/adds", "");
     shell.quietly(
         "git lfs install --local && git lfs track '*.bin' && echo large >big.bin && git add . && \
          git commit -qm more && lonca init --profile solo && rm -r .git/lfs && \
@@ -164,8 +164,7 @@ fn a_runner_fetches_large_files_and_its_report_is_signed() {
     );
     shell.configure(config);
     start_runners(&shell, &["one"]);
-    let change =
-        shell.propose("a", r"touch code; printf '1..2\nok 1 - adds\nok 2 - new\n' >tests/all");
+    let change = shell.propose("a", "touch code tests/rounds");
     assert_eq!(shell.fate(&change)["state"], "landed");
     assert_eq!(shell.outputs(&change), "large\n");
     let entry = &shell.entries("change.integrate")[0];

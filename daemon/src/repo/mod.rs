@@ -88,6 +88,8 @@ pub(crate) struct View {
     pub(crate) state: State,
     /// The log's commit that ends with the state's last entry.
     pub(crate) log: ObjectId,
+    /// The commit of the state's policy.
+    pub(crate) policy: ObjectId,
 }
 
 impl Repo {
@@ -115,7 +117,11 @@ impl Repo {
             purged.inspect_err(|error| tracing::error!("a redaction in {name}: {error}")).err();
         let recovery::Recovered { tally, event_buffer, log, is_cut, .. } = recovered;
         let (inbox, outbox) = mpsc::channel();
-        let view = Arc::new(View { state: tally.ledger.state.clone(), log });
+        let view = Arc::new(View {
+            state: tally.ledger.state.clone(),
+            log,
+            policy: tally.ledger.policy_commit,
+        });
         let repo = Arc::new(Self {
             name: name.clone(),
             claim,
@@ -332,7 +338,7 @@ impl Repo {
     }
 
     /// Shows readers what has become durable. The state is copied only if one still holds it.
-    pub(crate) fn publish(&self, records: &[Record], log: ObjectId) {
+    pub(crate) fn publish(&self, records: &[Record], log: ObjectId, policy: ObjectId) {
         let Published { view, event_buffer, queue, .. } = &mut *self.published();
         let view = Arc::make_mut(view);
         let policy_before = view.state.policy_seq();
@@ -340,7 +346,7 @@ impl Repo {
             event_buffer.observe(&view.state, record.entry());
             view.state = fold_record(std::mem::take(&mut view.state), record);
         }
-        view.log = log;
+        (view.log, view.policy) = (log, policy);
         queue.red_trunk.take_if(|_| view.state.policy_seq() != policy_before);
         self.changed.notify_all();
     }

@@ -201,7 +201,7 @@ impl Writer {
         self.repo.keyring.follow(&self.tally.ledger.state)?;
         place_refs(&self.store, &self.tally.ledger, faults)?;
         faults.before(Point::Publish)?;
-        self.repo.publish(records, self.log);
+        self.repo.publish(records, self.log, self.tally.ledger.policy_commit);
         Ok(())
     }
 

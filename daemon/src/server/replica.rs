@@ -13,8 +13,6 @@ use crate::repo::{Repo, View};
 /// The least time from one push to the next.
 const INTERVAL: Duration = Duration::from_secs(1);
 const PUSH_TIME_MAX: Duration = Duration::from_hours(1);
-/// As `lonca push` names it, since the remote's own branches are left alone.
-const TRUNK_REF: &str = "refs/lonca/trunk";
 
 /// Works until a push fails, or the replica is not wanted any more.
 pub(super) fn follow(duty: &Duty, url: &str) -> Result<(), Error> {
@@ -38,9 +36,9 @@ pub(super) fn follow(duty: &Duty, url: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Only the log is never forced, and all goes or nothing. So a server that a standby has taken over
+/// The log and trunk are never forced, and all goes or nothing. So a server that a standby has taken over
 /// from can change nothing there.
-fn push(repo: &Repo, View { state, log }: &View, url: &str) -> Command {
+fn push(repo: &Repo, View { state, log, policy }: &View, url: &str) -> Command {
     let mut command = Command::new("git");
     command.env("GIT_DIR", repo.path()).env("GIT_TERMINAL_PROMPT", "0");
     // Pruning carries redactions over.
@@ -54,8 +52,8 @@ fn push(repo: &Repo, View { state, log }: &View, url: &str) -> Command {
         "--",
         url,
     ]);
-    command.args([format!("{log}:{LOG_REF}"), format!("+{}:{TRUNK_REF}", state.trunk())]);
-    command.arg(format!("+{POLICY_REF}:{POLICY_REF}"));
+    command.args([format!("{log}:{LOG_REF}"), format!("{policy}:{POLICY_REF}")]);
+    command.arg(format!("{}:refs/heads/{}", state.trunk(), state.branch()));
     command.args(KEPT_PREFIXES.map(|prefix| format!("+{prefix}*:{prefix}*")));
     command.stdin(Stdio::null()).stdout(Stdio::null());
     command

@@ -62,9 +62,9 @@ impl Service<'_> {
         let (store, view) = (repo.store()?, repo.view());
         let mut refs = BTreeMap::from([
             (LOG_REF.to_owned(), view.log),
+            (POLICY_REF.to_owned(), view.policy),
             (format!("refs/heads/{}", view.state.branch()), view.state.trunk()),
         ]);
-        refs.extend(store.read_ref(POLICY_REF)?.map(|id| (POLICY_REF.to_owned(), id)));
         for kept in kept_refs::list(&store, &KEPT_PREFIXES)? {
             let target =
                 kept.reference.target().filter(|_| kept.entry < Some(view.state.next_seq()));

@@ -17,9 +17,15 @@ use crate::repo::Repo;
 /// How often a running check is compared with the state, which takes a while if the line is long.
 const WANTED_RECHECK: Duration = Duration::from_millis(50);
 /// So many runners may die on one job. Then the job itself is the likely cause.
-const LOSSES_MAX: u32 = 3;
-pub(super) const NO_SLOT: &str = "no runner is connected, and the policy lets no check run on the \
-    daemon's own machine; `lonca server status` shows the runners";
+const LOSSES_MAX: usize = 3;
+
+/// Why no job can start. It is nobody's fault, and the changes wait.
+pub(super) fn no_slot() -> Error {
+    ErrorKind::Failed.error(
+        "no runner is connected, and the policy lets no check run on the daemon's own machine; \
+         `lonca server status` shows the runners",
+    )
+}
 
 /// Tells apart the runs that one tree may need of the same commands.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,10 +105,7 @@ impl Queue {
         self.runs.0.retain(|known, started| *known != key || !started.is_used);
         let ran = self.wait_for(repo, (occasion, job), &changes, is_current);
         repo.show_running(None);
-        repo.report_queue(|queue| {
-            queue.activity = None;
-            queue.error.take_if(|error| error == NO_SLOT);
-        });
+        repo.report_queue(|queue| queue.activity = None);
         match &ran {
             Ok(ran) if is_of_changes => self.early.keep(state, job, &ran.outcome.results),
             Ok(_) => {}
@@ -118,7 +121,7 @@ impl Queue {
         changes: &[Seq],
         is_current: &dyn Fn(&State) -> bool,
     ) -> Result<Ran, Error> {
-        let (key, mut losses, mut shown) = (Key::of(occasion, job), 0, None);
+        let (key, mut shown) = (Key::of(occasion, job), None);
         let (mut expected, mut expected_from) = (Vec::new(), None);
         loop {
             let (version, view) = (repo.slots.version(), repo.view());
@@ -138,8 +141,10 @@ impl Queue {
                     Some(Ending::Lost(cause)) => {
                         tracing::warn!("a check of {} starts again: {cause}", repo.name());
                         self.runs.0.remove(&key);
-                        losses += 1;
-                        if losses == LOSSES_MAX {
+                        self.losses.retain(|lost| *lost == job.tree);
+                        self.losses.push(job.tree);
+                        if self.losses.len() == LOSSES_MAX {
+                            self.losses.clear();
                             return Err(ErrorKind::Failed.error(cause));
                         }
                     }
@@ -147,6 +152,9 @@ impl Queue {
                 }
             }
             let (state, width) = (&view.state, repo.slots.list().len());
+            if width == 0 {
+                return Err(no_slot());
+            }
             let basis = (width > 1).then(|| {
                 let line: Vec<_> = queued(state, repo.timeline.now()).collect();
                 (line, state.unchecked().clone(), self.runs.ended(), width)
@@ -158,9 +166,9 @@ impl Queue {
             }
             self.fill_slots(repo, state, (occasion, job), &expected, width);
             let running = self.runs.0.get(&key).map(|it| Arc::clone(&it.running));
-            let now = (running.as_ref().and_then(|it| it.progress.step()), width == 0);
-            if shown.replace(now) != Some(now) {
-                show(repo, changes, now);
+            let step = running.as_ref().and_then(|it| it.progress.step());
+            if std::mem::replace(&mut shown, step) != step {
+                show(repo, changes, step);
             }
             repo.show_running(running);
             drop(view);
@@ -200,14 +208,10 @@ impl Queue {
     }
 }
 
-fn show(repo: &Repo, changes: &[Seq], (step, has_no_slot): (Option<JobStep>, bool)) {
+fn show(repo: &Repo, changes: &[Seq], step: Option<JobStep>) {
     let (changes, since_ms) = (changes.to_vec(), repo.timeline.now());
     repo.report_queue(|queue| {
         queue.activity =
             step.map(|JobStep { check, attempt }| Activity { changes, check, attempt, since_ms });
-        queue.error.take_if(|error| error == NO_SLOT);
-        if has_no_slot {
-            queue.error = Some(NO_SLOT.to_owned());
-        }
     });
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lonca_core::{Check, Line, ObjectId, Reason, Seq, State};
 
 use super::batch::Batch;
-use super::dispatch::Occasion;
+use super::dispatch::{Occasion, no_slot};
 use super::lockfiles::can_be_remade;
 use super::{Queue, Turn, queued};
 use crate::base::{Error, ErrorKind, Point, unless_panic};
@@ -78,8 +78,7 @@ impl Queue {
     pub(crate) fn check_early(&mut self, repo: &Repo) -> Result<Option<Receipt>, Error> {
         let view = repo.view();
         let Some(change) = next_unchecked(&view.state) else { return Ok(None) };
-        let turn = Turn { repo, state: &view.state, store: repo.store()? };
-        self.follow_conditions(turn.state);
+        let turn = self.turn(repo, &view.state)?;
         if self.early.interruptions.0 != change {
             self.early.interruptions = (change, 0);
         }
@@ -92,6 +91,7 @@ impl Queue {
             self.early.is_checking = true;
             self.check(&turn, change, &batch).or_else(|error| match error.kind {
                 ErrorKind::Outdated | ErrorKind::Unavailable => Err(error),
+                _ if error == no_slot() => Err(error),
                 _ => {
                     let caveat = format!("the checks could not be run: {}", error.message);
                     record_caveat(&turn, &batch, CheckResults::default(), &caveat)
@@ -104,6 +104,7 @@ impl Queue {
                 self.early.interruptions.1 += 1;
                 Ok(None)
             }
+            Err(error) if error == no_slot() => Err(error),
             // Without the facts of its merge, not even a caveat can be logged.
             Err(error) => self.count_error(repo, change, error).map(Some),
             Ok(receipt) => {

@@ -24,7 +24,7 @@ use crate::repo::{Repo, Submission};
 use batch::{Batch, Lineup};
 use blame::TrunkResults;
 use caches::Caches;
-use dispatch::{NO_SLOT, Occasion, Runs};
+use dispatch::{Occasion, Runs, no_slot};
 use early::{EarlyRuns, next_unchecked};
 use forecast::Lines;
 use lockfiles::Remade;
@@ -38,6 +38,7 @@ const RED_TRUNK_RECHECK: Duration = Duration::from_mins(5);
 
 /// A lease that a change waits for can expire without any entry.
 const LINE_RECHECK: Duration = Duration::from_secs(1);
+const SLOT_RECHECK: Duration = Duration::from_millis(100);
 
 /// What the queue remembers. All of it can be found out again, so a restart loses only time.
 pub(crate) struct Queue {
@@ -56,6 +57,8 @@ pub(crate) struct Queue {
     /// The lockfiles that were made anew, by trunk's commit and the change.
     remade: BTreeMap<(ObjectId, Seq), Remade>,
     errors: BTreeMap<Seq, u32>,
+    /// The last tree to lose its runner, once for each time.
+    losses: Vec<ObjectId>,
     /// The changes of a batch that was cut short go next, alone, or an agent that keeps replacing
     /// its change would keep all the others from landing.
     interrupted: Vec<Seq>,
@@ -96,12 +99,27 @@ pub(crate) fn run(repo: &Repo) {
         if repo.wait_until(patience, has_work).is_err() {
             return;
         }
-        if let Err(error) = repo.work_once() {
-            tracing::warn!("the queue of {} failed: {error}", repo.path().display());
-            // Closing cuts the pause short, and the loop then ends.
-            let _ = repo.wait_until(PAUSE_AFTER_ERROR, |_, _| false);
+        match repo.work_once() {
+            Ok(_) => {}
+            Err(error) if error == no_slot() => wait_for_slot(repo),
+            Err(error) => {
+                tracing::warn!("the queue of {} failed: {error}", repo.path().display());
+                // Closing cuts the pause short, and the loop then ends.
+                let _ = repo.wait_until(PAUSE_AFTER_ERROR, |_, _| false);
+            }
         }
     }
+}
+
+/// A new policy may bring a slot too.
+fn wait_for_slot(repo: &Repo) {
+    repo.report_queue(|queue| queue.error = Some(no_slot().message));
+    let policy = repo.view().state.policy_seq();
+    while repo.slots.list().is_empty() && repo.is_open() && repo.view().state.policy_seq() == policy
+    {
+        repo.sleep(SLOT_RECHECK);
+    }
+    repo.report_queue(|queue| queue.error = None);
 }
 
 /// The changes whose way is free, in order, and whether each is held. A freeze leaves none.
@@ -156,6 +174,7 @@ impl Queue {
             found_under: Default::default(),
             remade: BTreeMap::new(),
             errors: BTreeMap::new(),
+            losses: Vec::new(),
             interrupted: Vec::new(),
             early: EarlyRuns::default(),
         }
@@ -165,8 +184,7 @@ impl Queue {
     pub(crate) fn step(&mut self, repo: &Repo) -> Result<Option<Receipt>, Error> {
         while repo.is_open() {
             let view = repo.view();
-            let turn = Turn { repo, state: &view.state, store: repo.store()? };
-            self.follow_conditions(turn.state);
+            let turn = self.turn(repo, &view.state)?;
             let changes = self.next_changes(&turn);
             let Some(&first) = changes.first() else { break };
             match unless_panic(|| self.advance(&turn, changes.clone())) {
@@ -178,6 +196,7 @@ impl Queue {
                     return Ok(receipt);
                 }
                 Err(error) if error.kind == ErrorKind::Outdated => self.interrupted = changes,
+                Err(error) if error == no_slot() => return Err(error),
                 // Any of several may be the cause, so the first is tried alone.
                 Err(error) if changes.len() > 1 => {
                     self.interrupted = vec![first];
@@ -192,7 +211,7 @@ impl Queue {
     /// Runs the checks on trunk as it is. If it passes, the changes that were held go on.
     pub(crate) fn check_trunk(&mut self, repo: &Repo) -> Result<Vec<Run>, Error> {
         let view = repo.view();
-        let turn = self.turn_for_human(repo, &view.state)?;
+        let turn = self.turn(repo, &view.state)?;
         Ok(shown(self.warm_up(&turn)?))
     }
 
@@ -203,7 +222,7 @@ impl Queue {
         commit: ObjectId,
     ) -> Result<Vec<Run>, Error> {
         let view = repo.view();
-        let turn = self.turn_for_human(repo, &view.state)?;
+        let turn = self.turn(repo, &view.state)?;
         let (tip, state) = ((commit, turn.store.tree_of(commit)?), turn.state);
         let job = Job::verdict(tip, state.policy().checks(), attempts(state));
         let is_current = |now: &State| now.policy_seq() == state.policy_seq();
@@ -211,13 +230,8 @@ impl Queue {
         Ok(shown(ran.outcome.results))
     }
 
-    /// A change may wait for a runner, but a human at a terminal is told that there is none.
-    fn turn_for_human<'a>(&mut self, repo: &'a Repo, state: &'a State) -> Result<Turn<'a>, Error> {
+    fn turn<'a>(&mut self, repo: &'a Repo, state: &'a State) -> Result<Turn<'a>, Error> {
         self.follow_conditions(state);
-        self.own_slots.follow(&repo.slots, state)?;
-        if repo.slots.list().is_empty() {
-            return Err(ErrorKind::Failed.error(NO_SLOT));
-        }
         Ok(Turn { repo, state, store: repo.store()? })
     }
 
