@@ -10,6 +10,7 @@ use lonca_audit::{Audited, Expectations, Key, KeySwitch, audit};
 use lonca_core::{Hash, printable, printable_json};
 use serde_json::json;
 
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -22,6 +22,7 @@ use crate::base::failure::{AtPath, Result};
 use crate::base::output::Output;
 use crate::commands::args::{Arguments, Command, Global};
 
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -105,7 +105,7 @@ impl Interest {
         symbol: &'a SymbolId,
     ) -> impl Iterator<Item = &'a SymbolId> {
         let items = &self.request.items;
-        let near = symbol.kin().flat_map(move |kin| {
+        let near = symbol.kin_among(items.iter().map(|it| &it.symbol)).flat_map(move |kin| {
             let from = items.iter().skip(items.partition_point(|it| it.symbol < *kin.start()));
             from.map(|it| &it.symbol).take_while(move |it| *it <= kin.end())
         });

@@ -13,6 +13,8 @@ use crate::{Invalid, RepoPath};
 const FILE: &str = "<file>";
 const IMPORTS: &str = "<imports>";
 const NAME: &str = "<name>";
+/// Up to so many symbols are quicker to look through than to search.
+const GLANCE_MAX: usize = 16;
 
 /// A part of a file: `src/billing.rs#Client.charge`, `src/A.java#A.run(int)`, `README.md#<file>`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -134,7 +136,22 @@ impl SymbolId {
         &self,
         symbols: &'a BTreeSet<Self>,
     ) -> impl Iterator<Item = &'a Self> + use<'a> {
-        self.kin().flat_map(|kin| symbols.range(kin))
+        self.kin_among(symbols.iter()).flat_map(|kin| symbols.range(kin))
+    }
+
+    /// Its [kin](Self::kin), or nothing if a glance at a few `symbols` shows that none is. Each entry
+    /// compares every waiting change with every lease, and making the ranges would be most of that.
+    pub(crate) fn kin_among<'a, Symbols: ExactSizeIterator<Item = &'a Self>>(
+        &self,
+        mut symbols: Symbols,
+    ) -> impl Iterator<Item = RangeInclusive<Self>> + use<Symbols> {
+        let first_name = || self.segments().next().map_or("", |segment| segment.name);
+        let may_be_kin = |other: &Self| {
+            self.path == other.path
+                && (self.is_file() || other.is_file() || other.name.starts_with(first_name()))
+        };
+        let has_any = symbols.len() > GLANCE_MAX || symbols.any(may_be_kin);
+        has_any.then(|| self.kin()).into_iter().flatten()
     }
 
     /// Whether it competes with one of `symbols`.

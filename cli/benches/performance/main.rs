@@ -17,6 +17,7 @@ mod timing;
 mod workspaces;
 
 /// That of `lonca-audit`, which this program stands in for.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,7 +1,7 @@
 //! `lonca runner`.
 
 use std::convert::Infallible;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use lonca_daemon::protocol::Hello;
 use lonca_daemon::{ErrorKind, HumanSigner, KeyFile, Runner, sandbox};
 
 use crate::actions::context::Context;
-use crate::base::failure::{AtPath, Exit, Result};
+use crate::base::failure::{AtPath, Exit, Failure, Result};
 use crate::base::preferences::config_folder;
 use crate::base::program::own_program;
 use crate::base::stdio;
@@ -38,11 +38,7 @@ pub fn run(
     server: Option<Server>,
 ) -> Result<Infallible> {
     if server.is_none() && std::io::stdin().is_terminal() {
-        return Err(Exit::Usage
-            .because("a runner talks to a daemon on its standard streams")
-            .hint(
-                "list its command under `runners` in the daemon's server.toml, or give --server",
-            ));
+        return Err(no_daemon());
     }
     sandbox::probe()
         .map_err(|it| Exit::Failed.because(format!("a runner needs a sandbox, and {it}")))?;
@@ -50,7 +46,11 @@ pub fn run(
     let (home, program) = (context.home().clone(), own_program()?);
     let runner = |repo| Runner::new((home, repo), key, program, checkout);
     let Some(server) = server else {
-        let mut client = Client::over(stdio::as_socket().at("stdin".as_ref())?);
+        let mut stream = stdio::as_socket().at("stdin".as_ref())?;
+        let greeted =
+            stream.read_exact(&mut [0]).and_then(|()| writeln!(stream, "{}", Runner::GREETING));
+        greeted.map_err(|_| no_daemon())?;
+        let mut client = Client::over(stream);
         let greeting = client.call(&Hello { probe: false })?;
         require_same_series("the daemon's machine", &greeting.version)?;
         let repo = greeting.repos.into_iter().next();
@@ -68,4 +68,10 @@ pub fn run(
         context.reporter.notice("note", format!("{error}; joining again"));
         std::thread::sleep(REJOIN_INTERVAL);
     }
+}
+
+fn no_daemon() -> Failure {
+    Exit::Usage
+        .because("a runner talks to a daemon on its standard streams, and there is none")
+        .hint("list its command under `runners` in the daemon's server.toml, or give --server")
 }

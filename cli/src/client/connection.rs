@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use lonca_daemon::client::Client;
 use lonca_daemon::protocol::{Enter, Hello, Method};
-use lonca_daemon::{ErrorKind, Home};
+use lonca_daemon::{Error, ErrorKind, Home};
 use semver::Version;
 
 use crate::base::failure::{AtPath, Exit, Failure, Result};
@@ -84,12 +84,17 @@ impl Connection {
         Instant::now() + if is_program { PROGRAMS_PATIENCE } else { HUMANS_PATIENCE }
     }
 
+    fn is_worth_retrying(&self, error: &Error, attempt: u32, deadline: Instant) -> bool {
+        matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Busy)
+            && (attempt < ATTEMPTS || (self.is_far() && Instant::now() < deadline))
+    }
+
     /// A new connection.
     pub fn connect(&self) -> Result<Client> {
-        let mut attempt = 0;
+        let (mut attempt, deadline) = (0, self.deadline());
         loop {
             let mut client = self.open()?;
-            attempt += 1;
+            attempt = ATTEMPTS.min(attempt + 1);
             let greeted = match &self.session {
                 // The server ends a connection on which this fails, so nothing need wait for it.
                 Some(session) if self.is_far() => {
@@ -103,7 +108,7 @@ impl Connection {
                     .and_then(|it| self.require_recent(&it.version)),
             };
             match greeted {
-                Err(error) if error.kind == ErrorKind::Unavailable && attempt < ATTEMPTS => {
+                Err(error) if self.is_worth_retrying(&error, attempt, deadline) => {
                     std::thread::sleep(20 * attempt * POLL_INTERVAL);
                 }
                 greeted => return Ok(greeted.map(|()| client)?),
@@ -151,7 +156,7 @@ impl Connection {
         }
     }
 
-    fn require_recent(&self, version: &str) -> Result<(), lonca_daemon::Error> {
+    fn require_recent(&self, version: &str) -> Result<(), Error> {
         let own = env!("CARGO_PKG_VERSION");
         // A version that does not parse counts as older.
         if Version::parse(version).ok() >= Version::parse(own).ok() {
@@ -183,20 +188,18 @@ impl Connection {
     /// Runs `talk`, and again on a new connection if the daemon goes away or is busy.
     pub fn retrying<T>(
         &mut self,
-        mut talk: impl FnMut(&mut Client) -> Result<T, lonca_daemon::Error>,
+        mut talk: impl FnMut(&mut Client) -> Result<T, Error>,
     ) -> Result<T> {
         let (mut attempt, mut deadline) = (1, self.deadline());
         loop {
             let client = self.client()?;
             let started = Instant::now();
-            match talk(client) {
-                Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Busy) => {
+            let result = talk(client);
+            // A call may have waited for hours before its link was cut.
+            deadline += started.elapsed();
+            match result {
+                Err(error) if self.is_worth_retrying(&error, attempt, deadline) => {
                     self.client = None;
-                    // A call may have waited for hours before its link was cut.
-                    deadline += started.elapsed();
-                    if ATTEMPTS <= attempt && !(self.is_far() && Instant::now() < deadline) {
-                        return Err(error.into());
-                    }
                     std::thread::sleep(20 * attempt * POLL_INTERVAL);
                     attempt = ATTEMPTS.min(attempt + 1);
                 }

@@ -3,7 +3,7 @@
 use lonca_core::{HumanKey, Name};
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Client;
-use lonca_daemon::protocol::{EnterLink, GetLog, GetObjects, GetStatus, Hello, Restore, Stop};
+use lonca_daemon::protocol::{CheckCommit, Enter, GetChallenge, GetEvents, EnterLink, GetLog, GetObjects, GetStatus, Hello, Restore, Stop};
 
 use crate::shell::{Shell, has_sandbox};
 
@@ -154,6 +154,10 @@ fn a_key_gets_no_further_than_its_role() {
 
     team.0.quietly("lonca server authorize cem --role member --key ~/cem/id.pub");
     let mut member = team.as_cem();
+    let unsigned = CheckCommit { repo: shop(), commit: trunk, credential: None };
+    assert_eq!(member.call(&unsigned).unwrap_err().kind, ErrorKind::NoCredential);
+    let mut create = |name: &str| member.call(&GetChallenge { repo: name.parse().unwrap(), create: true });
+    assert_eq!(create("other").unwrap_err(), create("missing").unwrap_err());
     assert_eq!(member.call(&Stop {}).err().map(|it| it.kind), forbidden);
     assert_eq!(member.call(&Restore { repo: shop() }).err().map(|it| it.kind), forbidden);
 
@@ -225,6 +229,28 @@ fn an_agent_outlives_a_cut_link_and_a_killed_server_but_not_its_own_end() {
 }
 
 #[test]
+fn news_that_was_sent_into_a_cut_link_is_sent_again() {
+    let team = Team::at_work("");
+    team.0.quietly("lonca server authorize cem --key ~/cem/id.pub");
+    let session = team.0.json("lonca session start --agent a --workspace ../a")["session"].clone();
+    let session = serde_json::from_value(session).unwrap();
+    team.0.quietly(&format!("lonca session end {session}"));
+    let news = |client: &mut Client| {
+        let (call, mut count) = (GetEvents { repo: shop(), after: None, wait_ms: Default::default(), follow: false }, 0);
+        let counted = client.stream(&call, |_| {
+            count += 1;
+            Ok::<_, lonca_daemon::Error>(())
+        });
+        counted.map(|_| count).unwrap()
+    };
+    let [mut cut, mut whole] = [team.as_cem(), team.as_cem()];
+    for client in [&mut cut, &mut whole] {
+        client.call(&Enter { repo: shop(), session, token: None }).unwrap();
+    }
+    assert_eq!([news(&mut cut), news(&mut whole), news(&mut whole)], [1, 1, 0]);
+}
+
+#[test]
 fn tasks_and_reviews_work_through_a_server() {
     if !has_sandbox() {
         return;
@@ -238,6 +264,12 @@ fn tasks_and_reviews_work_through_a_server() {
     shell.wait_until("both have landed", || {
         shell.quietly("lonca pull >/dev/null; ls") == "Makefile\nREADME\nplain\nsrc\n"
     });
+    let plain = shell.entries("change.propose").into_iter().find(|it| it["op"]["intent"] == "plain");
+    shell.quietly(&format!(
+        "git init -q --bare ~/origin.git && git push -q ~/origin.git $(git rev-list --max-parents=0 HEAD):refs/heads/main
+         be bora lonca push ~/origin.git --branch plain --change {}",
+        plain.unwrap()["seq"]
+    ));
     team.audit("hub");
 }
 

@@ -35,7 +35,7 @@ fn start_runners(shell: &Shell, names: &[&str]) {
             "ssh-keygen -q -t ed25519 -N '' -f ~/{name} && \
              lonca server authorize {name} --role runner --key ~/{name}.pub"
         ));
-        format!("echo $$ >~/{name}.pid; exec lonca runner --key ~/{name}")
+        format!("echo Welcome; echo $$ >~/{name}.pid; exec lonca runner --key ~/{name}")
     };
     let commands: Vec<String> = names.iter().map(command).collect();
     shell.write("../.lonca/server.toml", format!("repos.shop.runners = {}", json!(commands)));
@@ -171,6 +171,29 @@ fn a_runner_fetches_large_files_and_its_report_is_signed() {
     assert!(entry["facts"]["signed"].as_array().unwrap().iter().all(|it| it["report"].is_string()));
     assert_eq!(signers(entry), ["one", "one"]);
     shell.audit();
+}
+
+#[test]
+fn a_runner_on_which_everything_fails_has_no_good_change_refused() {
+    if !has_sandbox() {
+        return;
+    }
+    let config = "sandbox.env = ['TOOL']\nverification = { slots = 0, test = 'test $TOOL = there' }";
+    let shell = Shell::with_config(config, &["a"]);
+    shell.quietly(r#"lonca server authorize builder --role runner --key "$(lonca runner --print-key)""#);
+    let runners = "repos.shop.runners = ['TOOL=there lonca runner', 'sleep 1; TOOL=missing lonca runner']";
+    shell.write("../.lonca/server.toml", runners);
+    shell.wait_until("both have joined", || slots(&shell).len() == 2);
+    for file in ["a", "b", "c", "d"] {
+        let change = shell.propose("a", &format!("lonca sync; touch {file}"));
+        // Trunk may be taken for red, until it is tried on the other.
+        shell.wait_until("it has landed", || {
+            let state = shell.fate(&change)["state"].clone();
+            assert_ne!(state, "denied");
+            shell.try_run("lonca check");
+            state == "landed"
+        });
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub const LARGE_MESSAGES_MAX: usize = 4;
 pub const LARGE_MESSAGE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a runner may say nothing, before its job goes to another.
 pub const RUNNER_SILENCE_MAX: Duration = Duration::from_secs(30);
+/// How often a call that waits looks whether its client has hung up, so that it frees its connection.
+pub(crate) const HANG_UP_INTERVAL: Duration = Duration::from_secs(1);
 /// The open connections.
 pub const CONNECTIONS_MAX: usize = 512;
 /// Those that have entered a session.

@@ -21,7 +21,7 @@ use crate::base::Error;
 pub(crate) use checker::{Checker, Machine};
 pub(crate) use own_slots::{FURTHER_SLOTS, OwnSlots};
 pub(crate) use progress::Progress;
-pub(crate) use slots::{Ending, Holder, Running, Seat, Slots};
+pub(crate) use slots::{Choice, Ending, Holder, Origin, Running, Seat, SlotId, Slots};
 use workdir::Workdir;
 
 /// What a job came to.
@@ -44,6 +44,7 @@ pub(crate) struct CheckRun {
     pub(crate) passed: bool,
     /// Its runner's word for it. The daemon's own runs have none.
     pub(crate) signed: Option<SignedRun>,
+    origin: Origin,
 }
 
 impl CheckRun {
@@ -55,7 +56,7 @@ impl CheckRun {
     ) -> Self {
         let passed =
             evidence.passed() || report.as_ref().is_some_and(|it| is_excused(quarantine, it));
-        Self { evidence, output, report, passed, signed: None }
+        Self { evidence, output, report, passed, signed: None, origin: Origin::default() }
     }
 
     /// Writes its report to the store.
@@ -93,6 +94,11 @@ impl CheckResults {
     pub(crate) fn followed_by(mut self, later: Self) -> Self {
         self.0.extend(later.0);
         self
+    }
+
+    /// Where the last run was made.
+    pub(crate) fn origin(&self) -> Origin {
+        self.0.last().map(|run| run.origin).unwrap_or_default()
     }
 
     pub(crate) fn signed(&self) -> impl Iterator<Item = SignedRun> {

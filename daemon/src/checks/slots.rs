@@ -30,7 +30,25 @@ struct Board {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct SlotId(u64);
+pub(crate) struct SlotId(u64);
+
+/// Where a run was made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub(crate) slot: SlotId,
+    /// Whether any job had passed there. A machine that lacks a tool fails them all.
+    pub(crate) had_passed: bool,
+}
+
+/// Which of the free slots a job should get.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Warm,
+    /// One at which a job has passed.
+    Proven,
+    /// This one, unless it has gone.
+    Only(SlotId),
+}
 
 /// Who sits in a slot.
 #[derive(Clone, strum::Display)]
@@ -49,6 +67,7 @@ struct Slot {
     /// The job whose files are still in its folder.
     last: Option<Job>,
     is_warm: bool,
+    has_passed: bool,
 }
 
 /// A job that a slot has been given.
@@ -86,7 +105,7 @@ impl Slots {
             board.next_id.0 += 1;
             board.slots.insert(
                 id,
-                Slot { holder: holder.clone(), orders, running: None, last: None, is_warm: false },
+                Slot { holder: holder.clone(), orders, running: None, last: None, is_warm: false, has_passed: false },
             );
             Seat { slots: Arc::clone(self), id, holder }
         })
@@ -110,12 +129,23 @@ impl Slots {
     pub(crate) fn start(
         &self,
         job: &Job,
+        choice: Choice,
         setting: impl FnOnce() -> Box<Setting>,
     ) -> Option<Arc<Running>> {
         let mut board = self.board.lock();
-        let free = board.slots.iter().filter(|(_, it)| board.is_usable(it) && it.running.is_none());
-        // A slot whose last tree may yet land goes last, so that it gets to keep those caches.
-        let id = *free.min_by_key(|(_, slot)| (!slot.is_warm, slot.last.is_some()))?.0;
+        let is_there = |id| board.slots.get(&id).is_some_and(|slot| board.is_usable(slot));
+        let free = board.slots.iter().filter(|(id, slot)| {
+            let is_another = matches!(choice, Choice::Only(only) if only != **id && is_there(only));
+            board.is_usable(slot) && slot.running.is_none() && !is_another
+        });
+        let drawbacks = |(_, slot): &(_, &Slot)| {
+            let is_second_opinion = choice == Choice::Proven;
+            let has_had_it = slot.last.as_ref().is_some_and(|last| last.tree == job.tree);
+            // A slot whose last tree may yet land goes last, so that it gets to keep those caches.
+            let usual = (!slot.is_warm, slot.last.is_some(), slot.has_passed);
+            (is_second_opinion && has_had_it, is_second_opinion && !slot.has_passed, usual)
+        };
+        let id = *free.min_by_key(drawbacks)?.0;
         let slot = board.slots.get_mut(&id)?;
         let (progress, ending) = Default::default();
         slot.orders.push_back(Order::Check { setting: setting(), job: job.clone() });
@@ -203,11 +233,14 @@ impl Seat {
         self.slots.board.lock().slots.get(&self.id)?.running.clone()
     }
 
-    pub(crate) fn finish(&self, ending: Ending) {
+    pub(crate) fn finish(&self, mut ending: Ending) {
         self.slots.update(|board| {
             let slot = board.slots.get_mut(&self.id)?;
             let running = slot.running.take()?;
-            if let Ending::Done(outcome) = &ending {
+            if let Ending::Done(outcome) = &mut ending {
+                let origin = Origin { slot: self.id, had_passed: slot.has_passed };
+                Arc::make_mut(outcome).results.0.iter_mut().for_each(|run| run.origin = origin);
+                slot.has_passed |= outcome.results.passed();
                 slot.is_warm |= outcome.was_warm;
                 slot.last = running.progress.is_wanted().then(|| running.job.clone());
             }

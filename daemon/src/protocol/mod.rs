@@ -350,6 +350,9 @@ methods! {
         repo: Name,
         /// The commit.
         commit: ObjectId,
+        /// A human's signature of [`CheckCommit::signed_op`], which the holder of a key must show.
+        #[serde(default)]
+        credential: Option<Credential>,
     } -> (), Vec<Run>;
 
     /// Asks for the repository's format.
@@ -506,5 +509,12 @@ impl GetLog {
     /// Asks for every entry that matches.
     pub fn matching(repo: Name, filter: Filter) -> Self {
         Self { repo, first: Seq::default(), last: None, filter, tail: None }
+    }
+}
+
+impl CheckCommit {
+    /// What a human signs to have `commit` checked.
+    pub fn signed_op(commit: ObjectId) -> Op {
+        Op::BridgePush { remote: Line::flatten(&format!("the checks of {commit}")), branch: None }
     }
 }

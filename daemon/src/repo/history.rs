@@ -8,6 +8,7 @@ use lonca_core::{
 };
 use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 
+use crate::base::limits::HANG_UP_INTERVAL;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{Change, Explained, Fate, PolicyInForce, QueueStatus, Run};
 use crate::repo::Repo;
@@ -31,6 +32,7 @@ pub(crate) fn follow(
     repo: &Repo,
     seq: Seq,
     patience: Duration,
+    has_gone: impl Fn() -> bool,
     report: impl Fn(&QueueStatus) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let is_done = |state: &State, queue: &QueueStatus| match state.requests().get(&seq) {
@@ -46,12 +48,16 @@ pub(crate) fn follow(
             is_done(state, queue)
                 || (&queue.activity, &queue.error) != (&reported.activity, &reported.error)
         };
-        let view = repo.wait_until(patience.saturating_sub(started.elapsed()), is_news)?;
-        reported = repo.queue_status();
-        if is_done(&view.state, &reported) || started.elapsed() >= patience {
+        let left = patience.saturating_sub(started.elapsed());
+        let view = repo.wait_until(left.min(HANG_UP_INTERVAL), is_news)?;
+        let now = repo.queue_status();
+        if is_done(&view.state, &now) || started.elapsed() >= patience || has_gone() {
             return Ok(());
         }
-        report(&reported)?;
+        if is_news(&view.state, &now) {
+            report(&now)?;
+        }
+        reported = now;
     }
 }
 

@@ -41,6 +41,9 @@ struct Place {
 }
 
 impl Runner {
+    /// The line with which a runner answers the first that it reads from the daemon that started it.
+    pub const GREETING: &str = "lonca-runner";
+
     /// One that keeps its files in `home`, and signs with `key`. `program` is the `lonca` program.
     /// Tags and submodules come from `checkout`.
     pub fn new(

@@ -37,7 +37,8 @@ pub(super) fn serve_as(stream: &Arc<UnixStream>, server: &Server, principal: Pri
     loop {
         let mut caller = Caller { stream, id: Value::Null };
         let (line, _permit) = match read_message(&mut reader, &registry.quota) {
-            Ok((line, _)) if line.is_empty() || line == [FAREWELL] => return,
+            Ok((line, _)) if line.is_empty() => return,
+            Ok((line, _)) if line == [FAREWELL] => return service.confirm_news(),
             Ok(message) => message,
             // Where the next message starts is unknown, so the connection ends here either way.
             Err(error) => return drop(caller.reply(Err(error))),

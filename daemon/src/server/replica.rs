@@ -1,6 +1,7 @@
 //! Pushes a log to a Git remote as it grows, with all that a standby needs of the store.
 
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use lonca_store::{KEPT_PREFIXES, LOG_REF, POLICY_REF};
@@ -16,9 +17,13 @@ const PUSH_TIME_MAX: Duration = Duration::from_hours(1);
 
 /// Works until a push fails, or the replica is not wanted any more.
 pub(super) fn follow(duty: &Duty, url: &str) -> Result<(), Error> {
-    let (registry, mut pushed) = (&duty.server.registry, None);
+    let (registry, mut pushed, mut opened) = (&duty.server.registry, None, Weak::new());
     while !duty.is_over() {
         let (repo, until) = (registry.get(&duty.repo)?, Instant::now() + INTERVAL);
+        // A redaction removes its refs when the repository is opened again, and without a new entry.
+        if !std::mem::replace(&mut opened, Arc::downgrade(&repo)).ptr_eq(&opened) {
+            pushed = None;
+        }
         let (command, end) = {
             let view = repo.view();
             (push(&repo, &view, url), view.state.next_seq().get())

@@ -8,6 +8,7 @@ use lonca_core::{Op, Proposal, Reason, SessionId};
 use lonca_store::Prepared;
 
 use super::Service;
+use super::submit::require_human;
 use crate::base::{AtPath, Error, ErrorKind, limits};
 use crate::protocol::{CheckCommit, PutObjects, Run};
 use crate::repo::{Repo, Submission};
@@ -98,9 +99,13 @@ impl Service<'_> {
 
     pub(super) fn check_commit(
         &self,
-        CheckCommit { repo, commit }: CheckCommit,
+        CheckCommit { repo, commit, credential }: CheckCommit,
     ) -> Result<Vec<Run>, Error> {
         let repo = self.repo(&repo)?;
+        // It runs any code with all that checks get, which a role alone does not allow.
+        if !self.admissions.is_empty() {
+            require_human(&repo, credential, CheckCommit::signed_op(commit))?;
+        }
         self.in_turn(&repo, None, || {
             let (_intake, store) = (repo.open_intake()?, repo.store()?);
             let (scratch, roots) = (self.registry.home.scratch()?, [(commit, ObjectType::Commit)]);

@@ -42,15 +42,17 @@ pub(crate) struct Service<'a> {
     /// The keys by which it has come in.
     admissions: Vec<Admission>,
     runner: Option<Runner>,
+    /// The last event that was sent to its session as news, until the client shows that it has come.
+    unconfirmed: Option<u64>,
     /// Whether the connection ends once the last call is answered.
     pub(crate) must_end: bool,
 }
 
 impl<'a> Service<'a> {
     pub(crate) fn new(registry: &'a Registry, principal: Principal) -> Self {
-        let (upload, permits, is_remote, admissions, runner, must_end) = Default::default();
+        let (upload, permits, is_remote, admissions, runner, unconfirmed, must_end) = Default::default();
         let access = Access::of(principal);
-        Self { registry, access, upload, permits, is_remote, admissions, runner, must_end }
+        Self { registry, access, upload, permits, is_remote, admissions, runner, unconfirmed, must_end }
     }
 
     pub(crate) fn answer(
@@ -59,6 +61,7 @@ impl<'a> Service<'a> {
         params: Value,
         caller: &Caller,
     ) -> Result<Value, Error> {
+        self.confirm_news();
         let (ranks, handler) = methods::find(method).ok_or_else(|| {
             ErrorKind::UnknownMethod.error(format!(
                 "the daemon has no method {method:?}; if it is older than its client, run \
@@ -69,7 +72,7 @@ impl<'a> Service<'a> {
         let answer = answer.and_then(|()| unless_panic(|| handler(self, params, caller)));
         // A client sends on without waiting for these, and must not keep what it was to give up.
         let lowers = method == EnterLink::NAME || (method == Enter::NAME && self.is_remote);
-        self.must_end = lowers && answer.is_err();
+        self.must_end |= lowers && answer.is_err();
         // Whatever became of the call.
         if [Submit::NAME, PutLfs::NAME, Restore::NAME, CheckCommit::NAME, FinishJob::NAME]
             .contains(&method)
@@ -84,10 +87,12 @@ impl<'a> Service<'a> {
     }
 
     fn repo(&self, name: &Name) -> Result<Arc<Repo>, Error> {
-        if !self.access.sees_repo(name) {
-            return Err(forbidden("a session or a key sees only its own repository"));
-        }
-        self.registry.get(name)
+        self.require_sight(name).and_then(|()| self.registry.get(name))
+    }
+
+    fn require_sight(&self, repo: &Name) -> Result<(), Error> {
+        let why = "a session or a key sees only its own repository";
+        self.access.sees_repo(repo).then_some(()).ok_or_else(|| forbidden(why))
     }
 
     /// Does `work`, which holds files in memory, once few enough others do. A family of sessions has

@@ -150,7 +150,13 @@ impl Service<'_> {
         let repo = self.repo(&repo)?;
         if wait {
             let patience = timeout_ms.map_or(Duration::MAX, Duration::from);
-            history::follow(&repo, change, patience, |progress| caller.send_item(progress))?;
+            history::follow(
+                &repo,
+                change,
+                patience,
+                || caller.has_gone(),
+                |progress| caller.send_item(progress),
+            )?;
         }
         let change = history::change(&repo, change)?;
         self.access.require_readable(&repo.view().state, change.proposal.entry())?;

@@ -87,7 +87,10 @@ impl Service<'_> {
             return Ok(true);
         };
         if due < Instant::now() {
-            return Err(ErrorKind::Failed.error("the job has outlasted every time limit"));
+            let cause = format!("the job of the runner {} has outlasted every time limit", runner.name);
+            runner.seat.leave(Ending::Lost(cause.clone()));
+            self.must_end = true;
+            return Err(ErrorKind::Failed.error(cause));
         }
         running.progress.report(step, output);
         Ok(running.progress.is_wanted())

@@ -6,6 +6,7 @@ use lonca_core::{Actor, Hash, Observation, Op, Reason, SessionId, State};
 
 use super::Service;
 use super::names::check_names;
+use crate::base::limits::HANG_UP_INTERVAL;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::event::{Event, Happening};
 use crate::protocol::{Attend, Enter, GetEvents, Observe, Receipt, Taint};
@@ -16,7 +17,6 @@ use crate::transport::{Caller, Principal};
 
 /// How much of a failing check's output an event carries.
 const OUTPUT_BYTES_MAX: usize = 8 << 10;
-const HANG_UP_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Service<'_> {
     /// The agent whose token this is.
@@ -108,14 +108,27 @@ impl Service<'_> {
         repo.submit(Submission::new(Actor::Daemon, op)).map(Some)
     }
 
-    pub(super) fn events(&self, call: GetEvents, caller: &Caller) -> Result<u64, Error> {
+    /// A client on another machine has got its news once it says anything more. What was sent into a cut
+    /// link is sent again.
+    pub(crate) fn confirm_news(&mut self) {
+        if let Some((id, (repo, session))) = self.unconfirmed.take().zip(self.access.entered())
+            && let Ok(repo) = self.registry.get(repo)
+        {
+            repo.with_event_buffer(|event_buffer, _| event_buffer.mark_read(session, id));
+        }
+    }
+
+    pub(super) fn events(&mut self, call: GetEvents, caller: &Caller) -> Result<u64, Error> {
         let GetEvents { repo, mut after, wait_ms, follow } = call;
         let (repo, started) = (self.repo(&repo)?, Instant::now());
         let reader = self.access.session().filter(|_| after.is_none());
         loop {
             let (events, last): (Vec<Event>, u64) =
                 repo.with_event_buffer(|event_buffer, state| {
-                    let read = reader.map(|session| event_buffer.mark_read(session));
+                    let read = reader.map(|session| event_buffer.last_read(session));
+                    if let Some(session) = reader.filter(|_| !self.is_remote) {
+                        event_buffer.mark_read(session, event_buffer.last_id());
+                    }
                     let events = event_buffer.after(after.or(read).unwrap_or(0));
                     (
                         events.filter_map(|it| self.access.receive(state, it)).collect(),
@@ -126,6 +139,7 @@ impl Service<'_> {
             let is_done = !follow && (!events.is_empty() || left.is_zero());
             events.into_iter().try_for_each(|event| caller.send_item(with_output(&repo, event)))?;
             if is_done || caller.has_gone() {
+                self.unconfirmed = reader.filter(|_| self.is_remote).map(|_| last);
                 return Ok(last);
             }
             after = Some(last);

@@ -16,6 +16,7 @@ impl Service<'_> {
         &self,
         GetChallenge { repo, create }: GetChallenge,
     ) -> Result<Challenged, Error> {
+        self.require_sight(&repo)?;
         let (signer, id, time_ms) = if create && !self.registry.home.store(&repo).exists() {
             self.access.require(&[Rank::User])?;
             (self.registry.new_signer(&repo)?, Hash::default(), self.registry.options.clock.wall())
@@ -34,6 +35,7 @@ impl Service<'_> {
         if !matches!(credential, Credential::Agent { .. }) {
             self.access.require(&[Rank::Member])?;
         }
+        self.require_sight(&name)?;
         check_names(&op)?;
         let submission = |actor, human| Submission {
             request: Some(request.clone()),
@@ -123,6 +125,17 @@ fn is_redaction(repo: &Repo, op: &Op, receipt: &Receipt) -> Result<bool, Error> 
         }
         _ => false,
     })
+}
+
+/// Refuses a credential that is not a human's signature of `op`, which is not logged.
+pub(super) fn require_human(repo: &Repo, credential: Option<Credential>, op: Op) -> Result<(), Error> {
+    match credential {
+        Some(Credential::Human { name, signature }) if challenge::was_issued(&repo.keyring.any()?, &signature) => {
+            let signed = Submission { human: Some(signature), ..Submission::new(Actor::Human { name }, op) };
+            check_credential(&repo.view().state, &signed, repo.timeline.now())
+        }
+        _ => Err(Error::no_credential(&[Reason::BadSignature])),
+    }
 }
 
 /// The writer checks this too, but by then a stranger's objects would be in the store.

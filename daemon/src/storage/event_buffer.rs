@@ -34,11 +34,15 @@ impl EventBuffer {
         self.events.range(self.events.partition_point(|event| event.id <= id)..)
     }
 
-    /// Returns the last event that `session` had been handed, and counts all as handed.
-    pub(crate) fn mark_read(&mut self, session: SessionId) -> u64 {
-        let oldest = self.events.front().map_or(0, |event| event.id);
+    /// The last event that `session` has been handed.
+    pub(crate) fn last_read(&self, session: SessionId) -> u64 {
+        self.read.get(&session).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn mark_read(&mut self, session: SessionId, id: u64) {
+        let (oldest, id) = (self.events.front().map_or(0, |it| it.id), self.last_read(session).max(id));
         self.read.retain(|_, id| *id >= oldest);
-        self.read.insert(session, self.last_id()).unwrap_or(0)
+        self.read.insert(session, id);
     }
 
     /// Notes what `entry` is about to do to `state`.

@@ -38,14 +38,13 @@ impl Queue {
         };
         let own = self.failed.get(&alone.tree()).cloned().unwrap_or_default();
         if !alone.is_red(state, &on_trunk) {
+            let mut again = self.try_again(turn, alone, &own, &on_trunk)?;
             let mut results = own.followed_by(on_trunk);
-            let job = alone.job(state, 1);
-            let mut again = self.run_for(turn, alone, (Occasion::Again, &job))?;
             // What trunk built may be in this change's way. A cold run is slow, so it takes a retry.
             let is_retried = request.is_some_and(|it| it.policy_seq != state.policy_seq());
             if is_retried && !again.results.passed() && again.was_warm {
                 let cold =
-                    self.run_for(turn, alone, (Occasion::Again, &Job { is_cold: true, ..job }))?;
+                    self.run_for(turn, alone, (Occasion::Again, &Job { is_cold: true, ..alone.job(state, 1) }))?;
                 if cold.results.passed() {
                     self.clear_caches(repo)?;
                 }
@@ -71,6 +70,26 @@ impl Queue {
             self.failed.clear();
         }
         Ok(Some(receipt))
+    }
+
+    /// The second run of a change that has failed where trunk passes. One slot's fault must not be
+    /// taken for the change's, so it has to fail in trunk's slot, or in two of which one is known to work.
+    pub(super) fn try_again(
+        &mut self,
+        turn: &Turn,
+        alone: &Batch,
+        first: &CheckResults,
+        on_trunk: &CheckResults,
+    ) -> Result<Outcome, Error> {
+        let job = alone.job(turn.state, 1);
+        let again = self.run_for(turn, alone, (Occasion::Again, &job))?;
+        let (first, second, trunk) = (first.origin(), again.results.origin(), on_trunk.origin().slot);
+        let is_conclusive = [first.slot, second.slot].contains(&trunk)
+            || (first.slot != second.slot && (first.had_passed || second.had_passed));
+        if again.results.passed() || is_conclusive {
+            return Ok(again);
+        }
+        self.run_for(turn, alone, (Occasion::Beside(trunk), &job))
     }
 
     /// Trunk's last results, if they can show whether a change that fails is to blame.

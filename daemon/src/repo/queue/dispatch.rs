@@ -10,11 +10,11 @@ use lonca_core::{Check, Millis, ObjectId, Seq, State};
 
 use super::{Queue, Turn, queued};
 use crate::base::{Error, ErrorKind};
-use crate::checks::{Ending, Outcome, Running};
+use crate::checks::{Choice, Ending, Outcome, Running, SlotId};
 use crate::protocol::{Activity, Job, JobStep, Purpose};
 use crate::repo::Repo;
 
-/// How often a running check is compared with the state, which takes a while if the line is long.
+/// How often it looks whether a running check is still wanted.
 const WANTED_RECHECK: Duration = Duration::from_millis(50);
 /// So many runners may die on one job. Then the job itself is the likely cause.
 const LOSSES_MAX: usize = 3;
@@ -33,8 +33,20 @@ pub(super) enum Occasion {
     First,
     /// Before its change is blamed.
     Again,
+    /// Once more, in the slot where trunk has passed.
+    Beside(SlotId),
     /// As trunk, which it is or may become.
     Trunk,
+}
+
+impl Occasion {
+    fn choice(self) -> Choice {
+        match self {
+            Self::First | Self::Trunk => Choice::Warm,
+            Self::Again => Choice::Proven,
+            Self::Beside(slot) => Choice::Only(slot),
+        }
+    }
 }
 
 /// Names a run. The commit is left out, since a tree gets another when its parent lands.
@@ -122,10 +134,12 @@ impl Queue {
         is_current: &dyn Fn(&State) -> bool,
     ) -> Result<Ran, Error> {
         let (key, mut shown) = (Key::of(occasion, job), None);
-        let (mut expected, mut expected_from) = (Vec::new(), None);
+        let (mut expected, mut expected_from, mut seen) = (Vec::new(), None, None);
         loop {
             let (version, view) = (repo.slots.version(), repo.view());
-            if !repo.is_open() || !is_current(&view.state) {
+            // Going through the line takes a while if that is long.
+            let is_news = seen.replace((version, view.log)) != Some((version, view.log));
+            if !repo.is_open() || (is_news && !is_current(&view.state)) {
                 return Err(ErrorKind::Outdated.error("the check was cut short"));
             }
             if let Some(started) = self.runs.0.get_mut(&key) {
@@ -155,11 +169,11 @@ impl Queue {
             if width == 0 {
                 return Err(no_slot());
             }
-            let basis = (width > 1).then(|| {
+            let basis = (is_news && width > 1).then(|| {
                 let line: Vec<_> = queued(state, repo.timeline.now()).collect();
                 (line, state.unchecked().clone(), self.runs.ended(), width)
             });
-            if basis != expected_from {
+            if is_news && basis != expected_from {
                 // A forecast that fails costs only time, and the queue meets the cause in its turn.
                 let foreseen = basis.as_ref().and_then(|_| self.forecast(repo, state, width).ok());
                 (expected, expected_from) = (foreseen.unwrap_or_default(), basis);
@@ -189,17 +203,18 @@ impl Queue {
         let wanted: Vec<_> = wanted.map(|(occasion, job)| (Key::of(occasion, job), job)).collect();
         let (keys, needed) =
             (wanted.iter().map(|it| &it.0).collect::<BTreeSet<_>>(), Key::of(needed.0, needed.1));
-        let is_lost = |it: &Started| matches!(it.running.ending(), Some(Ending::Lost(_)));
         let runs = &mut self.runs.0;
-        runs.retain(|key, started| *key == needed || (keys.contains(key) && !is_lost(started)));
+        // One that has lost its runner starts again only once it is needed, since it may be the cause.
+        runs.retain(|key, _| keys.contains(key));
         let is_running = |it: &&Started| it.running.ending().is_none();
         if !runs.contains_key(&needed) && runs.values().filter(is_running).count() >= width {
             let least = wanted.iter().rfind(|(key, _)| runs.get(key).filter(is_running).is_some());
             least.and_then(|(key, _)| runs.remove(key));
         }
         for (key, job) in wanted {
+            let choice = key.0.choice();
             if let Entry::Vacant(place) = runs.entry(key) {
-                let Some(running) = repo.slots.start(job, || self.caches.setting(state)) else {
+                let Some(running) = repo.slots.start(job, choice, || self.caches.setting(state)) else {
                     break;
                 };
                 place.insert(Started { running, started_ms: repo.timeline.now(), is_used: false });

@@ -152,7 +152,7 @@ impl Queue {
                     "trunk fails the checks without it too",
                 );
             }
-            let again = self.run_for(turn, batch, (Occasion::Again, &batch.job(state, 1)))?;
+            let again = self.try_again(turn, batch, &results, &on_trunk)?;
             results = results.followed_by(on_trunk).followed_by(again.results);
         }
         let (facts, evidence, _) = self.assess(turn, batch, &results)?;

@@ -95,9 +95,7 @@ impl Queue {
             self.doubted.insert(batch.tree());
             return Ok(None);
         }
-        let mixed =
-            facts.integration_v2().into_iter().flat_map(|it| [it.trunk_tests, it.new_tests]);
-        let trees: Vec<_> = batch.trees().chain(mixed.flatten()).chain([turn.trunk()?.1]).collect();
+        let trees = trees_that_land(turn, batch, &facts)?;
         let receipt = repo.submit(batch.submission(state, facts, evidence))?;
         let has_landed = receipt.decision.outcome == Outcome::Allow;
         if has_landed {
@@ -233,6 +231,16 @@ impl Trial {
         }
         batch.facts(store, state, [runs, self.repeats.clone()].concat())
     }
+}
+
+/// The trees whose caches may be kept once `batch` has landed. What it undoes is in all but the last.
+fn trees_that_land(turn: &Turn, batch: &Batch, facts: &Facts) -> Result<Vec<ObjectId>, Error> {
+    let tests = facts.integration_v2();
+    let mut trees = Vec::from_iter(tests.and_then(|it| it.trunk_tests).into_iter().chain([batch.tree()]));
+    if !batch.changes().into_iter().any(|change| Batch::undoes(turn.state, change)) {
+        trees.extend(batch.trees().chain(tests.and_then(|it| it.new_tests)).chain([turn.trunk()?.1]));
+    }
+    Ok(trees)
 }
 
 /// The jobs on trunk's code with the new tests, and on the new code with trunk's tests. `usual` says
