@@ -3,7 +3,10 @@
 use lonca_core::{HumanKey, Name};
 use lonca_daemon::ErrorKind;
 use lonca_daemon::client::Client;
-use lonca_daemon::protocol::{CheckCommit, Enter, GetChallenge, GetEvents, EnterLink, GetLog, GetObjects, GetStatus, Hello, Restore, Stop};
+use lonca_daemon::protocol::{
+    CheckCommit, Enter, EnterLink, GetChallenge, GetEvents, GetLog, GetObjects, GetStatus, Hello,
+    Restore, Stop,
+};
 
 use crate::shell::{Shell, has_sandbox};
 
@@ -156,7 +159,8 @@ fn a_key_gets_no_further_than_its_role() {
     let mut member = team.as_cem();
     let unsigned = CheckCommit { repo: shop(), commit: trunk, credential: None };
     assert_eq!(member.call(&unsigned).unwrap_err().kind, ErrorKind::NoCredential);
-    let mut create = |name: &str| member.call(&GetChallenge { repo: name.parse().unwrap(), create: true });
+    let mut create =
+        |name: &str| member.call(&GetChallenge { repo: name.parse().unwrap(), create: true });
     assert_eq!(create("other").unwrap_err(), create("missing").unwrap_err());
     assert_eq!(member.call(&Stop {}).err().map(|it| it.kind), forbidden);
     assert_eq!(member.call(&Restore { repo: shop() }).err().map(|it| it.kind), forbidden);
@@ -236,7 +240,10 @@ fn news_that_was_sent_into_a_cut_link_is_sent_again() {
     let session = serde_json::from_value(session).unwrap();
     team.0.quietly(&format!("lonca session end {session}"));
     let news = |client: &mut Client| {
-        let (call, mut count) = (GetEvents { repo: shop(), after: None, wait_ms: Default::default(), follow: false }, 0);
+        let (call, mut count) = (
+            GetEvents { repo: shop(), after: None, wait_ms: Default::default(), follow: false },
+            0,
+        );
         let counted = client.stream(&call, |_| {
             count += 1;
             Ok::<_, lonca_daemon::Error>(())
@@ -264,7 +271,8 @@ fn tasks_and_reviews_work_through_a_server() {
     shell.wait_until("both have landed", || {
         shell.quietly("lonca pull >/dev/null; ls") == "Makefile\nREADME\nplain\nsrc\n"
     });
-    let plain = shell.entries("change.propose").into_iter().find(|it| it["op"]["intent"] == "plain");
+    let plain =
+        shell.entries("change.propose").into_iter().find(|it| it["op"]["intent"] == "plain");
     shell.quietly(&format!(
         "git init -q --bare ~/origin.git && git push -q ~/origin.git $(git rev-list --max-parents=0 HEAD):refs/heads/main
          be bora lonca push ~/origin.git --branch plain --change {}",

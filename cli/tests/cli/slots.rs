@@ -178,10 +178,14 @@ fn a_runner_on_which_everything_fails_has_no_good_change_refused() {
     if !has_sandbox() {
         return;
     }
-    let config = "sandbox.env = ['TOOL']\nverification = { slots = 0, test = 'test $TOOL = there' }";
+    let config =
+        "sandbox.env = ['TOOL']\nverification = { slots = 0, test = 'test $TOOL = there' }";
     let shell = Shell::with_config(config, &["a"]);
-    shell.quietly(r#"lonca server authorize builder --role runner --key "$(lonca runner --print-key)""#);
-    let runners = "repos.shop.runners = ['TOOL=there lonca runner', 'sleep 1; TOOL=missing lonca runner']";
+    shell.quietly(
+        r#"lonca server authorize builder --role runner --key "$(lonca runner --print-key)""#,
+    );
+    let runners =
+        "repos.shop.runners = ['TOOL=there lonca runner', 'sleep 1; TOOL=missing lonca runner']";
     shell.write("../.lonca/server.toml", runners);
     shell.wait_until("both have joined", || slots(&shell).len() == 2);
     for file in ["a", "b", "c", "d"] {

@@ -105,7 +105,14 @@ impl Slots {
             board.next_id.0 += 1;
             board.slots.insert(
                 id,
-                Slot { holder: holder.clone(), orders, running: None, last: None, is_warm: false, has_passed: false },
+                Slot {
+                    holder: holder.clone(),
+                    orders,
+                    running: None,
+                    last: None,
+                    is_warm: false,
+                    has_passed: false,
+                },
             );
             Seat { slots: Arc::clone(self), id, holder }
         })

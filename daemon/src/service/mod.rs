@@ -50,9 +50,20 @@ pub(crate) struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub(crate) fn new(registry: &'a Registry, principal: Principal) -> Self {
-        let (upload, permits, is_remote, admissions, runner, unconfirmed, must_end) = Default::default();
+        let (upload, permits, is_remote, admissions, runner, unconfirmed, must_end) =
+            Default::default();
         let access = Access::of(principal);
-        Self { registry, access, upload, permits, is_remote, admissions, runner, unconfirmed, must_end }
+        Self {
+            registry,
+            access,
+            upload,
+            permits,
+            is_remote,
+            admissions,
+            runner,
+            unconfirmed,
+            must_end,
+        }
     }
 
     pub(crate) fn answer(

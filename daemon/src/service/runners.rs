@@ -87,7 +87,8 @@ impl Service<'_> {
             return Ok(true);
         };
         if due < Instant::now() {
-            let cause = format!("the job of the runner {} has outlasted every time limit", runner.name);
+            let cause =
+                format!("the job of the runner {} has outlasted every time limit", runner.name);
             runner.seat.leave(Ending::Lost(cause.clone()));
             self.must_end = true;
             return Err(ErrorKind::Failed.error(cause));

@@ -128,10 +128,17 @@ fn is_redaction(repo: &Repo, op: &Op, receipt: &Receipt) -> Result<bool, Error> 
 }
 
 /// Refuses a credential that is not a human's signature of `op`, which is not logged.
-pub(super) fn require_human(repo: &Repo, credential: Option<Credential>, op: Op) -> Result<(), Error> {
+pub(super) fn require_human(
+    repo: &Repo,
+    credential: Option<Credential>,
+    op: Op,
+) -> Result<(), Error> {
     match credential {
-        Some(Credential::Human { name, signature }) if challenge::was_issued(&repo.keyring.any()?, &signature) => {
-            let signed = Submission { human: Some(signature), ..Submission::new(Actor::Human { name }, op) };
+        Some(Credential::Human { name, signature })
+            if challenge::was_issued(&repo.keyring.any()?, &signature) =>
+        {
+            let signed =
+                Submission { human: Some(signature), ..Submission::new(Actor::Human { name }, op) };
             check_credential(&repo.view().state, &signed, repo.timeline.now())
         }
         _ => Err(Error::no_credential(&[Reason::BadSignature])),

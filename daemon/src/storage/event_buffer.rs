@@ -40,7 +40,8 @@ impl EventBuffer {
     }
 
     pub(crate) fn mark_read(&mut self, session: SessionId, id: u64) {
-        let (oldest, id) = (self.events.front().map_or(0, |it| it.id), self.last_read(session).max(id));
+        let (oldest, id) =
+            (self.events.front().map_or(0, |it| it.id), self.last_read(session).max(id));
         self.read.retain(|_, id| *id >= oldest);
         self.read.insert(session, id);
     }

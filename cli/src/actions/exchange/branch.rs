@@ -147,10 +147,12 @@ fn check(context: &mut Context, store: &Store, trunk: ObjectId, tip: ObjectId) -
     let mut pack = pack_with_history(store, Work { base: trunk, tree: store.tree_of(tip)? }, tip)?;
     let human = context.client.connection.server().map(|_| context.human()).transpose()?;
     let client = context.client.connection.client()?;
-    let signed = human.map(|it| client.request(&repo, &it, CheckCommit::signed_op(tip))).transpose()?;
+    let signed =
+        human.map(|it| client.request(&repo, &it, CheckCommit::signed_op(tip))).transpose()?;
     let credential = signed.map(|it| it.credential);
-    let runs =
-        client.upload(&mut pack).and_then(|()| client.call(&CheckCommit { repo, commit: tip, credential }));
+    let runs = client
+        .upload(&mut pack)
+        .and_then(|()| client.call(&CheckCommit { repo, commit: tip, credential }));
     runs.map_err(|error| {
         Failure::from(error).hint("nothing was pushed; --no-check does without the checks")
     })

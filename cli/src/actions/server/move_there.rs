@@ -71,7 +71,9 @@ fn copy(context: &mut Context, there: &mut Connection) -> Result<()> {
     let restored = client.upload(File::open(&bundle).at(&bundle)?);
     restored.and_then(|()| client.call(&Restore { repo: repo.clone() })).map_err(needs_shell)?;
     if context.client.connection.is_apart() {
-        let note = format!("files of Git LFS have not moved; copy repos/{repo}.git/lfs from the old daemon's home");
+        let note = format!(
+            "files of Git LFS have not moved; copy repos/{repo}.git/lfs from the old daemon's home"
+        );
         context.reporter.notice("note", note);
         return Ok(());
     }

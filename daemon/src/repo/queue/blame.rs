@@ -43,8 +43,11 @@ impl Queue {
             // What trunk built may be in this change's way. A cold run is slow, so it takes a retry.
             let is_retried = request.is_some_and(|it| it.policy_seq != state.policy_seq());
             if is_retried && !again.results.passed() && again.was_warm {
-                let cold =
-                    self.run_for(turn, alone, (Occasion::Again, &Job { is_cold: true, ..alone.job(state, 1) }))?;
+                let cold = self.run_for(
+                    turn,
+                    alone,
+                    (Occasion::Again, &Job { is_cold: true, ..alone.job(state, 1) }),
+                )?;
                 if cold.results.passed() {
                     self.clear_caches(repo)?;
                 }
@@ -83,7 +86,8 @@ impl Queue {
     ) -> Result<Outcome, Error> {
         let job = alone.job(turn.state, 1);
         let again = self.run_for(turn, alone, (Occasion::Again, &job))?;
-        let (first, second, trunk) = (first.origin(), again.results.origin(), on_trunk.origin().slot);
+        let (first, second, trunk) =
+            (first.origin(), again.results.origin(), on_trunk.origin().slot);
         let is_conclusive = [first.slot, second.slot].contains(&trunk)
             || (first.slot != second.slot && (first.had_passed || second.had_passed));
         if again.results.passed() || is_conclusive {

@@ -214,7 +214,8 @@ impl Queue {
         for (key, job) in wanted {
             let choice = key.0.choice();
             if let Entry::Vacant(place) = runs.entry(key) {
-                let Some(running) = repo.slots.start(job, choice, || self.caches.setting(state)) else {
+                let Some(running) = repo.slots.start(job, choice, || self.caches.setting(state))
+                else {
                     break;
                 };
                 place.insert(Started { running, started_ms: repo.timeline.now(), is_used: false });

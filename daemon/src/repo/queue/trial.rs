@@ -236,9 +236,12 @@ impl Trial {
 /// The trees whose caches may be kept once `batch` has landed. What it undoes is in all but the last.
 fn trees_that_land(turn: &Turn, batch: &Batch, facts: &Facts) -> Result<Vec<ObjectId>, Error> {
     let tests = facts.integration_v2();
-    let mut trees = Vec::from_iter(tests.and_then(|it| it.trunk_tests).into_iter().chain([batch.tree()]));
+    let mut trees =
+        Vec::from_iter(tests.and_then(|it| it.trunk_tests).into_iter().chain([batch.tree()]));
     if !batch.changes().into_iter().any(|change| Batch::undoes(turn.state, change)) {
-        trees.extend(batch.trees().chain(tests.and_then(|it| it.new_tests)).chain([turn.trunk()?.1]));
+        trees.extend(
+            batch.trees().chain(tests.and_then(|it| it.new_tests)).chain([turn.trunk()?.1]),
+        );
     }
     Ok(trees)
 }
