@@ -1,10 +1,10 @@
 //! The `lonca-audit` program.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::ProgressBar;
 use lonca_audit::{Audited, Expectations, Key, KeySwitch, audit};
 use lonca_core::{Hash, printable, printable_json};
@@ -16,7 +16,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Replays a Lonca log, with no help from the daemon.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "lonca-audit", version)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -44,18 +44,34 @@ enum Command {
         #[arg(long)]
         cross_check: bool,
     },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManualPages { into: PathBuf },
 }
 
 fn main() -> ExitCode {
-    let Arguments {
-        command: Command::Verify { store, root, extends, shared_trunk, cross_check },
-        json,
-    } = Arguments::parse();
+    let Arguments { command, json } = Arguments::parse();
+    match command {
+        Command::Verify { store, root, extends, shared_trunk, cross_check } => {
+            verify(&store, Expectations { root, extends, shared_trunk, cross_check }, json)
+        }
+        Command::ManualPages { into } => match clap_mangen::generate_to(Arguments::command(), &into) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {}: {error}", into.display());
+                ExitCode::from(4)
+            }
+        },
+    }
+}
+
+fn verify(store: &Path, expected: Expectations, json: bool) -> ExitCode {
+    let Expectations { root, extends, .. } = expected;
     // It would grow with the log, to 256 MiB.
     git2::opts::enable_caching(false);
     let bar = ProgressBar::no_length();
     let audited =
-        audit(&store, Expectations { root, extends, shared_trunk, cross_check }, &|done, all| {
+        audit(store, expected, &|done, all| {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
         });

@@ -1,11 +1,14 @@
 #!/usr/bin/env bash
 # Two agents change one Rust file through the gate, and the auditor replays the log.
+# It uses the installed programs, and builds them if there are none.
 # Everything happens in a temporary folder, which is removed at the end.
 set -euo pipefail
 
-project=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-(cd "$project" && cargo build --workspace --locked)
-PATH=$(cd "$project" && cd "${CARGO_TARGET_DIR:-target}/debug" && pwd):$PATH
+if ! command -v lonca >/dev/null || ! command -v lonca-audit >/dev/null; then
+    project=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+    (cd "$project" && cargo build --workspace --locked)
+    PATH=$(cd "$project" && cd "${CARGO_TARGET_DIR:-target}/debug" && pwd):$PATH
+fi
 
 scratch=$(mktemp -d /tmp/lonca-demo.XXXXXX)
 export LONCA_HOME=$scratch/home XDG_CONFIG_HOME=$scratch/config

@@ -1,12 +1,12 @@
-//! Digests of all that engine 1 answers over two large corpora. A digest that changes means that
+//! Digests of all that each engine answers over two large corpora. A digest that changes means that
 //! released logs would replay differently: put the change in a later engine instead.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use lonca_core::{Hash, ObjectId};
-use lonca_store::Store;
+use lonca_core::{Format, Hash, ObjectId};
+use lonca_store::{Store, engine_of};
 use serde_json::json;
 
 use crate::mirror;
@@ -15,9 +15,10 @@ const MERGES_PER_FILE: usize = 4;
 const MERGES_PER_PROJECT: usize = 150;
 
 /// The facts of both sides of a merge, and the merge.
-fn answers(store: &Store, [base, ours, theirs]: [ObjectId; 3]) -> String {
-    let deltas = [ours, theirs].map(|side| store.delta(base, side).unwrap());
-    let merged = store.merge(base, ours, theirs).unwrap();
+fn answers(store: &Store, format: Format, [base, ours, theirs]: [ObjectId; 3]) -> String {
+    let engine = engine_of(format);
+    let deltas = [ours, theirs].map(|side| store.delta_with(engine, base, side).unwrap());
+    let merged = store.merge_with(engine, base, ours, theirs).unwrap();
     json!([deltas, merged.tree, merged.conflicts, merged.unmarked, merged.follows_rename])
         .to_string()
 }
@@ -54,14 +55,36 @@ impl Dice {
     }
 }
 
-/// Its texts come from the frozen logs, so that new test cases do not change it.
 #[test]
 fn engine_1_over_a_generated_corpus() {
-    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/logs/format-1");
+    assert_digests("engine-1-generated.txt", &over_a_generated_corpus(Format::V1));
+}
+
+#[test]
+fn engine_2_over_a_generated_corpus() {
+    assert_digests("engine-2-generated.txt", &over_a_generated_corpus(Format::V2));
+}
+
+#[test]
+#[ignore = "needs copies of five projects; `cli/tests/real released` gets them"]
+fn engine_1_over_real_projects() {
+    assert_digests("engine-1-real.txt", &over_real_projects(Format::V1));
+}
+
+#[test]
+#[ignore = "needs copies of five projects; `cli/tests/real released` gets them"]
+fn engine_2_over_real_projects() {
+    assert_digests("engine-2-real.txt", &over_real_projects(Format::V2));
+}
+
+/// Its texts come from the frozen logs, so that new test cases do not change it.
+fn over_a_generated_corpus(format: Format) -> BTreeMap<String, Vec<String>> {
+    let frozen = format!("../spec/logs/format-{}", u64::from(format));
+    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join(frozen);
     let (folder, mut digests) = (tempfile::tempdir().unwrap(), BTreeMap::new());
     for line in std::fs::read_to_string(frozen.join("heads.txt")).unwrap().lines() {
         let name = line.split_once(' ').unwrap().1;
-        if !name.starts_with("merge-") && !name.starts_with("compare-") {
+        if !["merge-", "compare-", "demands-", "lists", "packages"].iter().any(|it| name.starts_with(it)) {
             continue;
         }
         mirror(&frozen.join(format!("{name}.bundle")), &folder.path().join(name));
@@ -78,16 +101,14 @@ fn engine_1_over_a_generated_corpus() {
                 let other = &texts[dice.below(texts.len())].1;
                 tree(&dice.edit(text, other))
             });
-            all.push(answers(&store, [tree(text), ours, theirs]));
+            all.push(answers(&store, format, [tree(text), ours, theirs]));
         }
         digests.insert(name.to_owned(), all);
     }
-    assert_digests("engine-1-generated.txt", &digests);
+    digests
 }
 
-#[test]
-#[ignore = "needs copies of five projects; `cli/tests/real released` gets them"]
-fn engine_1_over_real_projects() {
+fn over_real_projects(format: Format) -> BTreeMap<String, Vec<String>> {
     let tools = std::env::var("LONCA_TEST_TOOLS").unwrap();
     let mut digests = BTreeMap::new();
     for line in include_str!("projects.txt").lines() {
@@ -104,14 +125,14 @@ fn engine_1_over_real_projects() {
             let base = git(&["merge-base", ours, theirs]);
             let trees = [base.lines().next()?, ours, theirs]
                 .map(|it| store.tree_of(it.parse().unwrap()).unwrap());
-            Some(answers(&store, trees))
+            Some(answers(&store, format, trees))
         };
         digests.insert(
             project.to_owned(),
             merges.lines().take(MERGES_PER_PROJECT).filter_map(answer).collect(),
         );
     }
-    assert_digests("engine-1-real.txt", &digests);
+    digests
 }
 
 /// Each line of the file has a digest, how many merges it covers, and their name.
@@ -121,5 +142,9 @@ fn assert_digests(file: &str, answers: &BTreeMap<String, Vec<String>>) {
     };
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/logs").join(file);
     let found: String = answers.iter().map(line).collect();
+    // A new engine's file is written once, and never again.
+    if !path.exists() && std::env::var_os("CI").is_none() {
+        std::fs::write(&path, &found).unwrap();
+    }
     assert_eq!(found, std::fs::read_to_string(path).unwrap());
 }

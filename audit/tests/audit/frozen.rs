@@ -13,9 +13,25 @@ use lonca_store::Store;
 
 use crate::mirror;
 
+/// A request that shows no credential gets no entry.
+const UNLOGGED: &str = "bad_signature signature_expired signature_reused unknown_human unknown_session";
+
 #[test]
 fn the_logs_of_format_1_verify_and_open() {
-    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/logs/format-1");
+    assert_eq!(words_that_frozen_logs_lack(Format::V1), UNLOGGED);
+}
+
+/// Nor does an upgrade that is denied.
+#[test]
+fn the_logs_of_format_2_verify_and_open() {
+    let lacking = words_that_frozen_logs_lack(Format::V2);
+    let lacking = lacking.split(' ').filter(|word| !UNLOGGED.contains(word));
+    assert_eq!(Vec::from_iter(lacking), ["bad_cosignature", "signatures_missing", "unknown_worker"]);
+}
+
+fn words_that_frozen_logs_lack(format: Format) -> String {
+    let frozen = format!("../spec/logs/format-{}", u64::from(format));
+    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join(frozen);
     let folder = tempfile::tempdir().unwrap();
     let home = Home::new(folder.path().join("home"), None).unwrap();
     let daemon = Daemon::start(home.clone(), Options { runs_queue: false, ..Options::default() });
@@ -36,19 +52,20 @@ fn the_logs_of_format_1_verify_and_open() {
         let store = Store::open(&path).unwrap();
         for record in store.records_from(store.log_head().unwrap(), Seq::default()).unwrap() {
             let entry = record.unwrap().entry().clone();
+            if entry.format != format {
+                continue;
+            }
             covered.extend((entry.decision.outcome != Outcome::Deny).then(|| entry.op.name()));
             covered.extend(entry.decision.reasons.iter().map(|it| it.code().to_owned()));
         }
     }
 
-    // A request that shows no credential gets no entry.
-    let unlogged = "bad_signature signature_expired signature_reused unknown_human unknown_session";
     let actions =
-        Op::names().filter(|it| it.parse().is_ok_and(|it: Action| it.since() == Format::V1));
-    let codes = Reason::CODES.iter().filter(|code| Reason::code_since(code) == Some(Format::V1));
+        Op::names().filter(|it| it.parse().is_ok_and(|it: Action| it.since() <= format));
+    let codes = Reason::CODES.iter().filter(|code| Reason::code_since(code) <= Some(format));
     let mut lacking: BTreeSet<_> = actions.chain(codes.map(|it| it.to_string())).collect();
     lacking.retain(|it| !covered.contains(it));
-    assert_eq!(Vec::from_iter(lacking).join(" "), unlogged);
+    Vec::from_iter(lacking).join(" ")
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lonca_daemon::limits::MESSAGE_BYTES_MAX;
+use serde_json::json;
 
 use crate::rig::{Agent, Rig, disk_usage, finish, peak_memory, source, storm};
 use crate::timing::{Figure, Target, compare, medians, percentile, state};
@@ -31,7 +32,7 @@ pub fn run() {
     disk(&rig);
 
     let (rate, together) = storm(&mut agents, 2500);
-    compare("decisions, 20 clients", rate, (per_second(push), "`git push`"), Target::AtLeast(75.0));
+    compare("decisions, 20 clients", rate, (per_second(push), "`git push`"), Target::AtLeast(100.0));
     compare(
         "their 99th percentile",
         percentile(&together, 99),
@@ -47,7 +48,11 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
     rig.write("origin.git/hooks/update", "#!/bin/sh\n");
     std::fs::set_permissions(rig.path("origin.git/hooks/update"), PermissionsExt::from_mode(0o755))
         .unwrap();
-    let [commit, push, lease, hook] = medians(
+    let hook = |call: serde_json::Value| {
+        rig.write("call", &call.to_string());
+        finish(rig.command("agent-3", "lonca hook claude").stdin(File::open(rig.path("call")).unwrap()))
+    };
+    let [commit, push, lease, hook, idle_hook] = medians(
         ROUNDS,
         [
             &mut |round| {
@@ -68,13 +73,12 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
                     format!("+ {}\n", round % 10),
                 );
                 let input =
-                    serde_json::json!({ "file_path": file, "old_string": old, "new_string": "\n" });
-                let call = serde_json::json!({ "hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": input });
-                rig.write("call", &call.to_string());
-                finish(
-                    rig.command("agent-3", "lonca hook claude")
-                        .stdin(File::open(rig.path("call")).unwrap()),
-                )
+                    json!({ "file_path": file, "old_string": old, "new_string": "\n" });
+                hook(json!({ "hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": input }))
+            },
+            &mut |_| {
+                let input = json!({ "file_path": rig.path("agent-3/d0/f1.rs") });
+                hook(json!({ "hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": input }))
             },
         ],
     );
@@ -82,9 +86,10 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
         "`lonca lease acquire`, the whole process",
         lease,
         (commit, "`git commit`"),
-        Target::AtMost(1.0),
+        Target::AtMost(0.8),
     );
     compare("a hook call that takes a lease", hook, (commit, "`git commit`"), Target::AtMost(1.0));
+    compare("a hook call that changes nothing", idle_hook, (commit, "`git commit`"), Target::AtMost(0.5));
     for agent in ["agent-2", "agent-3"] {
         rig.run(agent, "lonca lease release");
     }

@@ -65,7 +65,7 @@ pub fn run() {
         "an audit there",
         rate,
         (verify_strict_rate(), "`verify_strict` on all cores"),
-        Target::AtLeast(0.5),
+        Target::AtLeast(0.7),
     );
     state("its memory", memory);
     state("its memory at a tenth of the entries", early_memory);

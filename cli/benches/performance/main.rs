@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [tasks] [workspaces]`
+//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [tasks] [waits] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
@@ -14,6 +14,7 @@ mod queue;
 mod rig;
 mod tasks;
 mod timing;
+mod waits;
 mod workspaces;
 
 /// That of `lonca-audit`, which this program stands in for.
@@ -29,8 +30,9 @@ fn main() {
         return history::audit_here(store.as_ref());
     }
     println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 6] = [
+    let groups: [(&str, fn()); 7] = [
         ("decisions", decisions::run),
+        ("waits", waits::run),
         ("workspaces", workspaces::run),
         ("installs", installs::run),
         ("queue", queue::run),

@@ -55,6 +55,9 @@ pub fn run(command: Command, selection: Selection, output: &Output) -> Result {
             clap_complete::generate(shell, &mut Arguments::command(), "lonca", &mut script);
             output.bytes(&script)
         }
+        Command::ManualPages { into } => {
+            clap_mangen::generate_to(Arguments::command(), &into).at(&into).map(|()| Exit::Done)
+        }
         Command::Parser => serve_as_parser().map(|()| Exit::Done).at("the daemon".as_ref()),
         Command::Helper { socket } => agent::sandbox::helpers::call(&socket),
         Command::RenewSignIn => agent::sign_in::renew_from_stdin(),
@@ -166,6 +169,7 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         Command::Doctor => view::doctor::render(&actions::doctor::run(context)?),
 
         Command::Completions { .. }
+        | Command::ManualPages { .. }
         | Command::Symbols { .. }
         | Command::MergeFile(_)
         | Command::Policy(Policy::Schema | Policy::Test { .. })

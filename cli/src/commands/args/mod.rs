@@ -307,6 +307,9 @@ pub enum Command {
     Leave,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a folder
+    #[command(hide = true)]
+    ManualPages { into: PathBuf },
     /// What `git-remote-lonca` runs
     #[command(hide = true)]
     RemoteHelper { remote: String, name: Name },
