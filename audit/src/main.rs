@@ -55,13 +55,15 @@ fn main() -> ExitCode {
         Command::Verify { store, root, extends, shared_trunk, cross_check } => {
             verify(&store, Expectations { root, extends, shared_trunk, cross_check }, json)
         }
-        Command::ManualPages { into } => match clap_mangen::generate_to(Arguments::command(), &into) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {}: {error}", into.display());
-                ExitCode::from(4)
+        Command::ManualPages { into } => {
+            match clap_mangen::generate_to(Arguments::command(), &into) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => {
+                    eprintln!("error: {}: {error}", into.display());
+                    ExitCode::from(4)
+                }
             }
-        },
+        }
     }
 }
 
@@ -70,11 +72,10 @@ fn verify(store: &Path, expected: Expectations, json: bool) -> ExitCode {
     // It would grow with the log, to 256 MiB.
     git2::opts::enable_caching(false);
     let bar = ProgressBar::no_length();
-    let audited =
-        audit(store, expected, &|done, all| {
-            bar.set_length(all as u64);
-            bar.set_position(done as u64);
-        });
+    let audited = audit(store, expected, &|done, all| {
+        bar.set_length(all as u64);
+        bar.set_position(done as u64);
+    });
     bar.finish_and_clear();
     let audited = match audited {
         Ok(audited) => audited,

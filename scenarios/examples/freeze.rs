@@ -102,5 +102,5 @@ fn from_cases(name: &str, cases: &str) -> Result<Scenario> {
 fn edited(text: String, edit: &str) -> String {
     let edit = edit.replace("\\n", "\n");
     let Some((old, new)) = edit.split_once(" =>>") else { return text };
-    text.replacen(old, new.strip_prefix(' ').unwrap_or(new), 1)
+    text.replace(old, new.strip_prefix(' ').unwrap_or(new))
 }

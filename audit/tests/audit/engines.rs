@@ -84,7 +84,10 @@ fn over_a_generated_corpus(format: Format) -> BTreeMap<String, Vec<String>> {
     let (folder, mut digests) = (tempfile::tempdir().unwrap(), BTreeMap::new());
     for line in std::fs::read_to_string(frozen.join("heads.txt")).unwrap().lines() {
         let name = line.split_once(' ').unwrap().1;
-        if !["merge-", "compare-", "demands-", "lists", "packages"].iter().any(|it| name.starts_with(it)) {
+        if !["merge-", "compare-", "demands-", "lists", "packages"]
+            .iter()
+            .any(|it| name.starts_with(it))
+        {
             continue;
         }
         mirror(&frozen.join(format!("{name}.bundle")), &folder.path().join(name));

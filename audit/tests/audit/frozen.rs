@@ -14,19 +14,20 @@ use lonca_store::Store;
 use crate::mirror;
 
 /// A request that shows no credential gets no entry.
-const UNLOGGED: &str = "bad_signature signature_expired signature_reused unknown_human unknown_session";
+const UNLOGGED: &str =
+    "bad_signature signature_expired signature_reused unknown_human unknown_session";
 
 #[test]
 fn the_logs_of_format_1_verify_and_open() {
     assert_eq!(words_that_frozen_logs_lack(Format::V1), UNLOGGED);
 }
 
-/// Nor does an upgrade that is denied.
+/// Nor does a worker that is not enrolled, or an upgrade that lacks signatures.
 #[test]
 fn the_logs_of_format_2_verify_and_open() {
     let lacking = words_that_frozen_logs_lack(Format::V2);
     let lacking = lacking.split(' ').filter(|word| !UNLOGGED.contains(word));
-    assert_eq!(Vec::from_iter(lacking), ["bad_cosignature", "signatures_missing", "unknown_worker"]);
+    assert_eq!(Vec::from_iter(lacking), ["signatures_missing", "unknown_worker"]);
 }
 
 fn words_that_frozen_logs_lack(format: Format) -> String {
@@ -60,8 +61,7 @@ fn words_that_frozen_logs_lack(format: Format) -> String {
         }
     }
 
-    let actions =
-        Op::names().filter(|it| it.parse().is_ok_and(|it: Action| it.since() <= format));
+    let actions = Op::names().filter(|it| it.parse().is_ok_and(|it: Action| it.since() <= format));
     let codes = Reason::CODES.iter().filter(|code| Reason::code_since(code) <= Some(format));
     let mut lacking: BTreeSet<_> = actions.chain(codes.map(|it| it.to_string())).collect();
     lacking.retain(|it| !covered.contains(it));
