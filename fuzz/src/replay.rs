@@ -95,6 +95,10 @@ impl Script {
                 Ok(_) | Err(Failure::Invalid(_)) => {}
                 Err(Failure::Daemon(error))
                     if error.kind == ErrorKind::Invalid || !has_key(&world) => {}
+                // A redaction removes nothing while a ref is out of place, and says so.
+                Err(Failure::Daemon(error))
+                    if matches!(step.act, Act::Redact { .. })
+                        && error.message.starts_with("nothing is removed while") => {}
                 Err(failure) => panic!("step {index}: {failure}\n{self:#?}"),
             }
         }

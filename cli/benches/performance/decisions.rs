@@ -32,7 +32,12 @@ pub fn run() {
     disk(&rig);
 
     let (rate, together) = storm(&mut agents, 2500);
-    compare("decisions, 20 clients", rate, (per_second(push), "`git push`"), Target::AtLeast(100.0));
+    compare(
+        "decisions, 20 clients",
+        rate,
+        (per_second(push), "`git push`"),
+        Target::AtLeast(100.0),
+    );
     compare(
         "their 99th percentile",
         percentile(&together, 99),
@@ -50,7 +55,10 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
         .unwrap();
     let hook = |call: serde_json::Value| {
         rig.write("call", &call.to_string());
-        finish(rig.command("agent-3", "lonca hook claude").stdin(File::open(rig.path("call")).unwrap()))
+        finish(
+            rig.command("agent-3", "lonca hook claude")
+                .stdin(File::open(rig.path("call")).unwrap()),
+        )
     };
     let [commit, push, lease, hook, idle_hook] = medians(
         ROUNDS,
@@ -72,13 +80,16 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
                     rig.path(&format!("agent-3/d0/f{}.rs", 50 + round / 10)),
                     format!("+ {}\n", round % 10),
                 );
-                let input =
-                    json!({ "file_path": file, "old_string": old, "new_string": "\n" });
-                hook(json!({ "hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": input }))
+                let input = json!({ "file_path": file, "old_string": old, "new_string": "\n" });
+                hook(
+                    json!({ "hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": input }),
+                )
             },
             &mut |_| {
                 let input = json!({ "file_path": rig.path("agent-3/d0/f1.rs") });
-                hook(json!({ "hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": input }))
+                hook(
+                    json!({ "hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": input }),
+                )
             },
         ],
     );
@@ -89,7 +100,12 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
         Target::AtMost(0.8),
     );
     compare("a hook call that takes a lease", hook, (commit, "`git commit`"), Target::AtMost(1.0));
-    compare("a hook call that changes nothing", idle_hook, (commit, "`git commit`"), Target::AtMost(0.5));
+    compare(
+        "a hook call that changes nothing",
+        idle_hook,
+        (commit, "`git commit`"),
+        Target::AtMost(0.5),
+    );
     for agent in ["agent-2", "agent-3"] {
         rig.run(agent, "lonca lease release");
     }

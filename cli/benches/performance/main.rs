@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [tasks] [waits] [workspaces]`
+//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [server] [tasks] [waits] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
@@ -12,6 +12,7 @@ mod history;
 mod installs;
 mod queue;
 mod rig;
+mod server;
 mod tasks;
 mod timing;
 mod waits;
@@ -30,12 +31,13 @@ fn main() {
         return history::audit_here(store.as_ref());
     }
     println!("| Work | Lonca | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 8] = [
         ("decisions", decisions::run),
         ("waits", waits::run),
         ("workspaces", workspaces::run),
         ("installs", installs::run),
         ("queue", queue::run),
+        ("server", server::run),
         ("tasks", tasks::run),
         ("history", history::run),
     ];

@@ -131,7 +131,7 @@ pub fn finish(command: &mut Command) -> Duration {
 }
 
 pub struct Agent {
-    client: Client,
+    pub client: Client,
     identity: Identity,
     symbol: SymbolId,
     holds: bool,

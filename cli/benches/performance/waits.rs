@@ -20,7 +20,8 @@ pub fn run() {
             &mut |_| {
                 let (mut run, mut running) = (rig.command("shop", "lonca run echo started"), None);
                 let time = timed(|| {
-                    let child = running.insert(run.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+                    let child = running
+                        .insert(run.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
                     let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next();
                     assert_eq!(line.unwrap().unwrap(), "started");
                 });
@@ -28,7 +29,10 @@ pub fn run() {
                 time
             },
             &mut |round| {
-                rig.write(&format!("agent/{}", Rig::file(round)), &source(round).replacen('+', "-", 1));
+                rig.write(
+                    &format!("agent/{}", Rig::file(round)),
+                    &source(round).replacen('+', "-", 1),
+                );
                 rig.run("agent", "lonca propose -i work --auto --wait")
             },
         ],

@@ -76,6 +76,7 @@ pub fn status(status: &ServerStatus, entries: u64) -> Rendered {
     let ServerStatus { keys, takes_ssh, slots, replicated, problems, .. } = status;
     let mut text = match takes_ssh {
         true => "ssh:     `sshd` lets these keys in\n",
+        false if problems.contains_key("server.toml") => "",
         false => "ssh:     off, until `lonca server init` is run on the daemon's machine\n",
     }
     .to_owned();

@@ -339,11 +339,12 @@ fn a_standby_takes_over_from_the_replica_and_the_old_server_cannot_overwrite_tha
 }
 
 #[test]
-fn programs_of_different_versions_say_which_to_upgrade() {
+fn another_version_or_an_unknown_host_gets_the_next_step() {
     let mut shell = Shell::in_checkout();
     for (name, script) in [
         ("older", r#"echo 'lonca-relay {"version":"0.0.9","refusal":null}'"#),
         ("newer", r#"echo 'lonca-relay {"version":"99.0.0","refusal":null,"more":1}'"#),
+        ("unknown", "echo 'Host key verification failed.' >&2; exit 255"),
         ("first", "echo \"error: unrecognized subcommand 'server'\" >&2; exit 2"),
     ] {
         shell.install("ssh", script);

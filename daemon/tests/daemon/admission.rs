@@ -59,15 +59,16 @@ fn a_session_may_call_exactly_what_the_manual_says() {
         .filter(|it| it.starts_with("| `"))
         .map(|it| it.split('|').map(str::trim).collect())
         .collect();
-    let stream = enter(&world, "a").into_stream();
-    let mut answers = BufReader::new(&stream).lines();
     for row in &rows {
+        // Some refusals end the connection.
+        let stream = enter(&world, "a").into_stream();
+        let mut answers = BufReader::new(&stream).lines();
         let (method, who) = (row[1].trim_matches('`'), row[2]);
         writeln!(&stream, "{}", json!({ "id": 1, "method": method, "params": { "repo": 1 } }))
             .unwrap();
         let answer: Value = serde_json::from_str(&answers.next().unwrap().unwrap()).unwrap();
         assert_ne!(answer["error"]["code"], -32601, "{method}");
-        assert_eq!(answer["error"]["code"] == 6, who != "session", "{method}: {answer}");
+        assert_eq!(answer["error"]["code"] == 6, !who.contains("session"), "{method}: {answer}");
     }
     let table = include_str!("../../src/service/methods.rs");
     assert_eq!(rows.len(), table.matches(" |it, ").count(), "a method is not in the manual");

@@ -25,8 +25,8 @@ use crate::client::server::{Server, require_same_series};
 const GREETING_PATIENCE: Duration = Duration::from_mins(1);
 const IDLE_MAX: Duration = Duration::from_mins(10);
 /// What `ssh` says when trying again would not help, though a human at a terminal might.
-const SIGN_IN_FAILURES: [&str; 3] =
-    ["Permission denied", "Host key verification failed", "Too many authentication failures"];
+const KEY_REFUSED: [&str; 2] = ["Permission denied", "Too many authentication failures"];
+const HOST_UNTRUSTED: &str = "Host key verification failed";
 
 /// Prints one line, which says whether its socket is ready, and then serves that.
 pub fn run(home: &Home, server: &Server) -> io::Result<()> {
@@ -93,7 +93,10 @@ impl Ssh {
         let said = String::from_utf8_lossy(&bytes);
         let said = said.trim();
         match status.ok().flatten().and_then(|status| status.code()) {
-            _ if SIGN_IN_FAILURES.iter().any(|it| said.contains(it)) => ErrorKind::NoCredential.error(format!(
+            _ if said.contains(HOST_UNTRUSTED) => ErrorKind::NoCredential.error(format!(
+                "cannot sign in on {host}: {said}\nRun this command on a terminal, where `ssh` can ask you about the host's key"
+            )),
+            _ if KEY_REFUSED.iter().any(|it| said.contains(it)) => ErrorKind::NoCredential.error(format!(
                 "cannot sign in on {host}: {said}\nA human of `{}` lets your SSH key in with `lonca server authorize`",
                 server.repo
             )),
