@@ -3,8 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use lonca_core::Name;
 use lonca_daemon::client::Client;
-use lonca_daemon::protocol::GetStatus;
+use lonca_daemon::protocol::{GetSessionStatus, GetStatus};
 
 use crate::rig::{Rig, finish, source, storm};
 use crate::timing::{Figure, percentile, state, timed};
@@ -34,11 +35,16 @@ pub fn run() {
     state(&format!("the same by {AGENTS} agents that hold {LEASES_EACH} leases each"), rate);
     state("their 99th percentile", percentile(&times, 99));
     let (mut client, calls) = (Client::connect(&link).unwrap(), 200);
-    let status = GetStatus { repo: "shop".parse().unwrap(), all: false };
-    let time = timed(|| (0..calls).for_each(|_| drop(client.call(&status).unwrap())));
-    state("answers to `status` then, which a hook call asks for", Figure::rate(calls, time));
-    let bytes = serde_json::to_vec(&client.call(&status).unwrap()).unwrap().len();
+    let repo: Name = "shop".parse().unwrap();
+    let whole = GetStatus { repo: repo.clone(), all: false };
+    let time = timed(|| (0..calls).for_each(|_| drop(client.call(&whole).unwrap())));
+    state("answers to `status` then", Figure::rate(calls, time));
+    let status = client.call(&whole).unwrap();
+    let bytes = serde_json::to_vec(&status).unwrap().len();
     state("the size of one", Figure(bytes as f64 / 1000.0, " kB"));
+    let own = GetSessionStatus { repo, session: status.sessions.into_keys().next().unwrap() };
+    let time = timed(|| (0..calls).for_each(|_| drop(client.call(&own).unwrap())));
+    state("answers to `session.status`, which a hook asks for", Figure::rate(calls, time));
 
     let time = timed(|| {
         std::thread::scope(|scope| {

@@ -15,8 +15,8 @@ use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
     Filter, Formats, GetBlob, GetDiff, GetEvents, GetFiles, GetFormat, GetLine, GetLog, GetPolicy,
-    GetShared, GetStatus, GetTasks, GetTests, GetUnchecked, Hello, Method, PolicyInForce, Receipt,
-    Status, Submit, Tasks, Tests,
+    GetSessionStatus, GetShared, GetStatus, GetTasks, GetTests, GetUnchecked, Hello, Method,
+    PolicyInForce, Receipt, Status, Submit, Tasks, Tests,
 };
 use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 use lonca_symbols::Engine;
@@ -230,14 +230,27 @@ impl RepoClient {
         Ok(self.policy_in_force()?.files.config()?)
     }
 
-    /// The repository's status, with its current sessions.
     pub fn config_v2(&mut self) -> Result<ConfigV2> {
         Ok(self.policy_in_force()?.files.config_v2()?)
     }
 
+    /// The repository's status, with its current sessions.
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
         self.connection.call(&GetStatus { repo, all: false })
+    }
+
+    /// The status as far as it is about `session`, which does not grow with the team.
+    pub fn session_status(&mut self, session: SessionId) -> Result<Status> {
+        let repo = self.repo()?;
+        let call = GetSessionStatus { repo: repo.clone(), session };
+        self.connection.retrying(|client| match client.call(&call) {
+            // Agents go on with a daemon of the first release.
+            Err(error) if error.kind == ErrorKind::UnknownMethod => {
+                Ok(client.call(&GetStatus { repo: repo.clone(), all: false })?)
+            }
+            status => Ok(status?),
+        })
     }
 
     /// The status, with every session that the daemon still remembers.

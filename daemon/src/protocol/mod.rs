@@ -251,6 +251,13 @@ methods! {
         #[serde(default)]
         all: bool,
     } -> (), Status;
+    /// Asks for the status with only one session, and its own leases, places in line and requests.
+    "session.status" GetSessionStatus {
+        /// The repository.
+        repo: Name,
+        /// The session.
+        session: SessionId,
+    } -> (), Status;
 
     /// Answers once the log is longer, or the queue does something else.
     "watch" Watch {

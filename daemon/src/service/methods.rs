@@ -38,6 +38,7 @@ table! {
     GetEvents       [Session Reader] |it, call, caller| it.events(call, caller);
     GetMissingLfs   [Session Reader] |it, call, _| it.missing_lfs(call);
     GetStatus       [Session Reader] |it, call, _| it.status(call);
+    GetSessionStatus [Session Reader] |it, call, _| it.session_status(call);
     GetPolicy       [Session Reader] |it, call, _| Ok(PolicyInForce::of(&it.repo(&call.repo)?.view().state));
     GetFormat       [Session Reader] |it, call, _| it.formats(call);
     GetLine         [Session Reader] |it, call, _| it.line(call);

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lonca_core::{Format, Millis, Reason, Record, RepoPath, Seq, Session, State, SymbolId};
+use lonca_core::{
+    Format, Millis, Name, Reason, Record, RepoPath, Seq, Session, SessionId, State, SymbolId,
+};
 
 use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::{
     Bytes, CHUNK_BYTES, Change, Explain, Explained, GetBlob, GetChange, GetChanged, GetDiff,
-    GetFiles, GetLine, GetLog, GetObjects, GetShared, GetStatus, GetTasks, QueueStatus, Status,
-    Tasks, Watch,
+    GetFiles, GetLine, GetLog, GetObjects, GetSessionStatus, GetShared, GetStatus, GetTasks,
+    QueueStatus, Status, Tasks, Watch,
 };
 use crate::repo::history;
 use crate::storage::index::{self, Row};
@@ -26,8 +28,20 @@ const WATCH_MAX: Millis = Millis::minutes(1);
 
 impl Service<'_> {
     pub(super) fn status(&self, GetStatus { repo, all }: GetStatus) -> Result<Status, Error> {
-        let repo = self.repo(&repo)?;
+        self.status_of(&repo, None, all)
+    }
+
+    pub(super) fn session_status(
+        &self,
+        GetSessionStatus { repo, session }: GetSessionStatus,
+    ) -> Result<Status, Error> {
+        self.status_of(&repo, Some(session), true)
+    }
+
+    fn status_of(&self, repo: &Name, only: Option<SessionId>, all: bool) -> Result<Status, Error> {
+        let repo = self.repo(repo)?;
         let (state, time_ms) = (&repo.view().state, repo.timeline.now());
+        let is_wanted = |session| only.is_none() || only == session;
         let is_shown = |session: &Session| {
             all || time_ms < session.until_ms + ENDED_SESSION_SHOWN
                 || self.access.session() == Some(session.grant.session)
@@ -47,15 +61,25 @@ impl Service<'_> {
             sessions: state
                 .sessions()
                 .iter()
-                .filter(|(_, it)| is_shown(it))
+                .filter(|(id, it)| is_wanted(Some(**id)) && is_shown(it))
                 .map(|(id, it)| (*id, it.clone()))
                 .collect(),
             leases: state
                 .leases(time_ms)
+                .filter(|(_, it)| is_wanted(Some(it.session)))
                 .map(|(symbol, it)| (symbol.clone(), it.clone()))
                 .collect(),
-            interests: state.interests(time_ms).cloned().collect(),
-            requests: state.requests().clone(),
+            interests: state
+                .interests(time_ms)
+                .filter(|it| is_wanted(Some(it.session)))
+                .cloned()
+                .collect(),
+            requests: state
+                .requests()
+                .iter()
+                .filter(|(_, it)| is_wanted(it.actor.session()))
+                .map(|(seq, it)| (*seq, it.clone()))
+                .collect(),
             queue: repo.queue_status(),
         };
         self.access.censor(state, &mut status);

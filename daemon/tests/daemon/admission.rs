@@ -4,8 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
 
 use lonca_core::{Line, ObjectId, Op, Outcome, Proposal, Work};
-use lonca_daemon::client::Client;
-use lonca_daemon::protocol::{Bytes, GetBackup, PutLfs, PutObjects, Receipt, Restore};
+use lonca_daemon::client::{Client, Identity};
+use lonca_daemon::protocol::{
+    Bytes, GetBackup, GetSessionStatus, PutLfs, PutObjects, Receipt, Restore,
+};
 use lonca_daemon::{Error, ErrorKind};
 use lonca_scenarios::{World, pack};
 use lonca_store::{File, LOG_REF, Mode, Store};
@@ -72,6 +74,24 @@ fn a_session_may_call_exactly_what_the_manual_says() {
     }
     let table = include_str!("../../src/service/methods.rs");
     assert_eq!(rows.len(), table.matches(" |it, ").count(), "a method is not in the manual");
+}
+
+#[test]
+fn a_sessions_status_has_nothing_of_the_others() {
+    let mut world = world("agents = ['a', 'b']");
+    for (who, own, other) in [("a", "x#f", "z#f"), ("b", "y#f", "x#f")] {
+        perform(&mut world, &format!("who = '{who}', op = 'lease.acquire', symbols = ['{own}']"));
+        perform(
+            &mut world,
+            &format!("who = '{who}', op = 'lease.interest', symbols = ['{other}']"),
+        );
+    }
+    let Identity::Agent { session, .. } = world.identity(&"b".parse().unwrap()) else { panic!() };
+    let call = GetSessionStatus { repo: world.name().clone(), session };
+    let status = enter(&world, "b").call(&call).unwrap();
+    assert_eq!(Vec::from_iter(status.sessions.into_keys()), [session]);
+    assert_eq!(Vec::from_iter(status.leases.into_keys()), ["y#f".parse().unwrap()]);
+    assert_eq!(Vec::from_iter(status.interests.iter().map(|it| it.session)), [session]);
 }
 
 #[test]

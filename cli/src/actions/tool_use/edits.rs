@@ -74,11 +74,9 @@ pub(super) fn prepare(
     if receipt.decision.outcome != Outcome::Allow {
         let advice =
             context.audience().adviser(receipt.seq, &op).explain(&receipt.decision.reasons);
-        let holders = receipt
-            .decision
-            .reasons
-            .iter()
-            .filter_map(|reason| status.sessions.get(&reason.holder()?));
+        let sessions = context.client.status()?.sessions;
+        let holders =
+            receipt.decision.reasons.iter().filter_map(|reason| sessions.get(&reason.holder()?));
         let holders: BTreeSet<String> =
             holders.map(|it| format!("; {}/{} has it", it.grant.agent, it.grant.session)).collect();
         return Ok(Some(format!(

@@ -45,7 +45,7 @@ impl ToolUse<'_> {
             }
             _ => connection.foresee(&GetPolicy { repo })?,
         }
-        let status = context.client.status()?;
+        let status = context.client.session_status(marker.session)?;
         if let ToolCall::Edit(edits) = tool_call
             && let Some(why) = edits::prepare(context, self, edits, &status)?
         {
