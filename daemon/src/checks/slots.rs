@@ -46,6 +46,8 @@ pub(crate) enum Choice {
     Warm,
     /// One at which a job has passed.
     Proven,
+    /// The same, but never this one.
+    ProvenBut(SlotId),
     /// This one, unless it has gone.
     Only(SlotId),
 }
@@ -142,11 +144,15 @@ impl Slots {
         let mut board = self.board.lock();
         let is_there = |id| board.slots.get(&id).is_some_and(|slot| board.is_usable(slot));
         let free = board.slots.iter().filter(|(id, slot)| {
-            let is_another = matches!(choice, Choice::Only(only) if only != **id && is_there(only));
-            board.is_usable(slot) && slot.running.is_none() && !is_another
+            let fits = match choice {
+                Choice::Warm | Choice::Proven => true,
+                Choice::ProvenBut(other) => other != **id,
+                Choice::Only(only) => only == **id || !is_there(only),
+            };
+            board.is_usable(slot) && slot.running.is_none() && fits
         });
         let drawbacks = |(_, slot): &(_, &Slot)| {
-            let is_second_opinion = choice == Choice::Proven;
+            let is_second_opinion = matches!(choice, Choice::Proven | Choice::ProvenBut(_));
             let has_had_it = slot.last.as_ref().is_some_and(|last| last.tree == job.tree);
             // A slot whose last tree may yet land goes last, so that it gets to keep those caches.
             let usual = (!slot.is_warm, slot.last.is_some(), slot.has_passed);

@@ -93,6 +93,15 @@ impl Runs {
         self.0.get(&Key::of(occasion, job)).map(|it| (&*it.running, it.is_used))
     }
 
+    /// Where the first run of `tree` was made, if it has ended.
+    fn first_slot(&self, tree: ObjectId) -> Option<SlotId> {
+        let mut runs = self.0.iter().filter(|(key, _)| (key.0, key.1) == (Occasion::First, tree));
+        runs.find_map(|(_, started)| match started.running.ending()? {
+            Ending::Done(outcome) => Some(outcome.results.origin().slot),
+            _ => None,
+        })
+    }
+
     fn ended(&self) -> usize {
         self.0.values().filter(|it| it.running.ending().is_some()).count()
     }
@@ -212,12 +221,13 @@ impl Queue {
             least.and_then(|(key, _)| runs.remove(key));
         }
         for (key, job) in wanted {
-            let choice = key.0.choice();
-            if let Entry::Vacant(place) = runs.entry(key) {
-                let Some(running) = repo.slots.start(job, choice, || self.caches.setting(state))
-                else {
-                    break;
-                };
+            // A second failure in the same slot would not settle the blame, so a guess waits for another.
+            let is_guess_of_blame = key.0 == Occasion::Again && key != needed;
+            let first = is_guess_of_blame.then(|| self.runs.first_slot(job.tree)).flatten();
+            let choice = first.map_or(key.0.choice(), Choice::ProvenBut);
+            if let Entry::Vacant(place) = self.runs.0.entry(key)
+                && let Some(running) = repo.slots.start(job, choice, || self.caches.setting(state))
+            {
                 place.insert(Started { running, started_ms: repo.timeline.now(), is_used: false });
             }
         }
