@@ -26,7 +26,7 @@ pub enum Moved {
         entries: u64,
     },
     /// A step was denied, or waits for a human.
-    Unfinished(Decided),
+    Unfinished(Box<Decided>),
 }
 
 pub fn initialised(file: &Path) -> Rendered {

@@ -38,7 +38,7 @@ pub fn run(context: &mut Context, server: Server) -> Result<Moved> {
         if status.frozen.is_none() {
             let decided = context.ask(&human, Op::Freeze { message: notice.clone() })?;
             if !decided.is_allowed() {
-                return Ok(Moved::Unfinished(decided));
+                return Ok(Moved::Unfinished(decided.into()));
             }
         }
         copy(context, &mut there)?;
@@ -55,7 +55,7 @@ pub fn run(context: &mut Context, server: Server) -> Result<Moved> {
     for op in steps {
         let decided = context.ask(&human, op)?;
         if !decided.is_allowed() {
-            return Ok(Moved::Unfinished(decided));
+            return Ok(Moved::Unfinished(decided.into()));
         }
     }
     Ok(Moved::Done { server, entries: context.client.status()?.entries })
