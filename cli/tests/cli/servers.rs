@@ -187,7 +187,9 @@ fn revoking_a_key_ends_its_connections_and_keeps_the_accounts_own_keys() {
         shell.command("be bora 'lonca events --follow' >~/followed 2>&1").spawn().unwrap();
     shell.quietly("lonca server revoke bora");
     assert_eq!(follower.wait().unwrap().code(), Some(4));
-    assert!(shell.quietly("cat ~/followed").contains("Permission denied"));
+    // Either `sshd` or the daemon turns it away, whichever it reaches first.
+    let said = shell.quietly("cat ~/followed");
+    assert!(said.contains("Permission denied") || said.contains("role"), "{said}");
     assert_eq!(
         shell.quietly("cat ~/hub/.ssh/authorized_keys"),
         "# Mine\r\nssh-ed25519 AAAA admin\n"

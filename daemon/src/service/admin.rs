@@ -51,7 +51,8 @@ impl Service<'_> {
     pub(super) fn restore(&self, Restore { repo }: Restore) -> Result<Seq, Error> {
         let bundle = (self.uploaded()?)
             .ok_or(ErrorKind::Invalid.error("that is not a backup of Lonca's: it is empty"))?;
-        backup::restore(self.registry, &repo, bundle)
+        // Whoever the log lets in may connect as soon as this is answered.
+        backup::restore(self.registry, &repo, bundle).inspect(|_| self.list_keys())
     }
 
     pub(super) fn refs(

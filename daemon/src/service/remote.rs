@@ -57,13 +57,16 @@ impl Service<'_> {
         Ok(())
     }
 
+    /// Tells `sshd` of the keys now. If that fails, the upkeep tries again and reports what is wrong.
+    pub(super) fn list_keys(&self) {
+        let _ = ServerSettings::load(&self.registry.home).map(|it| self.registry.list_keys(&it));
+    }
+
     /// Has an entry that may have changed a role count before it is answered.
     pub(super) fn follow_roles(&self, repo: &Repo, op: &Op, receipt: &Receipt) {
         let is_release = receipt.decision.reasons.contains(&Reason::Released);
         if is_release || matches!(op, Op::ServerAuthorize { .. } | Op::ServerRevoke { .. }) {
-            // The upkeep tries again, and reports what is wrong.
-            let _ =
-                ServerSettings::load(&self.registry.home).map(|it| self.registry.list_keys(&it));
+            self.list_keys();
             self.registry.admitted.dismiss(repo.name(), &repo.view().state);
         }
     }
