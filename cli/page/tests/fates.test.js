@@ -66,6 +66,8 @@ test("an approved change shows its check's output live, and then says that it la
 
 test("a failed change opens with its output, and stays failed when its agent moves on", async (t) => {
   const change = await shop.propose("breaker", "Add a fee", { "cart.py": CART.replace("sum(", "1 + sum(") });
+  // Each part starts by rejecting whatever still waits, so the check must have ended before.
+  assert.equal((await shop.fate(change, "--wait")).state, "denied");
   const page = await open(shop.link);
 
   await t.test("its row opens", async () => {
