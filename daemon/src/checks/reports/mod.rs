@@ -16,7 +16,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{fs, io};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use lonca_core::{Line, PathSet, RepoPath};
 use lonca_store::{Ending, Report};
@@ -46,7 +47,7 @@ struct Tests {
 /// The folder in which one command's runners leave their reports.
 pub(super) struct ReportFolder {
     path: PathBuf,
-    /// When it was made, by the file system's clock.
+    /// By the file system's clock: later than all that earlier commands wrote.
     made: (i64, i64),
 }
 
@@ -60,8 +61,7 @@ impl ReportFolder {
             false,
         )?;
         folder.write("hooks/runners.cjs".as_ref(), include_bytes!("hooks/runners.cjs"), false)?;
-        let made = path.metadata().map(|it| (it.ctime(), it.ctime_nsec()))?;
-        Ok(Self { path, made })
+        Ok(Self { made: next_tick(&path)?, path })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -144,6 +144,22 @@ pub(super) fn ask_runners(env: &mut BTreeMap<String, OsString>, folder: &Path, i
     ] {
         let all = env.entry(name.to_owned()).or_default();
         all.extend([if all.is_empty() { "" } else { separator }, &value].map(OsString::from));
+    }
+}
+
+/// Waits until the clock of the file system moves. It ticks only every few milliseconds, and the
+/// last command's report would pass for the next one's if both had the same time.
+fn next_tick(folder: &Path) -> io::Result<(i64, i64)> {
+    let now = || {
+        fs::set_permissions(folder, folder.metadata()?.permissions())?;
+        folder.metadata().map(|it| (it.ctime(), it.ctime_nsec()))
+    };
+    let first = now()?;
+    loop {
+        match now()? {
+            same if same == first => thread::sleep(Duration::from_millis(1)),
+            later => return Ok(later),
+        }
     }
 }
 
