@@ -141,7 +141,7 @@ pub struct Evaluation {
 }
 
 /// A value in a rule's `context`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum ContextValue {
     /// Cedar's `Bool`.

@@ -116,7 +116,7 @@ impl TryFrom<u64> for Format {
 }
 
 /// Who asks.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Actor {
     /// A person, who signs each request.

@@ -57,6 +57,35 @@ pub enum RecordError {
     LaterWord(Format, Format),
 }
 
+/// What a line of the log holds.
+#[derive(Deserialize)]
+struct Stored<E> {
+    entry: E,
+    hash: Hash,
+    sig: String,
+}
+
+impl Stored<Entry> {
+    fn with_facts(
+        line: &str,
+        facts_blob: impl FnOnce(Hash) -> Option<String>,
+    ) -> Result<Self, RecordError> {
+        let Stored::<Value> { mut entry, hash, sig } = serde_json::from_str(line)?;
+        // Ask this first, since a later format may have any shape.
+        if let Some(number) = entry.get("format").and_then(Value::as_u64) {
+            Format::try_from(number)?;
+        }
+        if let Some(facts) = entry.get_mut("facts")
+            && let Some(blob) = facts.get("blob")
+        {
+            let blob = Hash::deserialize(blob)?;
+            *facts =
+                serde_json::from_str(&facts_blob(blob).ok_or(RecordError::FactsMissing(blob))?)?;
+        }
+        Ok(Self { entry: serde_json::from_value(entry)?, hash, sig })
+    }
+}
+
 impl Record {
     /// Signs an entry.
     pub fn sign(entry: Entry, signer: &DaemonSigner) -> Self {
@@ -69,27 +98,11 @@ impl Record {
         line: &str,
         facts_blob: impl FnOnce(Hash) -> Option<String>,
     ) -> Result<Self, RecordError> {
-        #[derive(Deserialize)]
-        struct Stored {
-            entry: Value,
-            hash: Hash,
-            sig: String,
-        }
-
-        let Stored { mut entry, hash, sig } = serde_json::from_str(line)?;
-        // Ask this first, since a later format may have any shape.
-        if let Some(number) = entry.get("format").and_then(Value::as_u64) {
-            Format::try_from(number)?;
-        }
-        if let Some(facts) = entry.get_mut("facts")
-            && let Some(blob) = facts.get("blob")
-        {
-            let blob = Hash::deserialize(blob)?;
-            *facts =
-                serde_json::from_str(&facts_blob(blob).ok_or(RecordError::FactsMissing(blob))?)?;
-        }
+        // Only an entry with large facts, or a faulty one, needs the slow way.
+        let Stored { entry, hash, sig } =
+            serde_json::from_str(line).or_else(|_| Stored::with_facts(line, facts_blob))?;
         let sig = hex::FromHex::from_hex(sig).map_err(|_| RecordError::NotCanonical)?;
-        let record = Self::assemble(serde_json::from_value(entry)?, |_| sig);
+        let record = Self::assemble(entry, |_| sig);
         if record.entry.format < record.entry.since() {
             return Err(RecordError::LaterWord(record.entry.format, record.entry.since()));
         }
@@ -189,5 +202,6 @@ fn signed_text(hash: Hash) -> String {
 /// that is `serde_json`'s compact form with sorted keys.
 pub(crate) fn canonical(mut value: Value) -> String {
     value.sort_all_objects();
-    value.to_string()
+    // A `Value` always has a text, and `Display` would write it more slowly.
+    serde_json::to_string(&value).unwrap_or_default()
 }

@@ -37,10 +37,12 @@ impl SessionTable {
 
     /// Changes a session, if it is there. No `&mut` gets out, so the indexes always hold.
     pub(crate) fn update(&mut self, id: SessionId, change: impl FnOnce(&mut Session)) {
-        if let Some(mut session) = self.remove(id) {
-            change(&mut session);
-            self.insert(session);
-        }
+        let Some(session) = self.by_id.get_mut(&id) else { return };
+        let (until_ms, parent, workspace) = (session.until_ms, session.parent, session.workspace);
+        change(session);
+        move_in(&mut self.by_end, id, until_ms, session.until_ms);
+        move_in(&mut self.by_parent, id, parent, session.parent);
+        move_in(&mut self.by_workspace, id, workspace, session.workspace);
     }
 
     /// Each session with its `until_ms`, the earliest first.
@@ -70,6 +72,13 @@ impl Deref for SessionTable {
 
     fn deref(&self) -> &Self::Target {
         &self.by_id
+    }
+}
+
+fn move_in<K: Ord>(index: &mut BTreeSet<(K, SessionId)>, id: SessionId, old: K, new: K) {
+    if old != new {
+        index.remove(&(old, id));
+        index.insert((new, id));
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{Invalid, RepoPath};
 const FILE: &str = "<file>";
 const IMPORTS: &str = "<imports>";
 const NAME: &str = "<name>";
+/// [`SymbolId::new`] escapes this character, so every name sorts before it.
+const LAST: &str = "\u{10ffff}";
 /// Up to so many symbols are quicker to look through than to search.
 const GLANCE_MAX: usize = 16;
 
@@ -108,8 +110,7 @@ impl SymbolId {
     /// The part of a sorted collection that holds the symbols of the same file.
     pub fn same_file(&self) -> RangeInclusive<Self> {
         let bound = |name: String| Self { path: self.path.clone(), name };
-        // `new` escapes the last character, so every name sorts before it.
-        bound(String::new())..=bound(char::MAX.to_string())
+        bound(String::new())..=bound(LAST.to_owned())
     }
 
     /// The parts of a sorted collection that hold all that overlaps it. They hold little else, so
@@ -120,11 +121,11 @@ impl SymbolId {
         }
         let id = |name: String| Self { path: self.path.clone(), name };
         let exactly = |name: &str| id(name.to_owned())..=id(name.to_owned());
-        let starting = |start: String| id(start.clone())..=id(format!("{start}{}", char::MAX));
+        let starting = |start: String| id(start.clone())..=id([&start, LAST].concat());
         let (mut ranges, mut bare) = (vec![exactly(FILE)], String::new());
         for segment in self.segments() {
             bare += segment.name;
-            ranges.extend([exactly(&bare), starting(format!("{bare}("))]);
+            ranges.extend([exactly(&bare), starting([&bare, "("].concat())]);
             bare += ".";
         }
         ranges.push(starting(bare));

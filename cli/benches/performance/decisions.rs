@@ -11,7 +11,7 @@ use lonca_daemon::limits::MESSAGE_BYTES_MAX;
 use serde_json::json;
 
 use crate::rig::{Agent, Rig, disk_usage, finish, peak_memory, source, storm};
-use crate::timing::{Figure, Target, compare, medians, percentile, state};
+use crate::timing::{Figure, Target, compare, medians, percentile, state, timed};
 
 const ROUNDS: usize = 200;
 const ALONE: usize = 5000;
@@ -28,6 +28,10 @@ pub fn run() {
         rate,
         (per_second(commit), "`git commit`"),
         Target::AtLeast(3.0),
+    );
+    state(
+        "the writes and syncs of those alone, which is the disk's limit",
+        per_second(bare_syncs(&rig)),
     );
     disk(&rig);
 
@@ -110,6 +114,28 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
         rig.run(agent, "lonca lease release");
     }
     (commit, push)
+}
+
+/// What the disk takes for a commit of the log: four new files, each synced, named, and its folder synced.
+fn bare_syncs(rig: &Rig) -> Figure {
+    let folders = ["commit", "tree", "blob", "ref"].map(|name| rig.path("syncs").join(name));
+    folders.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    let commit = |round: usize| {
+        let drafts = folders.each_ref().map(|_| {
+            let mut draft = tempfile::NamedTempFile::new_in(rig.path("syncs")).unwrap();
+            draft.write_all(&[1; 500]).unwrap();
+            #[cfg(target_os = "linux")]
+            rustix::fs::fadvise(&draft, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+            draft
+        });
+        drafts.iter().for_each(|draft| draft.as_file().sync_all().unwrap());
+        for (draft, folder) in drafts.into_iter().zip(&folders) {
+            draft.persist(folder.join(round.to_string())).unwrap();
+            File::open(folder).and_then(|folder| folder.sync_all()).unwrap();
+        }
+    };
+    let [time] = medians(ROUNDS, [&mut |round| timed(|| commit(round))]);
+    time
 }
 
 /// What the daemon's own packs take, in the worst case of one entry to a commit.

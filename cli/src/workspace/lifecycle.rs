@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use git2::{Repository, RepositoryInitOptions};
 use lonca_core::Name;
 use lonca_daemon::checkout::{GitFolder, UsersCopies};
-use lonca_daemon::files::remove;
+use lonca_daemon::files::{remove, touch_on_next_tick};
 use lonca_store::{Store, oid};
 
 use super::{MARKER, Marker, Workspace};
@@ -102,6 +102,8 @@ impl Workspace {
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command.args(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", "HEAD"]);
         git::printed(&mut command)?;
+        // Or each look at the workspace would read all the files that are as new as its index.
+        touch_on_next_tick(&git_folder.join("index")).at(&git_folder)?;
 
         // A sub-agent's workspace gets the tags of its parent's, which is the cache there.
         let tagged = self.marker.checkout.as_deref().or(self.marker.is_inside.then_some(cache));

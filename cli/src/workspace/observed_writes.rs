@@ -3,7 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use lonca_core::{ObjectId, RepoPath};
 use lonca_daemon::protocol::Observe;
@@ -30,63 +32,84 @@ pub enum Moment {
     Synced,
 }
 
+/// The blob and mode of each file that differs from the last synced trunk.
+type Files = BTreeMap<RepoPath, Option<(ObjectId, i32)>>;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct ObservedWrites {
-    /// The blob and mode of each file that differed from the last synced trunk at the last look.
-    files: BTreeMap<RepoPath, Option<(ObjectId, i32)>>,
+    /// As they were at the last look.
+    files: Files,
     open_calls: Vec<String>,
     /// The tree of which the agent was last reminded.
     reminded: Option<ObjectId>,
 }
 
+/// The record, and its file. Calls may overlap, so that is locked for as long as this lives.
+struct Locked {
+    record: ObservedWrites,
+    file: File,
+    path: PathBuf,
+}
+
+/// A look at the files that has yet to be reported.
+pub struct Look<'a> {
+    workspace: &'a Workspace,
+    locked: Locked,
+    files: Files,
+}
+
+impl<'a> Look<'a> {
+    /// `None` in Lonca's sandbox, where nothing but the agent can write.
+    pub fn at(workspace: &'a Workspace) -> Result<Option<Self>> {
+        if workspace.marker.is_inside {
+            return Ok(None);
+        }
+        let (locked, store) = (Locked::open(workspace)?, Store::open_read_only(&workspace.root)?);
+        let base = store.tree_of(workspace.marker.last_trunk)?;
+        let edits = store.file_edits(base, workspace.readable_files(&store, base)?.tree)?;
+        let files =
+            edits.into_iter().map(|(path, it)| (path, it.new.map(|it| (it.id, it.mode as i32))));
+        Ok(Some(Self { workspace, locked, files: files.collect() }))
+    }
+
+    /// Reports the files that have changed since the last look.
+    pub fn report(self, client: &mut RepoClient, moment: Moment) -> Result<()> {
+        let Self { workspace: Workspace { marker, .. }, mut locked, files } = self;
+        let record = &mut locked.record;
+        let paths = files.keys().chain(record.files.keys());
+        let paths = paths.filter(|path| files.get(path) != record.files.get(path));
+        let changed: BTreeSet<RepoPath> =
+            paths.filter(|_| !matches!(moment, Moment::Synced)).cloned().collect();
+        let (seen, unseen) = if record.open_calls.is_empty() {
+            (BTreeSet::new(), changed)
+        } else {
+            (changed, BTreeSet::new())
+        };
+        client.connection.call(&Observe {
+            repo: marker.repo.clone(),
+            session: marker.session,
+            token: marker.token.clone(),
+            seen,
+            unseen,
+        })?;
+        record.files = files;
+        match moment {
+            Moment::Before(id) => record.open_calls.push(id),
+            Moment::After(id) => {
+                let place = record.open_calls.iter().position(|it| *it == id);
+                drop(place.map(|at| record.open_calls.remove(at)));
+            }
+            Moment::Between => record.open_calls.clear(),
+            Moment::Now | Moment::Synced => {}
+        }
+        locked.save()
+    }
+}
+
 impl ObservedWrites {
     /// Looks at the files, and reports those that have changed since the last look.
     pub fn note(client: &mut RepoClient, workspace: &Workspace, moment: Moment) -> Result<()> {
-        // Nothing but the agent can write there.
-        if workspace.marker.is_inside {
-            return Ok(());
-        }
-        Self::update(workspace, |watch| {
-            let (store, marker) = (Store::open_read_only(&workspace.root)?, &workspace.marker);
-            let base = store.tree_of(marker.last_trunk)?;
-            let edits = store.file_edits(base, workspace.readable_files(&store, base)?.tree)?;
-            let files: BTreeMap<_, _> = edits
-                .into_iter()
-                .map(|(path, it)| (path, it.new.map(|it| (it.id, it.mode as i32))))
-                .collect();
-            let paths = files
-                .keys()
-                .chain(watch.files.keys())
-                .filter(|path| files.get(path) != watch.files.get(path));
-            let changed: BTreeSet<RepoPath> =
-                paths.filter(|_| !matches!(moment, Moment::Synced)).cloned().collect();
-            let (seen, unseen) = if watch.open_calls.is_empty() {
-                (BTreeSet::new(), changed)
-            } else {
-                (changed, BTreeSet::new())
-            };
-            client.connection.call(&Observe {
-                repo: marker.repo.clone(),
-                session: marker.session,
-                token: marker.token.clone(),
-                seen,
-                unseen,
-            })?;
-            watch.files = files;
-            match moment {
-                Moment::Before(id) => watch.open_calls.push(id),
-                Moment::After(id) => drop(
-                    watch
-                        .open_calls
-                        .iter()
-                        .position(|it| *it == id)
-                        .map(|at| watch.open_calls.remove(at)),
-                ),
-                Moment::Between => watch.open_calls.clear(),
-                Moment::Now | Moment::Synced => {}
-            }
-            Ok(())
-        })
+        Look::at(workspace)?.map_or(Ok(()), |look| look.report(client, moment))
     }
 
     /// Like `note`, but only if a hook has run before. Otherwise the session must stay unobserved.
@@ -108,36 +131,38 @@ impl ObservedWrites {
         if !path.exists() {
             return Ok(());
         }
-        Self::update(workspace, |watch| Ok(std::mem::take(&mut watch.open_calls)))?;
+        let mut locked = Locked::open(workspace)?;
+        locked.record.open_calls.clear();
+        locked.save()?;
         std::fs::rename(&path, earlier).at(&path)
     }
 
     /// Whether the agent has yet to be reminded of this tree.
     pub fn remind(workspace: &Workspace, tree: ObjectId) -> Result<bool> {
-        Self::update(workspace, |watch| Ok(watch.reminded.replace(tree) != Some(tree)))
+        let mut locked = Locked::open(workspace)?;
+        let is_new = locked.record.reminded.replace(tree) != Some(tree);
+        locked.save().map(|()| is_new)
     }
+}
 
-    /// Calls may overlap, so the file is locked throughout. A damaged file counts as empty.
-    fn update<T>(workspace: &Workspace, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+impl Locked {
+    /// A damaged file counts as empty.
+    fn open(workspace: &Workspace) -> Result<Self> {
         let (path, mut bytes) = (workspace.root.join(FILE), Vec::new());
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .at(&path)?;
+        let mut options = File::options();
+        let mut file =
+            options.read(true).write(true).create(true).truncate(false).open(&path).at(&path)?;
         file.lock().and_then(|()| file.read_to_end(&mut bytes)).at(&path)?;
         if bytes.is_empty() {
             bytes = std::fs::read(workspace.root.join(EARLIER_FILE)).unwrap_or_default();
         }
-        let mut watch: Self = serde_json::from_slice(&bytes).unwrap_or_default();
-        let result = change(&mut watch)?;
-        let text = serde_json::json!(watch).to_string();
-        file.set_len(0)
-            .and_then(|()| file.rewind())
-            .and_then(|()| file.write_all(text.as_bytes()))
-            .at(&path)?;
-        Ok(result)
+        Ok(Self { record: serde_json::from_slice(&bytes).unwrap_or_default(), file, path })
+    }
+
+    fn save(self) -> Result<()> {
+        let text = serde_json::json!(self.record).to_string();
+        // Emptying it first would have ext4 write it out when it is closed.
+        let written = self.file.write_all_at(text.as_bytes(), 0);
+        written.and_then(|()| self.file.set_len(text.len() as u64)).at(&self.path)
     }
 }

@@ -2,6 +2,7 @@
 //! depth is capped, the stack is always large enough, and no message of Cedar's reaches the log.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use cedar_policy::{
     AuthorizationError, Authorizer, Context, Decision, Effect, Entities, EntityId, EntityUid,
@@ -19,6 +20,9 @@ const DEPTH_MAX: usize = 256;
 /// Cedar gives up when its stack runs low, so an answer would depend on the thread that asked.
 /// This much is ample for `DEPTH_MAX` in an unoptimised build.
 pub(crate) const STACK_BYTES_MIN: usize = 64 << 20;
+
+/// How many of Cedar's answers a policy remembers.
+const ANSWERS_MAX: usize = 1024;
 
 const ANNOTATIONS: [&str; 3] = ["id", "escalate", "approvals"];
 
@@ -51,7 +55,11 @@ pub(crate) struct Rules {
     by_id: BTreeMap<Line, Rule>,
     /// Those that any rule names.
     actions: BTreeSet<Action>,
+    /// A session asks the same for lease after lease, and an answer depends on nothing else.
+    answers: Mutex<BTreeMap<Question, Evaluation>>,
 }
+
+type Question = (Actor, Action, BTreeMap<String, ContextValue>);
 
 impl Rules {
     pub(super) fn parse(source: String, format: Format) -> Result<Self, Problem> {
@@ -110,8 +118,28 @@ impl Rules {
         self.actions.contains(&action)
     }
 
-    /// Puts one request to Cedar. One that cannot even be built is not permitted.
+    /// Puts one request to Cedar, unless it has been put before.
     pub(crate) fn evaluate(
+        &self,
+        actor: &Actor,
+        action: Action,
+        context: BTreeMap<String, ContextValue>,
+    ) -> Evaluation {
+        // A proposal's symbols may be many, and do not come again.
+        if context.values().any(|value| matches!(value, ContextValue::Set(_))) {
+            return self.ask_cedar(actor, action, context);
+        }
+        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        if answers.len() >= ANSWERS_MAX {
+            answers.clear();
+        }
+        (answers.entry((actor.clone(), action, context)))
+            .or_insert_with_key(|(.., context)| self.ask_cedar(actor, action, context.clone()))
+            .clone()
+    }
+
+    /// A request that cannot even be built is not permitted.
+    fn ask_cedar(
         &self,
         actor: &Actor,
         action: Action,

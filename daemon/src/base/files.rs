@@ -5,10 +5,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 /// Each level of a removal holds files open, and a process may open only so many.
 const REMOVAL_DEPTH_MAX: usize = 32;
@@ -185,4 +186,22 @@ fn empty_or_lift(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
         }
     }
     Ok(has_lifted)
+}
+
+/// Gives a file a time that is later than all that was written before. A file system's clock moves
+/// only every few milliseconds, so this waits until it has.
+pub fn touch_on_next_tick(path: &Path) -> io::Result<fs::Metadata> {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let touch = || {
+        let times = Timestamps { last_access: now, last_modification: now };
+        utimensat(CWD, path, &times, AtFlags::empty())?;
+        path.metadata()
+    };
+    let first = touch()?.modified()?;
+    loop {
+        match touch()? {
+            same if same.modified()? == first => std::thread::sleep(Duration::from_millis(1)),
+            later => return Ok(later),
+        }
+    }
 }

@@ -219,7 +219,11 @@ impl Service<'_> {
         GetChanged { repo, since, symbols }: GetChanged,
     ) -> Result<BTreeSet<SymbolId>, Error> {
         let repo = self.repo(&repo)?;
-        let (store, trunk) = (repo.store()?, repo.view().state.trunk());
+        let trunk = repo.view().state.trunk();
+        if since == trunk {
+            return Ok(BTreeSet::new());
+        }
+        let store = repo.store()?;
         let (old, new) = (store.tree_of(since).unwrap_or(since), store.tree_of(trunk)?);
         Ok(self
             .in_turn(&repo, self.access.session(), || store.changed_symbols(old, new, &symbols))?)

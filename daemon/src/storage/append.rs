@@ -80,7 +80,7 @@ fn loose_objects(
         let (folder, file) = hex.split_at(2);
         let path = Path::new(folder).join(file);
         let header = format!("{} {}\0", object.kind(), object.len());
-        let mut deflated = ZlibEncoder::new(Vec::new(), Compression::default());
+        let mut deflated = ZlibEncoder::new(Vec::new(), Compression::fast());
         deflated.write_all(&[header.as_bytes(), object.data()].concat()).at(&path)?;
         loose.push(Loose { bytes: deflated.finish().at(&path)?, path });
     }

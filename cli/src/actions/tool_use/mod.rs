@@ -7,13 +7,13 @@ use std::path::PathBuf;
 
 use lonca::tool_call::ToolCall;
 use lonca_core::{Delta, Line, Observation, Outcome, RepoPath};
-use lonca_daemon::protocol::{GetPolicy, GetShared, Taint};
+use lonca_daemon::protocol::{GetPolicy, GetShared, Status, Taint};
 use lonca_store::Store;
 
 use crate::actions::context::Context;
 use crate::agent::harness::Harness;
 use crate::base::failure::{AtPath, Result};
-use crate::workspace::observed_writes::{Moment, ObservedWrites};
+use crate::workspace::observed_writes::{Look, Moment, ObservedWrites};
 use crate::workspace::{LocalChange, Workspace};
 
 /// Stores the source of a taint until the call has run. Only then can the harness be told to show
@@ -35,6 +35,28 @@ impl ToolUse<'_> {
     /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
     /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
+        let (workspace, may_write) = (&self.workspace, self.tool_call.may_write());
+        std::thread::scope(|scope| {
+            // The files are looked at while the daemon answers.
+            let look = may_write.then(|| scope.spawn(|| Look::at(workspace)));
+            let status = self.status(context)?;
+            if let Some(why) = self.ask_daemon(context, &status)? {
+                return Ok(Some(why));
+            }
+            let session = status.sessions.get(&workspace.marker.session);
+            if let Some(look) = look {
+                let look = look.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                let moment = Moment::Before(self.id.clone());
+                look.map(|it| it.report(&mut context.client, moment)).transpose()?;
+            } else if session.is_some_and(|it| it.observation == Observation::Unobserved) {
+                ObservedWrites::note(&mut context.client, workspace, Moment::Now)?;
+            }
+            Ok(None)
+        })
+    }
+
+    /// The session's status. The question that will follow travels with this one.
+    fn status(&self, context: &mut Context) -> Result<Status> {
         let (tool_call, marker) = (&self.tool_call, &self.workspace.marker);
         let (connection, repo) = (&mut context.client.connection, marker.repo.clone());
         match tool_call {
@@ -45,9 +67,14 @@ impl ToolUse<'_> {
             }
             _ => connection.foresee(&GetPolicy { repo })?,
         }
-        let status = context.client.session_status(marker.session)?;
+        context.client.session_status(marker.session)
+    }
+
+    /// Asks for the call's leases, and reports its source. Returns why it must not run, if it must not.
+    fn ask_daemon(&self, context: &mut Context, status: &Status) -> Result<Option<String>> {
+        let (tool_call, marker) = (&self.tool_call, &self.workspace.marker);
         if let ToolCall::Edit(edits) = tool_call
-            && let Some(why) = edits::prepare(context, self, edits, &status)?
+            && let Some(why) = edits::prepare(context, self, edits, status)?
         {
             return Ok(Some(why));
         }
@@ -56,7 +83,11 @@ impl ToolUse<'_> {
         let locate = |path: &str| self.locate(path);
         if session.is_some_and(|it| it.tainted_by.is_none())
             && !matches!(tool_call, ToolCall::Edit(_) | ToolCall::Harmless)
-            && let Some(source) = tool_call.source(&context.client.config()?, locate, is_isolated)
+            && let Some(source) = tool_call.source_under(
+                &context.client.policy_in_force()?.files.taint()?,
+                locate,
+                is_isolated,
+            )
         {
             let taint = Taint {
                 repo: marker.repo.clone(),
@@ -74,13 +105,6 @@ impl ToolUse<'_> {
             }
             let path = self.workspace.root.join(NEW_TAINT_FILE);
             fs::write(&path, source).at(&path)?;
-        }
-        if tool_call.may_write()
-            || session.is_some_and(|it| it.observation == Observation::Unobserved)
-        {
-            let moment =
-                if tool_call.may_write() { Moment::Before(self.id.clone()) } else { Moment::Now };
-            ObservedWrites::note(&mut context.client, &self.workspace, moment)?;
         }
         Ok(None)
     }

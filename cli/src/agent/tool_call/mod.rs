@@ -7,7 +7,7 @@ pub mod gemini;
 pub mod opencode;
 
 use lonca_core::RepoPath;
-use lonca_core::policy::Config;
+use lonca_core::policy::{Config, Taint};
 use serde_json::Value;
 
 /// Reads a harness's call: its tool's name and input, and the whole event.
@@ -100,11 +100,21 @@ impl ToolCall {
         locate: impl Fn(&str) -> Option<RepoPath>,
         is_isolated: bool,
     ) -> Option<String> {
+        self.source_under(&config.taint, locate, is_isolated)
+    }
+
+    /// The same, from the one section of the policy that it reads.
+    pub fn source_under(
+        &self,
+        taint: &Taint,
+        locate: impl Fn(&str) -> Option<RepoPath>,
+        is_isolated: bool,
+    ) -> Option<String> {
         let untrusted = |paths: &[String]| -> Vec<String> {
-            let paths = paths.iter().filter(|_| !config.taint.paths.globs().is_empty());
+            let paths = paths.iter().filter(|_| !taint.paths.globs().is_empty());
             let paths = paths.filter_map(|path| locate(path));
             paths
-                .filter(|path| config.taint.paths.guards(path))
+                .filter(|path| taint.paths.guards(path))
                 .map(|path| format!("path:{path}"))
                 .collect()
         };
@@ -130,9 +140,7 @@ impl ToolCall {
             }
             Self::Edit(_) | Self::Harmless => Vec::new(),
         };
-        sources
-            .into_iter()
-            .find(|source| !config.taint.trusted.iter().any(|it| it.as_str() == source))
+        sources.into_iter().find(|source| !taint.trusted.iter().any(|it| it.as_str() == source))
     }
 }
 

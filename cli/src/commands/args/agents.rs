@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use lonca_core::{Action, Name, SessionId};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Session {
     /// Start a session for an agent, with a workspace of its own
     Start(Box<StartSession>),
@@ -119,6 +120,7 @@ pub(super) fn action(name: &str) -> Result<Action, &'static str> {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Cap {
     /// Start a session for a sub-agent, with this workspace's limits or narrower ones
     Attenuate(Box<Terms>),
@@ -127,6 +129,7 @@ pub enum Cap {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Lease {
     /// Lease symbols; either all of them are granted, or none
     Acquire {
@@ -164,6 +167,7 @@ pub struct Wanted {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Negotiate {
     /// Ask the holders for symbols, and get in line for them
     Ask(Words),

@@ -6,6 +6,7 @@ use clap::Subcommand;
 use lonca_core::Name;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Human {
     /// Make a key to sign with
     Keygen { name: Name },
@@ -52,6 +53,7 @@ pub enum Human {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Daemon {
     /// Stop the daemon, after it has answered the requests in progress
     Stop,

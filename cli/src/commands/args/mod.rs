@@ -1,4 +1,5 @@
-//! The command line. Its comments are the help text.
+//! The command line. Its comments are the help text. `defer` builds only the command that was typed,
+//! since a hook must start fast.
 
 mod agents;
 mod help;
@@ -56,6 +57,7 @@ impl Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Set Lonca up for a Git checkout: import it, make the keys and start the daemon
     Init(Init),
@@ -387,6 +389,7 @@ fn profile(name: &str) -> Result<Profile, &'static str> {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Policy {
     /// Print the current lonca.toml and policy.cedar
     Show,

@@ -8,6 +8,7 @@ use lonca_core::{HumanKey, Name, Role};
 use crate::client::server::Server as Address;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Server {
     /// On the server's account, have the daemon list the authorised keys for sshd
     Init {

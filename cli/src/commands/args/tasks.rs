@@ -12,6 +12,7 @@ use super::{AgentFlags, LimitFlags};
 use crate::agent::headless::from_dollars;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Task {
     /// Add a task; in a workspace, suggest one to the humans
     Add {

@@ -16,15 +16,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use lonca_core::{Line, PathSet, RepoPath};
 use lonca_store::{Ending, Report};
 use regex::Regex;
 use walkdir::WalkDir;
 
-use crate::base::files::{Folder, remove};
+use crate::base::files::{Folder, remove, touch_on_next_tick};
 
 /// pytest fills in the variable only when a test has started it, and such a report is not read.
 const PYTEST_REPORT: &str = "pytest$PYTEST_CURRENT_TEST.new";
@@ -61,7 +60,8 @@ impl ReportFolder {
             false,
         )?;
         folder.write("hooks/runners.cjs".as_ref(), include_bytes!("hooks/runners.cjs"), false)?;
-        Ok(Self { made: next_tick(&path)?, path })
+        let made = touch_on_next_tick(&path)?;
+        Ok(Self { path, made: (made.ctime(), made.ctime_nsec()) })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -144,22 +144,6 @@ pub(super) fn ask_runners(env: &mut BTreeMap<String, OsString>, folder: &Path, i
     ] {
         let all = env.entry(name.to_owned()).or_default();
         all.extend([if all.is_empty() { "" } else { separator }, &value].map(OsString::from));
-    }
-}
-
-/// Waits until the clock of the file system moves. It ticks only every few milliseconds, and the
-/// last command's report would pass for the next one's if both had the same time.
-fn next_tick(folder: &Path) -> io::Result<(i64, i64)> {
-    let now = || {
-        fs::set_permissions(folder, folder.metadata()?.permissions())?;
-        folder.metadata().map(|it| (it.ctime(), it.ctime_nsec()))
-    };
-    let first = now()?;
-    loop {
-        match now()? {
-            same if same == first => thread::sleep(Duration::from_millis(1)),
-            later => return Ok(later),
-        }
     }
 }
 
