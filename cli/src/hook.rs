@@ -133,7 +133,7 @@ fn answer(
             let is_repeat = event.get("stop_hook_active") == Some(&json!(true));
             Ok(call.end_turn(context, is_repeat)?.map(|delta| {
                 format!(
-                    "these edits have not been proposed, and will not land: {}\
+                    "these edits have not been proposed: {}\
                      If they are finished, call `propose`. If not, say so and stop.",
                     describe::delta(&delta)
                 )

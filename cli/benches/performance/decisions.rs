@@ -141,15 +141,16 @@ fn bare_syncs(rig: &Rig) -> Figure {
 /// What the daemon's own packs take, in the worst case of one entry to a commit.
 fn disk(rig: &Rig) {
     let packs = rig.path(".lonca/repos/shop.git/objects/pack");
+    let count_loose = || {
+        let count = "git rev-list --count --unpacked refs/lonca/oplog";
+        let counted = rig.command(".lonca/repos/shop.git", count).output().unwrap();
+        String::from_utf8_lossy(&counted.stdout).trim().parse::<usize>().unwrap()
+    };
     let mut bytes = 0.0;
-    while std::mem::replace(&mut bytes, disk_usage(&packs)) != bytes {
+    while std::mem::replace(&mut bytes, disk_usage(&packs)) != bytes || count_loose() > ALONE / 2 {
         std::thread::sleep(Duration::from_secs(5));
     }
-    let counted = rig
-        .command(".lonca/repos/shop.git", "git rev-list --count --unpacked refs/lonca/oplog")
-        .output()
-        .unwrap();
-    let loose: usize = String::from_utf8_lossy(&counted.stdout).trim().parse().unwrap();
+    let loose = count_loose();
     let each = Figure(bytes / (ALONE + 2 * ROUNDS - loose) as f64, " B");
     compare(
         "disk for a packed lease entry, 1 client",

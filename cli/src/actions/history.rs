@@ -69,7 +69,7 @@ pub fn session(context: &mut Context, id: SessionId) -> Result<SessionHistory> {
     let (start, grant) = start.ok_or_else(|| {
         Exit::Failed
             .because(format!("there is no session {id}"))
-            .hint("`lonca log --op session.start` lists them all")
+            .hint("`lonca session list` has the recent ones, and `lonca log` names them all")
     })?;
     let status = context.client.status_of_all()?;
     let (start, grant) = (start.clone(), grant.clone());

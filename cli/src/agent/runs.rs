@@ -33,6 +33,7 @@ pub struct RunRecord {
     pub ended_ms: Option<Millis>,
     /// What went wrong, if anything did.
     pub trouble: Option<Trouble>,
+    pub harness: Option<Name>,
     /// The harness's own id for the conversation.
     pub conversation: Option<Token>,
     /// What that has cost in this run and the earlier ones.

@@ -113,12 +113,14 @@ fn choose(
         terminal::discard_typed_keys();
         let refusal = match output.prompt(&question)?.map(|it| it.to_lowercase()).as_deref() {
             Some("a" | "approve") => Ok(None),
-            Some("r" | "reject") => match output.prompt("Why? The agent is told.")? {
-                Some(message) if !message.is_empty() => {
-                    write_draft(item, draft, &message).map(Some)
+            Some("r" | "reject") => {
+                match output.prompt("Why? The agent is told, and a task gets another attempt.")? {
+                    Some(message) if !message.is_empty() => {
+                        write_draft(item, draft, &message).map(Some)
+                    }
+                    _ => continue,
                 }
-                _ => continue,
-            },
+            }
             Some("c" | "comment") => match comment(output, item, draft).transpose() {
                 Some(text) => text.map(Some),
                 None => continue,

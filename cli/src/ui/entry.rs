@@ -81,7 +81,8 @@ fn with_subjects(runs: &[Run], entry: &Entry) -> Vec<Value> {
 fn runs_of(context: &mut Context, entry: &Entry) -> Vec<Run> {
     let runs = entry.evidence.iter().map(|evidence| {
         let output = context.client.blob(evidence.output).unwrap_or_else(|_| b"[redacted]".into());
-        Run { evidence: evidence.clone(), text: String::from_utf8_lossy(&output).into_owned() }
+        let text = console::strip_ansi_codes(&String::from_utf8_lossy(&output)).into_owned();
+        Run { evidence: evidence.clone(), text }
     });
     runs.collect()
 }

@@ -55,6 +55,8 @@ pub fn describe(runs: &[Run], lines: usize) -> String {
     for Run { evidence, text: output } in runs {
         text += &line(evidence);
         if !evidence.passed() {
+            // Some projects force colours, which would be shown as their escape codes.
+            let output = console::strip_ansi_codes(output);
             // The output starts with the command.
             let all: Vec<&str> = output.lines().skip(evidence.command.lines().count()).collect();
             let (hidden, shown) = all.split_at(all.len().saturating_sub(lines));

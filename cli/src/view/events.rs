@@ -37,7 +37,7 @@ pub fn describe(event: &Event) -> String {
             format!(
                 "#{request} failed: {}\n{}",
                 listed(reasons),
-                indented(output.as_deref().unwrap_or_default(), 4)
+                indented(&console::strip_ansi_codes(output.as_deref().unwrap_or_default()), 4)
             )
         }
         Happening::Held { change } => format!("change {change} is held until trunk is green"),

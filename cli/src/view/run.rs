@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lonca_core::{Delta, Line, Seq, SessionId};
 use lonca_daemon::event::Event;
-use lonca_daemon::protocol::Change;
+use lonca_daemon::protocol::{Change, Fate};
 use serde_json::json;
 
 use super::{change, check, describe, events, unlanded};
@@ -70,9 +70,13 @@ pub fn lines(audience: &Audience, summary: &RunSummary) -> Vec<String> {
 /// Tells a resumed agent why its last change did not land.
 pub fn retry_prompt(audience: &Audience, last: &Change) -> String {
     let failure = change::fate_and_failure(audience, last, 5 * check::EXCERPT_LINES);
+    let next = match last.fate {
+        Fate::Rejected { .. } => "Do as the reviewer says, and propose what then remains.",
+        _ => "Fix it, and propose again.",
+    };
     format!(
         "The last change from this workspace, {}, was {failure}\
-         Its work is still here, as the last commit. Fix it, and propose again.",
+         Its work is still here, as the last commit. {next}",
         last.proposal.entry().seq
     )
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lonca_core::{Check, Facts, IntegrationFactsV2, Line, Op, TestSummary, TestedTree};
+use lonca_core::{Check, Entry, Facts, IntegrationFactsV2, Line, Op, TestSummary, TestedTree};
 use lonca_daemon::protocol::{Change, Run, Tests};
 
 use super::check;
@@ -12,8 +12,11 @@ const NAMES_SHOWN_MAX: usize = 5;
 
 /// What the last runs of a change's checks showed about its tests.
 pub fn facts(change: &Change) -> Option<&IntegrationFactsV2> {
-    let last = change.history.iter().map(|it| it.entry()).rfind(|it| !it.evidence.is_empty())?;
-    last.facts.as_ref().and_then(Facts::integration_v2)
+    last_checked(change)?.facts.as_ref().and_then(Facts::integration_v2)
+}
+
+fn last_checked(change: &Change) -> Option<&Entry> {
+    change.history.iter().map(|it| it.entry()).rfind(|it| !it.evidence.is_empty())
 }
 
 /// The runs as [`check::describe`] gives them, and then what they showed.
@@ -53,6 +56,12 @@ pub fn findings(change: &Change, lines: usize) -> String {
         }
         None => String::new(),
     };
+    if let Some(batch) = last_checked(change).and_then(|it| it.op.integration())
+        && batch.changes.len() > 1
+    {
+        let changes = listed(batch.changes.iter().map(|it| it.change));
+        text += &format!("these runs were of changes {changes} together\n");
+    }
     let mixed: Vec<Run> =
         change.runs.iter().filter(|it| is_with_trunks_tests(change, it)).cloned().collect();
     if !mixed.is_empty() {

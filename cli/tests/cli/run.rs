@@ -59,6 +59,19 @@ fn the_checkouts_virtualenv_runs_the_workspaces_code() {
 }
 
 #[test]
+fn an_active_virtualenv_of_the_checkout_becomes_the_workspaces_own() {
+    if !has_sandbox() {
+        return;
+    }
+    let shell = Shell::with_config(
+        "workspace.setup = 'mkdir -p .venv/bin; ln -s /bin/echo .venv/bin/tool'",
+        &[],
+    );
+    let run = r#"mkdir -p .venv/bin; VIRTUAL_ENV=$PWD/.venv PATH=$PWD/.venv/bin:$PATH lonca run sh -c 'tool "${VIRTUAL_ENV#$PWD}"' 2>/dev/null"#;
+    assert_eq!(shell.quietly(run), "/.venv\n");
+}
+
+#[test]
 fn a_sandboxed_command_reaches_nothing_but_its_workspace_and_its_session() {
     if !has_sandbox() {
         return;

@@ -80,6 +80,15 @@ fn adding_and_importing() {
 }
 
 #[test]
+fn an_item_that_is_saved_another_way_is_the_same_task() {
+    let shell = Shell::with_agents("solo", &[]);
+    shell.write("../first.md", "- Open the caf\u{e9} early\n");
+    shell.write("../second.md", "* Open the cafe\u{301}\r\n  early\r\n");
+    shell.quietly("lonca task import ~/first.md; lonca task import ~/second.md");
+    assert_eq!(shell.json("lonca task list").as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn issues_taint_unless_they_are_vouched_for_and_no_other_agent_reads_them() {
     let shell = Shell::with_agents("solo", &["other"]);
     let issue = |number: u32, body: &str| {

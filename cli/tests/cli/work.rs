@@ -192,6 +192,43 @@ fn a_harness_goes_on_with_its_conversation_and_its_cost_is_held_to_the_budget() 
 }
 
 #[test]
+fn another_harness_starts_a_conversation_of_its_own() {
+    let Some(shell) = shop() else { return };
+    let said = json!({ "type": "assistant", "session_id": "talk-1", "message": { "content": [] } });
+    shell.install("claude", &format!("echo one >x; echo '{said}'"));
+    shell.install(
+        "gemini",
+        "case $* in *talk-1*) exit 1;; *'Write x'*'use two'*) echo two >x;; esac",
+    );
+    let task = shell.add_task("--hold", "Write x");
+    shell.quietly("lonca work --wait claude");
+    shell.quietly(&format!("lonca reject {} -m 'use two'", shell.task(&task)["change"]));
+    shell.quietly("lonca work --wait gemini");
+    assert_eq!(shell.endings(), ["proposed", "proposed"]);
+}
+
+#[test]
+fn an_agent_that_takes_a_rejected_change_back_is_not_asked_for_it_again() {
+    let Some(shell) = shop() else { return };
+    let text = "if [ -z \"$LONCA_FEEDBACK\" ]; then rm README; else git checkout HEAD^ README; fi";
+    let task = shell.add_task("--hold", text);
+    shell.quietly(&format!("lonca work --wait {AGENT}"));
+    shell.quietly(&format!("lonca reject {} -m 'Keep it'", shell.task(&task)["change"]));
+    assert_eq!(shell.try_run(&format!("lonca work --wait {AGENT}")).0, 1);
+    assert_eq!(shell.endings(), ["proposed", "clean"]);
+}
+
+#[test]
+fn colours_in_a_checks_output_do_not_reach_the_agent() {
+    let Some(shell) = shop() else { return };
+    shell.configure(r#"verification.test = '! test -e x || ! printf "1 \033[31mfailed\033[0m\n"'"#);
+    let text = "case $LONCA_FEEDBACK in '') touch x;; *'    1 failed'*) mv x y;; *) exit 9;; esac";
+    shell.add_task("", text);
+    shell.quietly(&format!("lonca work --wait {AGENT}"));
+    assert_eq!(shell.states(), ["landed"]);
+}
+
+#[test]
 fn in_the_background_it_takes_later_tasks_and_outlives_the_daemon() {
     let Some(shell) = shop() else { return };
     shell.notify_into_a_file();

@@ -47,7 +47,10 @@ impl Problem {
         let Some(offset) = offset else { return self };
         let offset = offset.min(text.trim_end().len());
         let index = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        let excerpt = shortened(text.lines().nth(index).unwrap_or_default(), EXCERPT_CHARS_MAX);
+        // A no-break space is an error that nobody can see.
+        let line =
+            text.lines().nth(index).unwrap_or_default().replace('\u{a0}', "<no-break space>");
+        let excerpt = shortened(&line, EXCERPT_CHARS_MAX);
         Self { line: Some(index + 1), excerpt, ..self }
     }
 }

@@ -53,6 +53,7 @@ fn a_wrong_key_or_type_is_refused_with_its_line_and_the_nearest_name() {
         ),
         ("[approvals]\nchanges = 0", "line 2: `0` is not a number of humans"),
         ("[paths]\ncritical = [\"a[\"]", "line 2: `a[` is not a glob"),
+        ("[leases]\npin_minutes =\u{a0}5", "pin_minutes =<no-break space>5"),
     ] {
         let problem = parse(config, OPEN).unwrap_err();
         assert!(problem.starts_with("lonca.toml") && problem.contains(expected), "{problem}");

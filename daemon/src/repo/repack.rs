@@ -15,13 +15,17 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// In one of the 256 folders of loose objects, so about a thousand in all.
 const LOOSE_SAMPLE_MIN: usize = 4;
+/// The same while entries keep coming. Packing then costs the writer a third of its speed.
+const BUSY_LOOSE_SAMPLE_MIN: usize = 100;
 const LOWEST_PRIORITY: i32 = 19;
 
 /// Works until the repository closes.
 pub(crate) fn run(repo: &Repo) {
+    let mut log = repo.view().log;
     while repo.sleep(INTERVAL) {
+        let is_busy = std::mem::replace(&mut log, repo.view().log) != log;
         let sample = repo.path().join("objects/17").read_dir().map_or(0, Iterator::count);
-        if sample >= LOOSE_SAMPLE_MIN
+        if sample >= if is_busy { BUSY_LOOSE_SAMPLE_MIN } else { LOOSE_SAMPLE_MIN }
             && let Err(error) = repo.pack()
         {
             tracing::warn!("cannot pack {}: {error}", repo.path().display());

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use lonca_core::{Hash, Line};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use unicode_normalization::UnicodeNormalization;
 
 use super::import::Item;
 use crate::base::failure::{Exit, Result};
@@ -74,10 +75,9 @@ fn item(text: &str, range: Range<usize>, code: &[Range<usize>]) -> Item {
         }
     }
     let text = kept.join("\n").trim().to_owned();
-    // Wrapping or indenting it anew makes no other task of it.
-    let key = Line::flatten(
-        &Hash::of(text.split_whitespace().collect::<Vec<_>>().join(" ").as_bytes()).to_string(),
-    );
+    // Wrapping or indenting it anew, or saving its accents another way, makes no other task of it.
+    let words: String = text.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect();
+    let key = Line::flatten(&Hash::of(words.as_bytes()).to_string());
     Item { text, name, key, source: None, after, is_done }
 }
 

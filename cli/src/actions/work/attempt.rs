@@ -58,17 +58,23 @@ impl Attempt<'_> {
         let has_finished = is_resumed
             && self.last_ending() == Some(Ending::Interrupted)
             && self.last.as_ref().is_some_and(RunRecord::has_ended_well);
-        if let Some(last) = self.last.as_ref().filter(|it| is_resumed && it.conversation.is_some())
-        {
-            let earlier = (last.conversation.clone(), last.conversation_cost);
-            self.console.run.update(|it| (it.conversation, it.conversation_cost) = earlier)?;
-        }
+        let harness = &self.orders.command.harness;
+        // Another worker may have run another harness, whose conversation this one does not know.
+        let last = self.last.as_ref().filter(|it| is_resumed && it.harness == *harness);
+        let talk = last.and_then(|it| Some((Some(it.conversation.clone()?), it.conversation_cost)));
+        self.console.run.update(|it| {
+            it.harness = harness.clone();
+            (it.conversation, it.conversation_cost) = talk.unwrap_or_default();
+        })?;
         let conversation = self.console.run.record().conversation;
         if has_finished {
             self.console.run.end(None)?;
         }
-        let Some((grant, workspace)) = self.open(context, earlier)? else {
-            return self.console.run.folder.remove();
+        let (grant, workspace) = match self.open(context, earlier) {
+            Ok(Some(opened)) => opened,
+            // The other worker's agent has the workspace locked.
+            Err(failure) if !self.is_taken(context)? => return Err(failure),
+            _ => return self.console.run.folder.remove(),
         };
         watch::for_sessions_end(self.console, context, &workspace);
         let mut agent = context.acting_in(&workspace)?;
@@ -106,6 +112,13 @@ impl Attempt<'_> {
 
     fn last_ending(&self) -> Option<Ending> {
         Some(self.task.run.as_ref()?.ending.as_ref()?.0)
+    }
+
+    /// Whether another worker has started the task since this attempt began.
+    fn is_taken(&self, context: &mut Context) -> Result<bool> {
+        let session = |task: &Task| task.run.as_ref().map(|run| run.session);
+        let now = context.client.tasks()?.get(self.id).and_then(|it| session(&it.task));
+        Ok(now != session(self.task) && now != Some(self.session))
     }
 
     /// `None` if another worker has started the task meanwhile.

@@ -5,7 +5,7 @@ use lonca_daemon::protocol::Fate;
 
 use crate::actions::context::Context;
 use crate::actions::propose::{self, ProposalRequest};
-use crate::actions::run::AgentRun;
+use crate::actions::run::{AgentRun, last_failure};
 use crate::actions::unlanded;
 use crate::agent::runs::Trouble;
 use crate::base::failure::{Exit, Failure, Result};
@@ -32,6 +32,12 @@ pub(super) fn run(
         Some(_) => propose(agent, task),
         // A stash or a spare branch beside work that has landed only keeps the workspace.
         None if work.is_empty() || has_landed => Ok(Ok(Ending::Clean)),
+        // The agent has taken back what was refused, and only Lonca's commit of that is left.
+        None if matches!(work[..], [Unlanded::NotInFiles(_)])
+            && last_failure(context, session)?.is_some() =>
+        {
+            Ok(Ok(Ending::Clean))
+        }
         None => {
             let output = listed(work.iter().map(view::unlanded::clause))
                 + ". Only the workspace's files are proposed, so bring the work into those.";

@@ -38,7 +38,9 @@ fn read_event(event: &Value) -> Vec<Said> {
             said.chain(conversation(event, &["session_id"])).collect()
         }
         Some("result") => {
-            let failure = error(event, &["result"]).filter(|_| get(event, &["is_error"]) == true);
+            let first = get(event, &["errors"]).get(0).and_then(|it| error(it, &[]));
+            let failure = first.or(error(event, &["result"]));
+            let failure = failure.filter(|_| get(event, &["is_error"]) == true);
             cost(event, &["total_cost_usd"])
                 .map(Said::TotalCost)
                 .into_iter()

@@ -9,6 +9,7 @@ pub mod provide;
 mod relay;
 mod user_files;
 
+use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -108,9 +109,19 @@ impl Sandbox {
         spec.writable(&workspace.root, &workspace.root);
         workspace.mount_install(&mut spec, &self.folders.scratch)?;
         spec.writable(&self.folders.git_in_use(), &workspace.git_folder());
-        let mut path = OsString::from("/lonca/bin:");
-        path.extend(spec.env.remove("PATH"));
-        spec.env.insert("PATH".to_owned(), path);
+        // The user's shell may have the checkout's own tools active, and the workspace has its own.
+        let in_workspace = |path: &Path| {
+            Some(workspace.root.join(path.strip_prefix(workspace.marker.checkout.as_ref()?).ok()?))
+        };
+        let users = spec.env.remove("PATH").unwrap_or_default();
+        let folders = split_paths(&users).flat_map(|it| [in_workspace(&it), Some(it)]).flatten();
+        let path = join_paths(["/lonca/bin".into()].into_iter().chain(folders));
+        spec.env.insert("PATH".to_owned(), path.map_err(io::Error::other).at(&workspace.root)?);
+        if let Some(active) = spec.env.get_mut("VIRTUAL_ENV")
+            && let Some(own) = in_workspace(active.as_ref())
+        {
+            *active = own.into();
+        }
         Ok(spec)
     }
 

@@ -67,7 +67,7 @@ pub struct Push {
     /// Send the log, and leave the remote's protected branch alone
     #[arg(long, conflicts_with = "review")]
     pub no_trunk: bool,
-    /// Do not ask before the first push of the log
+    /// Do not ask before the first push of the log; it asks only on a terminal
     #[arg(short, long)]
     pub yes: bool,
 }
