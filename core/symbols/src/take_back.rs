@@ -22,13 +22,6 @@ pub struct Edit<'a> {
     pub new: &'a [u8],
 }
 
-impl Edit<'_> {
-    /// Whether it adds any line that counts, other than by moving it.
-    pub fn writes_lines(self) -> bool {
-        ChangedLines::of(self).writes_any()
-    }
-}
-
 /// The lines that a change removes and adds, in all its files. One that is in both has moved.
 #[derive(Debug, Default, bincode::Encode, bincode::Decode)]
 pub struct ChangedLines {
