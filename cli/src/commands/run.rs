@@ -68,10 +68,11 @@ fn misplaced_flags(subcommand: &str, arguments: &[OsString]) -> Vec<String> {
     let typed: Vec<OsString> = env::args_os().collect();
     let own_count = typed.len().saturating_sub(arguments.len());
     let before: Vec<String> = typed.into_iter().take(own_count).filter_map(name).collect();
-    let lonca = Arguments::command();
+    // A subcommand has no flags until it is built. The command's own `--help` is no mistake.
+    let mut lonca = Arguments::command().disable_help_flag(true);
+    lonca.build();
     let run = lonca.find_subcommand(subcommand).into_iter().flat_map(|run| run.get_arguments());
-    let flags: Vec<&str> =
-        run.chain(lonca.get_arguments()).filter_map(|it| it.get_long()).collect();
+    let flags: Vec<&str> = run.filter_map(|it| it.get_long()).collect();
 
     let after = arguments.iter().take_while(|it| *it != "--").cloned().filter_map(name);
     after.filter(|it| flags.contains(&it.as_str()) && !before.contains(it)).collect()
