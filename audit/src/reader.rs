@@ -4,6 +4,7 @@
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, RwLock};
 use std::thread::{self, Scope};
 
 use lonca_core::{DaemonVerifier, ObjectId, Op, Record};
@@ -26,21 +27,17 @@ pub(crate) fn read<'a>(
         .map_or(1, NonZero::get)
         .min(commits.len().div_ceil(COMMITS_PER_TURN))
         .max(1);
+    let keys = Arc::new(RecentKeys::default());
     let spawn = |index| {
-        let (sender, receiver) = sync_channel(COMMITS_AHEAD);
+        let (keys, (sender, receiver)) = (Arc::clone(&keys), sync_channel(COMMITS_AHEAD));
         scope.spawn(move || {
             let store = match Store::open(path) {
                 Ok(store) => store,
                 Err(error) => return drop(sender.send(Err(error))),
             };
-            let mut key = commits.first().and_then(|first| first_key(&store, *first));
             for commit in commits.chunks(COMMITS_PER_TURN).skip(index).step_by(threads).flatten() {
                 let mut records = store.records(*commit);
-                records
-                    .iter_mut()
-                    .flatten()
-                    .flatten()
-                    .for_each(|record| check_ahead(record, &mut key));
+                records.iter_mut().flatten().flatten().for_each(|record| keys.check_ahead(record));
                 if sender.send(records).is_err() {
                     return;
                 }
@@ -53,17 +50,26 @@ pub(crate) fn read<'a>(
         .map_while(move |index| receivers.get(index / COMMITS_PER_TURN % threads)?.recv().ok())
 }
 
-fn first_key(store: &Store, commit: ObjectId) -> Option<DaemonVerifier> {
-    match &store.records(commit).ok()?.into_iter().next()?.ok()?.entry().op {
-        Op::RepoInit(genesis) => genesis.daemon_key.verifier(),
-        _ => None,
-    }
-}
+/// The last keys that any thread has met. Threads are at different places of the log, so there are
+/// two. They are a guess: where it is wrong, the replay checks the signature itself.
+#[derive(Default)]
+struct RecentKeys(RwLock<[Option<DaemonVerifier>; 2]>);
 
-/// `key` is a guess. Where it is wrong, the replay checks the signature itself.
-fn check_ahead(record: &mut Record, key: &mut Option<DaemonVerifier>) {
-    key.take_if(|key| !record.check_signature_ahead(key));
-    if let Op::DaemonRotate { key: next } | Op::DaemonRecover { key: next } = record.entry().op {
-        *key = next.verifier();
+impl RecentKeys {
+    fn check_ahead(&self, record: &mut Record) {
+        let named = match &record.entry().op {
+            Op::RepoInit(genesis) => Some(genesis.daemon_key),
+            Op::DaemonRotate { key } | Op::DaemonRecover { key } => Some(*key),
+            _ => None,
+        };
+        if let Some(next) = named.and_then(|key| key.bulk_verifier())
+            && let Ok(mut keys) = self.0.write()
+        {
+            let [last, _] = std::mem::take(&mut *keys);
+            *keys = [Some(next), last];
+        }
+        if let Ok(keys) = self.0.read() {
+            keys.iter().flatten().any(|key| record.check_signature_ahead(key));
+        }
     }
 }

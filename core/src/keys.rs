@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use ssh_key::public::KeyData;
 use ssh_key::{Algorithm, EcdsaCurve, PublicKey, SshSig};
 
+use crate::key_tables::KeyTables;
 use crate::record::canonical;
 use crate::{Hash, Invalid, Millis, Name, Op, Token};
 
@@ -20,21 +22,33 @@ hex_id!(
 impl DaemonKey {
     /// The key, unpacked once for many signatures. `None` if it is no point of the curve.
     pub fn verifier(&self) -> Option<DaemonVerifier> {
-        VerifyingKey::from_bytes(&self.0).ok().map(DaemonVerifier)
+        VerifyingKey::from_bytes(&self.0).ok().map(|key| DaemonVerifier { key, tables: None })
+    }
+
+    /// The same for thousands of signatures. It takes milliseconds to make, and then half the time for each.
+    pub fn bulk_verifier(&self) -> Option<DaemonVerifier> {
+        let key = self.verifier()?.key;
+        Some(DaemonVerifier { key, tables: KeyTables::of(key).map(Arc::new) })
     }
 }
 
 /// A [`DaemonKey`] that is ready to check signatures.
 #[derive(Debug, Clone)]
-pub struct DaemonVerifier(VerifyingKey);
+pub struct DaemonVerifier {
+    key: VerifyingKey,
+    tables: Option<Arc<KeyTables>>,
+}
 
 impl DaemonVerifier {
     pub(crate) fn key(&self) -> DaemonKey {
-        DaemonKey(self.0.to_bytes())
+        DaemonKey(self.key.to_bytes())
     }
 
-    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        is_valid(&self.0, message, signature)
+    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        match &self.tables {
+            Some(tables) => tables.verifies(message, &signature.into()),
+            None => is_valid(&self.key, message, signature),
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod decision;
 mod entry;
 mod evidence;
 mod facts;
+mod key_tables;
 mod keys;
 mod lease;
 mod op;
