@@ -33,7 +33,7 @@ pub fn clause(work: &Unlanded) -> String {
         Unlanded::Files { delta, .. } => {
             format!("it has work that has not landed, in {}", counted(delta.files.len(), "file"))
         }
-        Unlanded::NotInFiles(place) => format!("{place} has work that is not in its files"),
+        Unlanded::NotInFiles { place, .. } => format!("{place} has work that is not in its files"),
         Unlanded::Ref(name) => format!("its {name} has commits that are not on trunk"),
         Unlanded::LeftBehind(commit) => format!("its commit {commit} is on no branch"),
         Unlanded::Unwatched(path) => format!("{path} is edited, and Git is told not to look at it"),

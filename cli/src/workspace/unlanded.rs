@@ -18,8 +18,8 @@ use crate::base::failure::Result;
 pub enum Unlanded {
     /// What the files have beside trunk. `change` proposed exactly that, if one did.
     Files { delta: Box<Delta>, change: Option<Seq> },
-    /// What HEAD or the index has, and the files do not.
-    NotInFiles(&'static str),
+    /// What HEAD or the index has, and the files do not. `is_proposed` if the last proposal had it all.
+    NotInFiles { place: &'static str, is_proposed: bool },
     /// The full name of a branch, a tag or the stash.
     Ref(String),
     /// A commit that was made on a detached HEAD, and left there by a switch.
@@ -93,12 +93,18 @@ fn in_checkout(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Op
     let staged = staged_tree(store)?;
     let is_staged = staged != head && !local.is_on_trunk(NewWork { base, tree: staged })?;
     let place = if has_landed { is_staged.then_some("the index") } else { Some("HEAD") };
-    Ok(place.map(Unlanded::NotInFiles))
+    let is_proposed = !is_staged && proposed_tree(last) == Some(head);
+    Ok(place.map(|place| Unlanded::NotInFiles { place, is_proposed }))
+}
+
+/// The files as the workspace had them when it proposed.
+fn proposed_tree(last: Option<(Seq, &Proposal)>) -> Option<ObjectId> {
+    last.map(|(_, it)| it.workspace.map_or(it.tree, |it| it.tree))
 }
 
 fn on_refs(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Vec<Unlanded>> {
     let (store, mut found) = (&local.store, Vec::new());
-    let proposed = last.map(|(_, it)| it.workspace.map_or(it.tree, |it| it.tree));
+    let proposed = proposed_tree(last);
     for reference in store.git().references()?.flatten() {
         let name = String::from_utf8_lossy(reference.name_bytes()).into_owned();
         let Ok(tip) = reference.peel_to_commit().map(|it| object_id(it.id())) else { continue };

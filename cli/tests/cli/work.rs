@@ -219,6 +219,18 @@ fn an_agent_that_takes_a_rejected_change_back_is_not_asked_for_it_again() {
 }
 
 #[test]
+fn new_work_that_only_a_commit_has_is_asked_for_after_a_rejection_too() {
+    let Some(shell) = shop() else { return };
+    let text = "case $LONCA_FEEDBACK in '') rm README;; *'bring the work'*) git checkout HEAD new;; \
+        *) git checkout HEAD^ README; touch new; git add new; git commit -qm New; git rm -q new;; esac";
+    let task = shell.add_task("--hold", text);
+    shell.quietly(&format!("lonca work --wait {AGENT}"));
+    shell.quietly(&format!("lonca reject {} -m 'Keep it'", shell.task(&task)["change"]));
+    shell.quietly(&format!("lonca work --wait {AGENT}"));
+    assert_eq!(shell.endings(), ["proposed", "turned_away", "proposed"]);
+}
+
+#[test]
 fn colours_in_a_checks_output_do_not_reach_the_agent() {
     let Some(shell) = shop() else { return };
     shell.configure(r#"verification.test = '! test -e x || ! printf "1 \033[31mfailed\033[0m\n"'"#);

@@ -33,7 +33,7 @@ pub(super) fn run(
         // A stash or a spare branch beside work that has landed only keeps the workspace.
         None if work.is_empty() || has_landed => Ok(Ok(Ending::Clean)),
         // The agent has taken back what was refused, and only Lonca's commit of that is left.
-        None if matches!(work[..], [Unlanded::NotInFiles(_)])
+        None if matches!(work[..], [Unlanded::NotInFiles { is_proposed: true, .. }])
             && last_failure(context, session)?.is_some() =>
         {
             Ok(Ok(Ending::Clean))
