@@ -46,6 +46,8 @@ pub enum CheckoutUpdate {
     Done {
         has_moved: bool,
         current: String,
+        /// The checkout, if the command was run outside it.
+        elsewhere: Option<PathBuf>,
     },
     Failed(Failure),
 }
@@ -103,9 +105,11 @@ pub fn pulled(audience: &Audience, pulled: &Pulled) -> Rendered {
         CheckoutUpdate::NoCheckout => {
             text += &format!("trunk is at {trunk}, and has no checkout to update\n")
         }
-        CheckoutUpdate::Done { has_moved, current } => {
+        CheckoutUpdate::Done { has_moved, current, elsewhere } => {
             let has = if *has_moved { "now has" } else { "already has" };
-            text += &format!("your {branch} {has} trunk, {trunk}\n");
+            let place: String =
+                elsewhere.iter().map(|it| format!(" in {}", it.display())).collect();
+            text += &format!("your {branch}{place} {has} trunk, {trunk}\n");
             if !current.is_empty() && current != branch {
                 text += &format!("{current}, which you are on, is left as it is\n");
             }

@@ -84,7 +84,10 @@ pub fn run(context: &mut Context, remote: Option<&str>, resume: bool) -> Result<
         update = match update::update(checkout, &branch, trunk, context.client.engine()?) {
             Ok(has_moved) => {
                 let current = checkout.ask(&["branch", "--show-current"]).unwrap_or_default();
-                CheckoutUpdate::Done { has_moved, current }
+                let is_here =
+                    std::env::current_dir().is_ok_and(|it| it.starts_with(&checkout.root));
+                let elsewhere = (!is_here).then(|| checkout.root.clone());
+                CheckoutUpdate::Done { has_moved, current, elsewhere }
             }
             Err(failure) => CheckoutUpdate::Failed(failure),
         };
