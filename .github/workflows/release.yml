@@ -19,7 +19,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: packaging/build
       - name: Check that the tag names this version
-        run: test "v$(target/release/lonca --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+        run: test "v$(target/dist/lonca --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.machine }}

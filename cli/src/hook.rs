@@ -88,11 +88,14 @@ fn answer(
     let folder =
         std::path::absolute(Some(field(event, "cwd")).filter(|it| !it.is_empty()).unwrap_or("."))
             .at(".".as_ref())?;
-    if Workspace::enclosing()?.is_none() {
-        std::env::set_current_dir(&folder).at(&folder)?;
-    }
+    let workspace = match Workspace::enclosing()? {
+        None => {
+            std::env::set_current_dir(&folder).at(&folder).and_then(|()| Workspace::enclosing())?
+        }
+        found => found,
+    };
     // Stdout belongs to the harness, and stderr is for the one thing that the agent must read.
-    let context = &mut Context::new(selection, Rc::new(Silent))?;
+    let context = &mut Context::of(workspace, selection, Rc::new(Silent))?;
     let (tool, input) =
         (field(event, "tool_name"), event.get("tool_input").unwrap_or(&Value::Null));
     let call = ToolUse {

@@ -20,11 +20,7 @@ use std::rc::Rc;
 use crate::actions::context::Context;
 use crate::base::failure::{AtPath, Result};
 use crate::base::output::Output;
-use crate::commands::args::{Arguments, Command, Global};
-
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use crate::commands::args::{Arguments, Command, Global, Hook};
 
 fn main() -> ExitCode {
     drop(base::program::own_program());
@@ -45,7 +41,7 @@ fn dispatch(command: Command, global: &Global, output: &Output) -> Result {
     let context = || Context::new(global.selection(), Rc::new(output.clone()));
     match command {
         Command::Mcp => mcp::serve(&mut context()?),
-        Command::Hook { harness, mcp_server } => {
+        Command::Hook(Hook { harness, mcp_server }) => {
             hook::run(&harness, mcp_server, global.selection(), output)
         }
         Command::Ui { port } => ui::serve(&mut context()?, output, port),

@@ -117,6 +117,7 @@ fn processes(rig: &Rig) -> (Figure, Figure) {
 }
 
 /// What the disk takes for a commit of the log: four new files, each synced, named, and its folder synced.
+/// The ref replaces the one before it.
 fn bare_syncs(rig: &Rig) -> Figure {
     let folders = ["commit", "tree", "blob", "ref"].map(|name| rig.path("syncs").join(name));
     folders.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
@@ -130,7 +131,8 @@ fn bare_syncs(rig: &Rig) -> Figure {
         });
         drafts.iter().for_each(|draft| draft.as_file().sync_all().unwrap());
         for (draft, folder) in drafts.into_iter().zip(&folders) {
-            draft.persist(folder.join(round.to_string())).unwrap();
+            let name = if folder.ends_with("ref") { 0 } else { round };
+            draft.persist(folder.join(name.to_string())).unwrap();
             File::open(folder).and_then(|folder| folder.sync_all()).unwrap();
         }
     };

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use lonca_core::{
@@ -13,6 +14,17 @@ use lonca_daemon::{ErrorKind, random_bytes};
 use tempfile::TempDir;
 
 use crate::timing::{Figure, timed};
+
+/// A copy, as installing makes one. The linker's own file lies in the page cache in small pieces, and
+/// starts slower until it has been read from the disk again.
+static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("installed");
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::copy(env!("CARGO_BIN_EXE_git-remote-lonca"), folder.join("git-remote-lonca")).unwrap();
+    std::fs::copy(env!("CARGO_BIN_EXE_lonca"), folder.join("lonca")).unwrap();
+    folder.join("lonca")
+});
 
 pub struct Rig {
     home: TempDir,
@@ -67,7 +79,7 @@ impl Rig {
     pub fn command(&self, folder: &str, line: &str) -> Command {
         let words = shlex::split(line).unwrap();
         let mut command =
-            Command::new(if words[0] == "lonca" { env!("CARGO_BIN_EXE_lonca") } else { &words[0] });
+            Command::new(if words[0] == "lonca" { INSTALLED.as_path() } else { words[0].as_ref() });
         command.args(&words[1..]).current_dir(self.path(folder)).stdin(Stdio::null()).env_clear();
         command
             .env("PATH", std::env::var_os("PATH").unwrap())

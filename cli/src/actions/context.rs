@@ -47,7 +47,8 @@ impl Context {
         Self::of(Workspace::enclosing()?, selection, reporter)
     }
 
-    fn of(
+    /// The same, where the workspace has been looked for.
+    pub fn of(
         workspace: Option<Workspace>,
         selection: Selection,
         reporter: Rc<dyn Reporter>,

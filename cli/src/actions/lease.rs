@@ -8,7 +8,7 @@ use lonca_core::{
 };
 use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
 use lonca_daemon::random_bytes;
-use lonca_store::engine_of;
+use lonca_store::{Store, engine_of};
 
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
@@ -31,11 +31,17 @@ pub struct WantedLeases {
 pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Result<Acquired> {
     let workspace = context.in_workspace()?;
     let (request, notes) = request(context, &workspace, wanted)?;
-    let (op, receipt) = take(context, &workspace, &request, wait)?;
+    // HEAD is read while the daemon writes the entry.
+    let (taken, is_at_last_trunk) = std::thread::scope(|scope| {
+        let read = || Store::open(&workspace.root).is_ok_and(|it| workspace.is_at_last_trunk(&it));
+        let reading = scope.spawn(read);
+        (take(context, &workspace, &request, wait), reading.join().unwrap_or(false))
+    });
+    let (op, receipt) = taken?;
     let mut stale = BTreeSet::new();
     if receipt.decision.outcome == Outcome::Allow {
         notes.iter().for_each(|note| context.reporter.notice("note", note));
-        stale = changed_on_trunk(context, &workspace, &request)?;
+        stale = changed_on_trunk(context, &workspace, is_at_last_trunk, &request)?;
     } else if wait && is_contended(&receipt) {
         context
             .reporter
@@ -165,11 +171,12 @@ pub fn is_contended(receipt: &Receipt) -> bool {
 pub fn changed_on_trunk(
     context: &mut Context,
     workspace: &Workspace,
+    is_at_last_trunk: bool,
     request: &LeaseRequest,
 ) -> Result<BTreeSet<SymbolId>> {
     let marker = &workspace.marker;
     let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
-    let base = if workspace.is_at_last_trunk() {
+    let base = if is_at_last_trunk {
         marker.last_trunk
     } else {
         let status = context.client.status()?;

@@ -32,9 +32,13 @@ pub fn run(context: &mut Context, seq: Seq, wait: bool) -> Result<Undone> {
         Op::PolicyUpdate(_) => return undo_policy(context, seq),
         Op::ChangePropose(_) | Op::ImportExternal { .. } | Op::ChangeIntegrate(_) => {}
         other => {
+            let hint = match other.new_tasks() {
+                [] => "give the number of a change or of a policy update",
+                _ => "give the number of the task's change, which `lonca task list` shows",
+            };
             return Err(Exit::Usage
                 .because(format!("entry {seq} is a {}, which cannot be undone", other.name()))
-                .hint("give the number of a change or of a policy update"));
+                .hint(hint));
         }
     }
     let landed = landed(context, |it| it.change == seq || it.integration == seq)?;

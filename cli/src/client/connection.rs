@@ -173,12 +173,9 @@ impl Connection {
         )))
     }
 
-    /// Sends a call ahead that is about to be made, where that saves a round trip worth saving.
+    /// Sends a call ahead that is about to be made, so that the daemon answers it meanwhile.
     pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) -> Result<()> {
-        if self.is_far() {
-            self.client()?.foresee(params);
-        }
-        Ok(())
+        self.client().map(|client| client.foresee(params))
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {

@@ -177,7 +177,7 @@ fn run_in(context: &mut Context, command: Command, output: &Output) -> Result {
         | Command::Parser
         | Command::RenewSignIn
         | Command::Inside { .. } => unreachable!("`run` has run it"),
-        Command::Mcp | Command::Hook { .. } | Command::Ui { .. } | Command::Notify => {
+        Command::Mcp | Command::Hook(_) | Command::Ui { .. } | Command::Notify => {
             unreachable!("`main` starts the other front ends")
         }
     };

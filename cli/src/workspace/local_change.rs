@@ -141,9 +141,8 @@ impl Workspace {
     }
 
     /// Whether HEAD is where the start or the last sync left it, with no commit of the agent's.
-    pub fn is_at_last_trunk(&self) -> bool {
-        Store::open(&self.root)
-            .is_ok_and(|it| head(&it).is_ok_and(|it| it == self.marker.last_trunk))
+    pub fn is_at_last_trunk(&self, store: &Store) -> bool {
+        head(store).is_ok_and(|it| it == self.marker.last_trunk)
     }
 }
 

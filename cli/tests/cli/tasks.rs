@@ -80,6 +80,21 @@ fn adding_and_importing() {
 }
 
 #[test]
+fn a_task_in_place_of_a_change_is_told_where_its_change_is_named() {
+    let shell = Shell::with_agents("solo", &[]);
+    let id = &shell.json("lonca task add 'Open early'")["id"];
+    for (command, advice) in [
+        (format!("change {id}"), "`lonca task list`"),
+        (format!("undo {id}"), "`lonca task list`"),
+        ("approve 7.2".to_owned(), "`lonca task show 7.2`"),
+        ("approve seven".to_owned(), "an entry's number"),
+    ] {
+        let (status, said) = shell.try_run(&format!("lonca {command}"));
+        assert!(status != 0 && said.contains(advice), "{said}");
+    }
+}
+
+#[test]
 fn an_item_that_is_saved_another_way_is_the_same_task() {
     let shell = Shell::with_agents("solo", &[]);
     shell.write("../first.md", "- Open the caf\u{e9} early\n");

@@ -129,13 +129,16 @@ impl Rules {
         if context.values().any(|value| matches!(value, ContextValue::Set(_))) {
             return self.ask_cedar(actor, action, context);
         }
-        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let question = (actor.clone(), action, context);
+        if let Some(answer) = answers().get(&question) {
+            return answer.clone();
+        }
+        let (answer, mut answers) = (self.ask_cedar(actor, action, question.2.clone()), answers());
         if answers.len() >= ANSWERS_MAX {
             answers.clear();
         }
-        (answers.entry((actor.clone(), action, context)))
-            .or_insert_with_key(|(.., context)| self.ask_cedar(actor, action, context.clone()))
-            .clone()
+        answers.entry(question).or_insert(answer).clone()
     }
 
     /// A request that cannot even be built is not permitted.

@@ -9,6 +9,7 @@ use std::path::Path;
 use lonca_core::{HumanSignature, Name, Op, Seq, SessionId, Token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::base::{Error, ErrorKind, HumanSigner, random_bytes};
@@ -21,7 +22,7 @@ pub struct Client {
     /// The calls that were sent ahead and whose replies have yet to be read, oldest first.
     unread: VecDeque<Ahead>,
     /// Those whose replies have been read, until they are asked for.
-    replies: Vec<(Call, Result<Value, Error>)>,
+    replies: Vec<(Call, Result<Box<RawValue>, Error>)>,
 }
 
 #[derive(PartialEq)]
@@ -71,14 +72,14 @@ pub enum Identity {
 #[derive(Deserialize)]
 struct Incoming {
     #[serde(default)]
-    result: Value,
+    result: Box<RawValue>,
     error: Option<Error>,
     params: Option<Notification>,
 }
 
 #[derive(Deserialize)]
 struct Notification {
-    item: Value,
+    item: Box<RawValue>,
 }
 
 impl Client {
@@ -161,9 +162,9 @@ impl Client {
         self.catch_up()?;
         let reply = match self.replies.iter().position(|(it, _)| *it == call) {
             Some(index) => self.replies.remove(index).1?,
-            None => self.read_reply(sent, |item| on_item(decode(item)?))?,
+            None => self.read_reply(sent, |item| on_item(decode(&item)?))?,
         };
-        Ok(decode(reply)?)
+        Ok(decode(&reply)?)
     }
 
     fn send(&mut self, Call { method, params }: &Call) -> io::Result<()> {
@@ -188,8 +189,8 @@ impl Client {
     fn read_reply<E: From<Error>>(
         &mut self,
         sent: io::Result<()>,
-        mut on_item: impl FnMut(Value) -> Result<(), E>,
-    ) -> Result<Value, E> {
+        mut on_item: impl FnMut(Box<RawValue>) -> Result<(), E>,
+    ) -> Result<Box<RawValue>, E> {
         loop {
             let mut line = String::new();
             // Read even if the write failed: a daemon that hangs up says why first.
@@ -248,8 +249,8 @@ impl Client {
     }
 }
 
-fn decode<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
-    serde_json::from_value(value).map_err(garbled)
+fn decode<T: DeserializeOwned>(text: &RawValue) -> Result<T, Error> {
+    serde_json::from_str(text.get()).map_err(garbled)
 }
 
 fn garbled(error: serde_json::Error) -> Error {

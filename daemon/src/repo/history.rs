@@ -145,6 +145,10 @@ fn trees(store: &Store, record: &Record) -> Result<Option<[ObjectId; 2]>, Error>
 fn as_proposal(entry: &Entry) -> Result<&Proposal, Error> {
     match entry.op.proposal() {
         Some(proposal) => Ok(proposal),
+        None if !entry.op.new_tasks().is_empty() => Err(ErrorKind::NotFound.error(format!(
+            "entry {} adds tasks; `lonca task list` names the change of each",
+            entry.seq
+        ))),
         None => Err(ErrorKind::NotFound.error(format!(
             "entry {} is a {}; a change goes by the number of its change.propose in `lonca log`",
             entry.seq,

@@ -2,14 +2,15 @@
 //!
 //! What a session or a runner is shown of the answer is narrower still; `access` and `runners` have those rules.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Service;
 use crate::base::{Error, ErrorKind};
 use crate::protocol::*;
 use crate::transport::{Caller, Rank};
 
-type Handler = fn(&mut Service, Value, &Caller) -> Result<Value, Error>;
+type Handler = fn(&mut Service, Value, &Caller) -> Result<Box<RawValue>, Error>;
 
 macro_rules! table {
     ($($method:ident [$($rank:ident)+] |$service:ident, $call:pat_param, $caller:pat_param| $reply:expr;)*) => {
@@ -20,7 +21,7 @@ macro_rules! table {
                     let $call: $method = serde_json::from_value(params)
                         .map_err(|error| ErrorKind::Invalid.error(error))?;
                     let reply: Result<<$method as Method>::Reply, Error> = $reply;
-                    Ok(json!(reply?))
+                    to_raw_value(&reply?).map_err(|error| ErrorKind::Failed.error(error))
                 }),)*
                 _ => return None,
             })

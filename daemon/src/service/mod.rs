@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use lonca_core::{Name, SessionId};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use self::access::{Access, forbidden};
 use self::intake::Upload;
@@ -71,7 +72,7 @@ impl<'a> Service<'a> {
         method: &str,
         params: Value,
         caller: &Caller,
-    ) -> Result<Value, Error> {
+    ) -> Result<Box<RawValue>, Error> {
         self.confirm_news();
         let (ranks, handler) = methods::find(method).ok_or_else(|| {
             ErrorKind::UnknownMethod.error(format!(

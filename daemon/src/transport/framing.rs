@@ -1,5 +1,6 @@
 //! JSON-RPC over a stream, and nothing of what the methods mean.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Instant;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::quota::{Permit, Quota, Resource};
@@ -36,7 +38,7 @@ impl Caller<'_> {
     /// Sends one item ahead of the reply.
     pub(crate) fn send_item(&self, item: impl Serialize) -> Result<(), Error> {
         let params = json!({ "id": self.id, "item": item });
-        self.send(&json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
+        self.send(json!({ "jsonrpc": "2.0", "method": "item", "params": params }))
     }
 
     /// Whether the connection has ended.
@@ -58,14 +60,17 @@ impl Caller<'_> {
         Ok(next.into_iter().find(|_| count > 0))
     }
 
-    pub(crate) fn reply(&self, result: Result<Value, Error>) -> Result<(), Error> {
-        self.send(&match result {
-            Ok(result) => json!({ "jsonrpc": "2.0", "id": self.id, "result": result }),
-            Err(error) => json!({ "jsonrpc": "2.0", "id": self.id, "error": error }),
-        })
+    pub(crate) fn reply(&self, result: Result<Box<RawValue>, Error>) -> Result<(), Error> {
+        let id = &self.id;
+        match result {
+            Ok(result) => {
+                self.send(format_args!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#))
+            }
+            Err(error) => self.send(json!({ "jsonrpc": "2.0", "id": id, "error": error })),
+        }
     }
 
-    fn send(&self, message: &Value) -> Result<(), Error> {
+    fn send(&self, message: impl Display) -> Result<(), Error> {
         let mut stream = &**self.stream;
         (stream.write_all(format!("{message}\n").as_bytes()))
             .map_err(|error| ErrorKind::Unavailable.error(format!("the client has gone: {error}")))

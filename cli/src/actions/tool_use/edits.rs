@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use git2::Repository;
 use lonca::tool_call::Edit;
 use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
-use lonca_daemon::protocol::{GetChanged, Status};
+use lonca_daemon::protocol::GetChanged;
+use lonca_store::Store;
 
 use super::ToolUse;
 use crate::actions::context::Context;
@@ -17,17 +17,15 @@ use crate::base::failure::Result;
 use crate::base::text::listed;
 use crate::workspace::{Marker, plain_path};
 
-/// Why the edits must not be made, if they must not.
-pub(super) fn prepare(
+/// Returns why the edits must not be made, if they must not.
+pub(super) fn take_leases(
     context: &mut Context,
     call: &ToolUse,
     edits: &[(String, Edit)],
-    status: &Status,
 ) -> Result<Option<String>> {
     let workspace = &call.workspace;
-    let (git, session) =
-        (Repository::open(&workspace.root)?, status.sessions.get(&workspace.marker.session));
-    let (mut delta, mut outside_scope) = (Delta::default(), BTreeSet::new());
+    let store = Store::open(&workspace.root)?;
+    let (git, mut delta, mut paths) = (store.git(), Delta::default(), Vec::new());
     for (path, edit) in edits {
         let path = match locate(&workspace.root, &call.folder.join(path)) {
             Ok(path) => path,
@@ -46,11 +44,17 @@ pub(super) fn prepare(
             continue;
         }
         predict(&path, &workspace.file(&path), edit, &mut delta);
-        let scope = session.and_then(|it| it.grant.limits.paths.as_ref());
-        if plain.starts_with(".git") || scope.is_some_and(|scope| !scope.contains(&path)) {
-            outside_scope.insert(SymbolId::file(path));
-        }
+        paths.push(path);
     }
+    let status = &context.client.session_status(workspace.marker.session)?;
+    let session = status.sessions.get(&workspace.marker.session);
+    let scope = session.and_then(|it| it.grant.limits.paths.as_ref());
+    let is_outside = |path: &RepoPath| {
+        Path::new(&path.unescaped()).starts_with(".git")
+            || scope.is_some_and(|it| !it.contains(path))
+    };
+    let outside_scope: BTreeSet<_> =
+        paths.into_iter().filter(is_outside).map(SymbolId::file).collect();
     // Request these leases anyway, so that the daemon denies them and logs the attempt.
     if !outside_scope.is_empty() {
         delta = Delta { edits: outside_scope, ..Delta::default() };
@@ -63,13 +67,13 @@ pub(super) fn prepare(
         return Ok(None);
     };
     let op = Op::LeaseAcquire(request.clone());
-    let (Marker { repo, last_trunk, .. }, symbols) =
-        (&workspace.marker, request.symbols().cloned().collect());
-    context.client.connection.foresee(&GetChanged {
-        repo: repo.clone(),
-        since: *last_trunk,
-        symbols,
-    })?;
+    if context.client.connection.is_far() {
+        // This is answered a moment too early, which is worth a trip over a network.
+        let (Marker { repo, last_trunk, .. }, symbols) =
+            (&workspace.marker, request.symbols().cloned().collect());
+        let changed = GetChanged { repo: repo.clone(), since: *last_trunk, symbols };
+        context.client.connection.foresee(&changed)?;
+    }
     let receipt = context.submit(&workspace.identity(), &op)?;
     if receipt.decision.outcome != Outcome::Allow {
         let advice =
@@ -86,7 +90,7 @@ pub(super) fn prepare(
         )));
     }
     // The session has the lease now, so the agent is told this only once.
-    let stale = changed_on_trunk(context, workspace, &request)?;
+    let stale = changed_on_trunk(context, workspace, workspace.is_at_last_trunk(&store), &request)?;
     Ok((!stale.is_empty()).then(|| {
         format!("trunk has changed {}; call `sync`, read it again, and then edit", listed(stale))
     }))

@@ -6,15 +6,15 @@ use std::fs;
 use std::path::PathBuf;
 
 use lonca::tool_call::ToolCall;
-use lonca_core::{Delta, Line, Observation, Outcome, RepoPath};
-use lonca_daemon::protocol::{GetPolicy, GetShared, Status, Taint};
+use lonca_core::{Delta, Line, Observation, Outcome, RepoPath, Session};
+use lonca_daemon::protocol::{GetPolicy, GetSessionStatus, GetShared, Taint};
 use lonca_store::Store;
 
 use crate::actions::context::Context;
 use crate::agent::harness::Harness;
 use crate::base::failure::{AtPath, Result};
 use crate::workspace::observed_writes::{Look, Moment, ObservedWrites};
-use crate::workspace::{LocalChange, Workspace};
+use crate::workspace::{LocalChange, Marker, Workspace};
 
 /// Stores the source of a taint until the call has run. Only then can the harness be told to show
 /// it, since a hook that lets a call pass must print nothing.
@@ -35,54 +35,49 @@ impl ToolUse<'_> {
     /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
     /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
-        let (workspace, may_write) = (&self.workspace, self.tool_call.may_write());
+        let workspace = &self.workspace;
+        let needs_look = self.tool_call.may_write() && !workspace.marker.is_inside;
         std::thread::scope(|scope| {
-            // The files are looked at while the daemon answers.
-            let look = may_write.then(|| scope.spawn(|| Look::at(workspace)));
-            let status = self.status(context)?;
-            if let Some(why) = self.ask_daemon(context, &status)? {
-                return Ok(Some(why));
-            }
-            let session = status.sessions.get(&workspace.marker.session);
-            if let Some(look) = look {
+            // The files are looked at, and the edits worked out, while the daemon answers.
+            let look = needs_look.then(|| scope.spawn(|| Look::at(workspace)));
+            self.ask_ahead(context)?;
+            let refusal = match &self.tool_call {
+                ToolCall::Edit(edits) => edits::take_leases(context, self, edits)?,
+                _ => self.report_source(context)?,
+            };
+            if let Some(look) = look.filter(|_| refusal.is_none()) {
                 let look = look.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
                 let moment = Moment::Before(self.id.clone());
                 look.map(|it| it.report(&mut context.client, moment)).transpose()?;
-            } else if session.is_some_and(|it| it.observation == Observation::Unobserved) {
-                ObservedWrites::note(&mut context.client, workspace, Moment::Now)?;
             }
-            Ok(None)
+            Ok(refusal)
         })
     }
 
-    /// The session's status. The question that will follow travels with this one.
-    fn status(&self, context: &mut Context) -> Result<Status> {
-        let (tool_call, marker) = (&self.tool_call, &self.workspace.marker);
-        let (connection, repo) = (&mut context.client.connection, marker.repo.clone());
-        match tool_call {
-            ToolCall::Harmless => {}
+    /// Sends the questions that will follow.
+    fn ask_ahead(&self, context: &mut Context) -> Result<()> {
+        let Marker { repo, session, .. } = &self.workspace.marker;
+        let (connection, repo) = (&mut context.client.connection, repo.clone());
+        connection.foresee(&GetSessionStatus { repo: repo.clone(), session: *session })?;
+        match &self.tool_call {
+            ToolCall::Harmless => Ok(()),
             ToolCall::Edit(edits) => {
                 let paths = edits.iter().filter_map(|(path, _)| self.locate(path)).collect();
-                connection.foresee(&GetShared { repo, base: None, paths })?
+                connection.foresee(&GetShared { repo, base: None, paths })
             }
-            _ => connection.foresee(&GetPolicy { repo })?,
+            _ => connection.foresee(&GetPolicy { repo }),
         }
-        context.client.session_status(marker.session)
     }
 
-    /// Asks for the call's leases, and reports its source. Returns why it must not run, if it must not.
-    fn ask_daemon(&self, context: &mut Context, status: &Status) -> Result<Option<String>> {
+    /// Reports what the call brings in. Returns why it must not run, if it must not.
+    fn report_source(&self, context: &mut Context) -> Result<Option<String>> {
         let (tool_call, marker) = (&self.tool_call, &self.workspace.marker);
-        if let ToolCall::Edit(edits) = tool_call
-            && let Some(why) = edits::prepare(context, self, edits, status)?
-        {
-            return Ok(Some(why));
-        }
+        let status = context.client.session_status(marker.session)?;
         let session = status.sessions.get(&marker.session);
         let is_isolated = session.is_some_and(|it| it.observation == Observation::Isolated);
         let locate = |path: &str| self.locate(path);
         if session.is_some_and(|it| it.tainted_by.is_none())
-            && !matches!(tool_call, ToolCall::Edit(_) | ToolCall::Harmless)
+            && !matches!(tool_call, ToolCall::Harmless)
             && let Some(source) = tool_call.source_under(
                 &context.client.policy_in_force()?.files.taint()?,
                 locate,
@@ -105,6 +100,12 @@ impl ToolUse<'_> {
             }
             let path = self.workspace.root.join(NEW_TAINT_FILE);
             fs::write(&path, source).at(&path)?;
+        }
+        // The first look puts on the record that the harness's hooks run.
+        let awaits_first_look =
+            |it: &Session| it.observation == Observation::Unobserved && it.grant.harness.is_some();
+        if !tool_call.may_write() && session.is_some_and(awaits_first_look) {
+            ObservedWrites::note(&mut context.client, &self.workspace, Moment::Now)?;
         }
         Ok(None)
     }

@@ -216,3 +216,12 @@ pub struct Propose {
     #[arg(long)]
     pub wait: bool,
 }
+
+#[derive(Args)]
+pub struct Hook {
+    /// claude, codex, copilot, gemini or opencode
+    pub harness: String,
+    /// An MCP server of the user's, where the harness does not say which server a tool is from
+    #[arg(long, value_name = "NAME")]
+    pub mcp_server: Vec<String>,
+}

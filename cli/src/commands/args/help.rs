@@ -1,6 +1,6 @@
 //! `lonca --help`, with its commands under headings. Clap itself can only make one list of them.
 
-use clap::{Command, CommandFactory, FromArgMatches, Parser};
+use clap::{Command, CommandFactory};
 
 use super::Arguments;
 
@@ -22,17 +22,7 @@ const GROUPS: [(&str, &str); 10] = [
 /// The heading of the commands that no group names.
 const OTHERS: &str = "Other commands";
 
-impl Arguments {
-    /// Parses the command line, or prints help or an error and exits.
-    pub fn read() -> Self {
-        // The headings are laid out only when something is printed, since a hook must start fast.
-        Self::try_parse().unwrap_or_else(|_| {
-            Self::from_arg_matches(&with_headings().get_matches()).unwrap_or_else(|it| it.exit())
-        })
-    }
-}
-
-fn with_headings() -> Command {
+pub(super) fn with_headings() -> Command {
     let mut built = Arguments::command();
     built.build();
     let mut rest: Vec<&Command> = built.get_subcommands().filter(|it| !it.is_hide_set()).collect();

@@ -1,10 +1,10 @@
-//! The command line. Its comments are the help text. `defer` builds only the command that was typed,
-//! since a hook must start fast.
+//! The command line. Its comments are the help text. `defer` builds only the command that was typed.
 
 mod agents;
 mod help;
 mod history;
 mod keys;
+mod read;
 mod server;
 mod tasks;
 
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use lonca_core::policy::Profile;
-use lonca_core::{Name, Seq, SessionId, TaskId};
+use lonca_core::{Invalid, Name, Seq, SessionId, TaskId};
 
 use crate::actions::context::Selection;
 
@@ -159,13 +159,7 @@ pub enum Command {
         after: u64,
     },
     /// Answer one call of a harness's hook, given on stdin; exit 2 blocks the call
-    Hook {
-        /// claude, codex, copilot, gemini or opencode
-        harness: String,
-        /// An MCP server of the user's, where the harness does not say which server a tool is from
-        #[arg(long, value_name = "NAME")]
-        mcp_server: Vec<String>,
-    },
+    Hook(Hook),
     /// Serve this workspace's commands as MCP tools, on stdin and stdout
     Mcp,
     /// Show which files and symbols this workspace has changed
@@ -179,11 +173,13 @@ pub enum Command {
     /// Withdraw a change that has not landed yet
     Withdraw {
         /// The change [default: this workspace's waiting change]
+        #[arg(value_parser = change_number)]
         change: Option<Seq>,
     },
     /// Queue a change again that has failed its checks, with the approvals that it had
     Retry {
         /// The number of its proposal
+        #[arg(value_parser = change_number)]
         change: Seq,
         /// Wait until it lands, waits for a human or fails
         #[arg(long)]
@@ -206,6 +202,7 @@ pub enum Command {
     /// Show a change: its status, the symbols that it touches, its checks and its diff
     Change {
         /// The number of its proposal
+        #[arg(value_parser = change_number)]
         id: Seq,
         /// First wait until it is out of the queue
         #[arg(long)]
@@ -215,6 +212,7 @@ pub enum Command {
     Pending,
     /// Check out a waiting change on top of trunk, so that you can run it before approving
     Try {
+        #[arg(value_parser = change_number)]
         seq: Seq,
         /// The folder to check it out in [default: under LONCA_HOME]
         #[arg(long, value_name = "DIR")]
@@ -224,12 +222,15 @@ pub enum Command {
         run: Option<String>,
     },
     /// Ask the model that you configured to summarise a change; this affects no decision
-    Advise { seq: Seq },
+    Advise {
+        #[arg(value_parser = change_number)]
+        seq: Seq,
+    },
     /// Run your `notify` command as things happen; a cooperative daemon does this by itself
     Notify,
     /// Approve pending requests
     Approve {
-        #[arg(required = true)]
+        #[arg(required = true, value_parser = change_number)]
         seq: Vec<Seq>,
         /// Wait until each change lands, waits for another human, or fails
         #[arg(long)]
@@ -237,6 +238,7 @@ pub enum Command {
     },
     /// Reject a pending request
     Reject {
+        #[arg(value_parser = change_number)]
         seq: Seq,
         /// The reason, which is shown to whoever made the request
         #[arg(short, long, value_name = "TEXT")]
@@ -245,6 +247,7 @@ pub enum Command {
     /// Undo a landed change by proposing its reverse, or undo a policy update
     Undo {
         /// The change's proposal or integration, or the policy update
+        #[arg(value_parser = change_number)]
         seq: Seq,
         /// Wait until the new change lands, waits for a human, or fails
         #[arg(long)]
@@ -451,4 +454,12 @@ pub struct MergeFile {
     /// Write the result to OURS, as a Git merge driver must
     #[arg(long)]
     pub in_place: bool,
+}
+
+/// Whoever works from a list of tasks has those ids before their eyes.
+fn change_number(text: &str) -> Result<Seq, String> {
+    text.parse().map_err(|error: Invalid| match text.parse::<TaskId>() {
+        Ok(task) => format!("that is a task; `lonca task show {task}` names its change"),
+        Err(_) => error.to_string(),
+    })
 }
