@@ -17,12 +17,16 @@ const ROUNDS: usize = 200;
 const ALONE: usize = 5000;
 
 pub fn run() {
-    let rig = Rig::new(100);
+    let (rig, lone_rig) = (Rig::new(100), Rig::new(100));
     let mut agents = rig.agents(20);
     let (commit, push) = processes(&rig);
     let per_second = |time: Figure| Figure(1000.0 / time.0, "/s");
+    // Before anything is packed. For a minute after many files are deleted, ext4 without a journal
+    // is slow to make new ones, and that would count against Lonca's row alone.
+    let (joint_rate, together) = storm(&mut agents, 2500);
+    wait_for_packing(&rig);
 
-    let (rate, alone) = storm(&mut agents[..1], ALONE);
+    let (rate, alone) = storm(&mut lone_rig.agents(1), ALONE);
     compare(
         "decisions, 1 client",
         rate,
@@ -31,14 +35,13 @@ pub fn run() {
     );
     state(
         "the writes and syncs of those alone, which is the disk's limit",
-        per_second(bare_syncs(&rig)),
+        per_second(bare_syncs(&lone_rig)),
     );
-    disk(&rig);
+    disk(&lone_rig);
 
-    let (rate, together) = storm(&mut agents, 2500);
     compare(
         "decisions, 20 clients",
-        rate,
+        joint_rate,
         (per_second(push), "`git push`"),
         Target::AtLeast(100.0),
     );
@@ -140,8 +143,8 @@ fn bare_syncs(rig: &Rig) -> Figure {
     time
 }
 
-/// What the daemon's own packs take, in the worst case of one entry to a commit.
-fn disk(rig: &Rig) {
+/// Returns the bytes of the daemon's packs, and how many commits of the log are in none.
+fn wait_for_packing(rig: &Rig) -> (f64, usize) {
     let packs = rig.path(".lonca/repos/shop.git/objects/pack");
     let count_loose = || {
         let count = "git rev-list --count --unpacked refs/lonca/oplog";
@@ -152,8 +155,13 @@ fn disk(rig: &Rig) {
     while std::mem::replace(&mut bytes, disk_usage(&packs)) != bytes || count_loose() > ALONE / 2 {
         std::thread::sleep(Duration::from_secs(5));
     }
-    let loose = count_loose();
-    let each = Figure(bytes / (ALONE + 2 * ROUNDS - loose) as f64, " B");
+    (bytes, count_loose())
+}
+
+/// What the daemon's own packs take, in the worst case of one entry to a commit.
+fn disk(rig: &Rig) {
+    let (bytes, loose) = wait_for_packing(rig);
+    let each = Figure(bytes / (ALONE - loose) as f64, " B");
     compare(
         "disk for a packed lease entry, 1 client",
         each,

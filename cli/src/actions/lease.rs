@@ -30,6 +30,7 @@ pub struct WantedLeases {
 
 pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Result<Acquired> {
     let workspace = context.in_workspace()?;
+    context.client.connection.connect_ahead()?;
     let (request, notes) = request(context, &workspace, wanted)?;
     // HEAD is read while the daemon writes the entry.
     let (taken, is_at_last_trunk) = std::thread::scope(|scope| {

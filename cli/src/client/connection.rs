@@ -175,7 +175,16 @@ impl Connection {
 
     /// Sends a call ahead that is about to be made, so that the daemon answers it meanwhile.
     pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) -> Result<()> {
-        self.client().map(|client| client.foresee(params))
+        self.connect_ahead().map(|client| client.foresee(params))
+    }
+
+    /// Has the daemon let the session in meanwhile. The next call is sent before that is known, so
+    /// it must only read, or carry the session's token itself.
+    pub fn connect_ahead(&mut self) -> Result<&mut Client> {
+        if let (None, Some(session)) = (&self.client, &self.session) {
+            self.client.insert(self.open()?).post(session);
+        }
+        self.client()
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {

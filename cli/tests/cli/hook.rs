@@ -211,3 +211,15 @@ fn it_fails_closed() {
     assert!(exit == 2 && said.contains("no answer in time"), "{said}");
     std::fs::remove_file(agent.shell.path("../.lonca/lonca.sock")).unwrap();
 }
+
+#[test]
+fn with_a_wrong_token_the_calls_that_were_sent_ahead_count_for_nothing() {
+    let agent = Agent::start(CAPTURED[0]);
+    let log = agent.shell.quietly("lonca log");
+    agent.shell.quietly(r#"edit ~/work/.git/lonca.json '"token": "' '"token": "0'"#);
+    let lease = agent.shell.try_run(&format!("lonca -C ~/work lease acquire {CHARGE} -i x"));
+    for (status, said) in [agent.send(&agent.call("debit()")[0]), lease] {
+        assert!(status != 0 && said.contains("unknown_session"), "{said}");
+    }
+    assert_eq!(agent.shell.quietly("lonca log"), log);
+}

@@ -179,11 +179,17 @@ impl Client {
         while let Some(ahead) = self.unread.pop_front() {
             let reply = self.read_reply(Ok(()), |_| Ok::<_, Error>(()));
             match ahead {
-                Ahead::Needed => drop(reply?),
+                Ahead::Needed => drop(reply.inspect_err(|_| self.hang_up())?),
                 Ahead::Foreseen(call) => self.replies.push((call, reply)),
             }
         }
         Ok(())
+    }
+
+    /// Makes every later call fail, whatever replies have come already.
+    fn hang_up(&mut self) {
+        let _ = self.stream.get_ref().shutdown(Shutdown::Both);
+        let _ = io::copy(&mut self.stream, &mut io::sink());
     }
 
     fn read_reply<E: From<Error>>(
