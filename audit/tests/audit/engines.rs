@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use lonca_core::{Format, Hash, ObjectId};
+use lonca_core::{Format, Hash, ObjectId, RepoPath, SymbolId};
 use lonca_store::{Store, engine_of};
-use serde_json::json;
+use lonca_symbols::Merged;
+use serde_json::{Value, json};
 
 use crate::mirror;
 
@@ -77,8 +78,58 @@ fn engine_2_over_real_projects() {
     assert_digests("engine-2-real.txt", &over_real_projects(Format::V2));
 }
 
-/// Its texts come from the frozen logs, so that new test cases do not change it.
+#[test]
+#[ignore = "needs a package; `packaging/try` runs it"]
+fn the_packaged_program_gives_the_symbols_and_merges_behind_the_digests() {
+    let (program, folder) =
+        (std::env::var("LONCA_PACKAGED").unwrap(), tempfile::tempdir().unwrap());
+    let lonca = |arguments: &[&str]| {
+        Command::new(&program).args(arguments).current_dir(&folder).output().unwrap()
+    };
+    let engine = engine_of(Format::LATEST);
+    let cases = each_generated_case(Format::LATEST, |_, path, texts @ [base, ours, theirs]| {
+        let own = Path::new(path).file_name().unwrap().to_str().unwrap();
+        for (name, text) in [".base", own, ".theirs"].into_iter().zip(texts) {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let merged = match engine.merge(path, base.as_bytes(), ours.as_bytes(), theirs.as_bytes()) {
+            Merged::Clean(bytes) => (true, bytes),
+            Merged::Conflict { marked, .. } => (false, marked),
+        };
+        let output = lonca(&["merge-file", ".base", own, ".theirs", "--path", path]);
+        assert_eq!((output.status.success(), output.stdout), merged, "{path}");
+
+        let symbols = engine.symbols(own, ours.as_bytes()).into_iter().map(|it| {
+            let id = SymbolId::new(RepoPath::from_bytes(own.as_bytes()), &it.name);
+            json!({ "id": id, "kind": it.kind, "first_line": it.first_line, "last_line": it.last_line })
+        });
+        let printed = lonca(&["symbols", own, "--json"]).stdout;
+        let printed = serde_json::Deserializer::from_slice(&printed).into_iter::<Value>();
+        assert_eq!(
+            printed.map(Result::unwrap).collect::<Vec<_>>(),
+            [json!(Vec::from_iter(symbols))],
+            "{path}"
+        );
+    });
+    assert!(cases.values().flatten().count() > 1000);
+}
+
 fn over_a_generated_corpus(format: Format) -> BTreeMap<String, Vec<String>> {
+    each_generated_case(format, |store, path, texts| {
+        answers(
+            store,
+            format,
+            texts.map(|text| store.write_texts([(path.to_owned(), text)]).unwrap()),
+        )
+    })
+}
+
+/// What `answer` makes of a file's base and two edits of it, for each log that has files. The texts
+/// come from the frozen logs, so that new test cases do not change them.
+fn each_generated_case<T>(
+    format: Format,
+    answer: impl Fn(&Store, &str, [&str; 3]) -> T,
+) -> BTreeMap<String, Vec<T>> {
     let frozen = format!("../spec/logs/format-{}", u64::from(format));
     let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join(frozen);
     let (folder, mut digests) = (tempfile::tempdir().unwrap(), BTreeMap::new());
@@ -99,12 +150,11 @@ fn over_a_generated_corpus(format: Format) -> BTreeMap<String, Vec<String>> {
             files.into_iter().map(|(path, file)| (path.to_string(), read(file.id))).collect();
         let (mut dice, mut all) = (Dice(Hash::of(name.as_bytes())), Vec::new());
         for (path, text) in texts.iter().cycle().take(texts.len() * MERGES_PER_FILE) {
-            let tree = |text: &str| store.write_texts([(path.clone(), text)]).unwrap();
             let [ours, theirs] = [(); 2].map(|()| {
                 let other = &texts[dice.below(texts.len())].1;
-                tree(&dice.edit(text, other))
+                dice.edit(text, other)
             });
-            all.push(answers(&store, format, [tree(text), ours, theirs]));
+            all.push(answer(&store, path, [text, &ours, &theirs]));
         }
         digests.insert(name.to_owned(), all);
     }
