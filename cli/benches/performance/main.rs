@@ -1,6 +1,6 @@
 //! The benchmarks of `docs/performance.md`, each beside its baseline. They need Linux.
 //!
-//! `cargo bench --workspace --bench performance -- [decisions] [history] [installs] [queue] [server] [tasks] [waits] [workspaces]`
+//! `cargo bench --profile dist -p lonca --bench performance -- [decisions] [history] [installs] [queue] [server] [tasks] [waits] [workspaces]`
 #![expect(
     clippy::unwrap_used,
     clippy::indexing_slicing,
