@@ -69,7 +69,11 @@ impl RecentKeys {
             *keys = [Some(next), last];
         }
         if let Ok(keys) = self.0.read() {
-            keys.iter().flatten().any(|key| record.check_signature_ahead(key));
+            for key in keys.iter().flatten() {
+                if record.check_signature_ahead(key) {
+                    break;
+                }
+            }
         }
     }
 }

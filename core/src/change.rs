@@ -32,6 +32,11 @@ impl Proposal {
     pub fn new(Work { base, tree }: Work, claim: Claim, intent: Line) -> Self {
         Self { base, tree, claim, intent, workspace: None, commit: None }
     }
+
+    /// What the workspace held when it proposed.
+    pub fn work_as_held(&self) -> Work {
+        self.workspace.unwrap_or(Work { base: self.base, tree: self.tree })
+    }
 }
 
 /// Landed changes, on a branch of a remote.

@@ -93,18 +93,13 @@ fn in_checkout(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Op
     let staged = staged_tree(store)?;
     let is_staged = staged != head && !local.is_on_trunk(NewWork { base, tree: staged })?;
     let place = if has_landed { is_staged.then_some("the index") } else { Some("HEAD") };
-    let is_proposed = !is_staged && proposed_tree(last) == Some(head);
+    let is_proposed = !is_staged && last.is_some_and(|(_, it)| it.work_as_held().tree == head);
     Ok(place.map(|place| Unlanded::NotInFiles { place, is_proposed }))
-}
-
-/// The files as the workspace had them when it proposed.
-fn proposed_tree(last: Option<(Seq, &Proposal)>) -> Option<ObjectId> {
-    last.map(|(_, it)| it.workspace.map_or(it.tree, |it| it.tree))
 }
 
 fn on_refs(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Vec<Unlanded>> {
     let (store, mut found) = (&local.store, Vec::new());
-    let proposed = proposed_tree(last);
+    let proposed = last.map(|(_, it)| it.work_as_held().tree);
     for reference in store.git().references()?.flatten() {
         let name = String::from_utf8_lossy(reference.name_bytes()).into_owned();
         let Ok(tip) = reference.peel_to_commit().map(|it| object_id(it.id())) else { continue };

@@ -6,7 +6,7 @@ use super::sessions;
 use crate::steps::approvals;
 use crate::{
     Actor, Entry, Facts, Integration, Landed, Name, Op, Reason, RecentChange, Request, Seq, Stage,
-    State, Trace, Work,
+    State, Trace,
 };
 
 pub(crate) fn escalated(state: &mut State, entry: &Entry) {
@@ -153,7 +153,7 @@ pub(crate) fn integrate(state: &mut State, integration: &Integration) {
         if !facts.undoes.is_empty() {
             state.reverts.push_back((state.time_ms, delta.footprint()));
         }
-        let work = proposal.workspace.unwrap_or(Work { base: proposal.base, tree: proposal.tree });
+        let work = proposal.work_as_held();
         let workspace = sessions::of_workspace(state, request.actor.session());
         let paths: BTreeSet<_> = delta.paths().collect();
         for &id in &workspace {
