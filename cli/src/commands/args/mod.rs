@@ -212,6 +212,7 @@ pub enum Command {
     Pending,
     /// Check out a waiting change on top of trunk, so that you can run it before approving
     Try {
+        /// The number of its proposal
         #[arg(value_parser = change_number)]
         seq: Seq,
         /// The folder to check it out in [default: under LONCA_HOME]
@@ -223,6 +224,7 @@ pub enum Command {
     },
     /// Ask the model that you configured to summarise a change; this affects no decision
     Advise {
+        /// The number of its proposal
         #[arg(value_parser = change_number)]
         seq: Seq,
     },
@@ -230,6 +232,7 @@ pub enum Command {
     Notify,
     /// Approve pending requests
     Approve {
+        /// Their numbers, as `lonca pending` shows them
         #[arg(required = true, value_parser = change_number)]
         seq: Vec<Seq>,
         /// Wait until each change lands, waits for another human, or fails
@@ -238,6 +241,7 @@ pub enum Command {
     },
     /// Reject a pending request
     Reject {
+        /// Its number, as `lonca pending` shows it
         #[arg(value_parser = change_number)]
         seq: Seq,
         /// The reason, which is shown to whoever made the request
