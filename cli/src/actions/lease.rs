@@ -8,14 +8,14 @@ use lonca_core::{
 };
 use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
 use lonca_daemon::random_bytes;
-use lonca_store::{Store, engine_of};
+use lonca_store::engine_of;
 
 use crate::actions::context::Context;
 use crate::base::failure::{Exit, Result};
 use crate::base::text::listed;
 use crate::client::repo::Decided;
 use crate::view::lease::Acquired;
-use crate::workspace::{Workspace, typed_symbol};
+use crate::workspace::{Marker, Workspace, typed_symbol};
 
 /// How alike two names must be for one to be offered as the other's correction.
 const LIKENESS_MIN: f64 = 0.75;
@@ -32,13 +32,13 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
     let workspace = context.in_workspace()?;
     context.client.connection.connect_ahead()?;
     let (request, notes) = request(context, &workspace, wanted)?;
-    // HEAD is read while the daemon writes the entry.
-    let (taken, is_at_last_trunk) = std::thread::scope(|scope| {
-        let read = || Store::open(&workspace.root).is_ok_and(|it| workspace.is_at_last_trunk(&it));
-        let reading = scope.spawn(read);
-        (take(context, &workspace, &request, wait), reading.join().unwrap_or(false))
-    });
-    let (op, receipt) = taken?;
+    let mut is_at_last_trunk = false;
+    let receipt =
+        ask(context, &workspace, &request, || is_at_last_trunk = workspace.is_at_last_trunk())?;
+    let (op, receipt) = match wait && is_contended(&receipt) {
+        true => wait_in_line(context, &workspace, &request, receipt)?,
+        false => (Op::LeaseAcquire(request.clone()), receipt),
+    };
     let mut stale = BTreeSet::new();
     if receipt.decision.outcome == Outcome::Allow {
         notes.iter().for_each(|note| context.reporter.notice("note", note));
@@ -101,20 +101,33 @@ pub fn symbol_or_name(
     if is_name && Format::V2 <= context.client.format()? { Ok(name) } else { symbol }
 }
 
-/// Asks for leases; with `wait`, again each time that the session's turn comes. Returns the last
-/// operation asked for.
-fn take(
+/// Asks for leases, and runs `meanwhile` while the daemon writes the entry. The question of
+/// [`changed_on_trunk`] is sent right behind, and so costs no round trip of its own.
+pub fn ask(
     context: &mut Context,
     workspace: &Workspace,
     request: &LeaseRequest,
-    wait: bool,
+    meanwhile: impl FnOnce(),
+) -> Result<Receipt> {
+    let Marker { repo, last_trunk, .. } = &workspace.marker;
+    let (op, symbols) = (Op::LeaseAcquire(request.clone()), request.symbols().cloned().collect());
+    let client = context.client.connection.connect_ahead()?;
+    let submit = client.request(repo, &workspace.identity(), op)?;
+    client.foresee(&submit);
+    client.foresee(&GetChanged { repo: repo.clone(), since: *last_trunk, symbols });
+    meanwhile();
+    context.client.call(&submit)
+}
+
+/// After the denial in `receipt`, asks again each time that the session's turn comes. Returns the last
+/// operation asked for.
+fn wait_in_line(
+    context: &mut Context,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+    mut receipt: Receipt,
 ) -> Result<(Op, Receipt)> {
-    let (agent, op, started) =
-        (workspace.identity(), Op::LeaseAcquire(request.clone()), Instant::now());
-    let mut receipt = context.submit(&agent, &op)?;
-    if !wait || !is_contended(&receipt) {
-        return Ok((op, receipt));
-    }
+    let started = Instant::now();
     context.keep_leases_alive();
     let progress = context.reporter.progress();
     progress.say(&format!("in line behind {}", listed(&receipt.decision.reasons)));
@@ -141,23 +154,23 @@ fn take(
                     .symbols()
                     .all(|wanted| has_lease(wanted) || it.request.symbols().any(|it| it == wanted))
         });
+        let is_turn = place.is_some_and(|it| it.turn_ms <= status.time_ms);
         match place {
-            _ if request.symbols().all(has_lease) => receipt = context.submit(&agent, &op)?,
-            Some(place) if place.turn_ms <= status.time_ms => {
-                receipt = context.submit(&agent, &op)?
+            _ if is_turn || request.symbols().all(has_lease) => {
+                receipt = ask(context, workspace, request, || ())?
             }
             _ if left.is_zero() => break,
             Some(_) => events.wait_ms = left.into(),
             None => {
                 let interest = Op::LeaseInterest(request.clone());
-                let in_line = context.submit(&agent, &interest)?;
+                let in_line = context.submit(&workspace.identity(), &interest)?;
                 if in_line.decision.outcome != Outcome::Allow {
                     return Ok((interest, in_line));
                 }
             }
         }
     }
-    Ok((op, receipt))
+    Ok((Op::LeaseAcquire(request.clone()), receipt))
 }
 
 /// Whether the request was denied only because of other sessions' leases.

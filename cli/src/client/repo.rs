@@ -5,7 +5,7 @@ use std::io::{Seek, SeekFrom};
 use std::rc::Rc;
 use std::time::Duration;
 
-use lonca_core::policy::{Config, ConfigV2, PolicyFiles};
+use lonca_core::policy::{Config, ConfigV2, PolicyFiles, Taint};
 use lonca_core::{
     Entry, Format, Name, NewTask, ObjectId, Op, Outcome, Policy, Reason, Record, RepoPath, Request,
     Seq, SessionId, State, TaskId, fold_record,
@@ -15,8 +15,8 @@ use lonca_daemon::client::Identity;
 use lonca_daemon::event::Event;
 use lonca_daemon::protocol::{
     Filter, Formats, GetBlob, GetDiff, GetEvents, GetFiles, GetFormat, GetLine, GetLog, GetPolicy,
-    GetSessionStatus, GetShared, GetStatus, GetTasks, GetTests, GetUnchecked, Hello, Method,
-    PolicyInForce, Receipt, Status, Submit, Tasks, Tests,
+    GetSessionStatus, GetShared, GetStatus, GetTaintPolicy, GetTasks, GetTests, GetUnchecked,
+    Hello, Method, PolicyInForce, Receipt, Status, Submit, Tasks, Tests,
 };
 use lonca_store::{ChangedFile, FileDiff, Store, engine_of};
 use lonca_symbols::Engine;
@@ -168,12 +168,9 @@ impl RepoClient {
 
     /// The format of the repository's log.
     pub fn format(&mut self) -> Result<Format> {
-        let call = GetFormat { repo: self.repo()? };
-        self.connection.retrying(|client| match client.call(&call) {
-            // Agents go on with a daemon of the first release, which has only one format.
-            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(Format::V1),
-            formats => Ok(formats?.log),
-        })
+        let repo = self.repo()?;
+        // The first release has only one.
+        Ok(self.call_new(&GetFormat { repo })?.map_or(Format::V1, |it| it.log))
     }
 
     pub fn tests(&mut self) -> Result<Tests> {
@@ -210,9 +207,14 @@ impl RepoClient {
 
     /// A daemon of the first release lacks the method, and has nothing that it asks about.
     pub fn call_if_known<M: Method<Reply: Default>>(&mut self, call: &M) -> Result<M::Reply> {
+        self.call_new(call).map(Option::unwrap_or_default)
+    }
+
+    /// `None` from a daemon of the first release, which lacks the method. Agents go on with such a one.
+    fn call_new<M: Method>(&mut self, call: &M) -> Result<Option<M::Reply>> {
         self.connection.retrying(|client| match client.call(call) {
-            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(M::Reply::default()),
-            reply => Ok(reply?),
+            Err(error) if error.kind == ErrorKind::UnknownMethod => Ok(None),
+            reply => reply.map(Some),
         })
     }
 
@@ -234,6 +236,11 @@ impl RepoClient {
         Ok(self.policy_in_force()?.files.config_v2()?)
     }
 
+    pub fn taint_policy(&mut self) -> Result<Taint> {
+        let repo = self.repo()?;
+        self.call_new(&GetTaintPolicy { repo })?.map_or_else(|| Ok(self.config()?.taint), Ok)
+    }
+
     /// The repository's status, with its current sessions.
     pub fn status(&mut self) -> Result<Status> {
         let repo = self.repo()?;
@@ -243,14 +250,7 @@ impl RepoClient {
     /// The status as far as it is about `session`, which does not grow with the team.
     pub fn session_status(&mut self, session: SessionId) -> Result<Status> {
         let repo = self.repo()?;
-        let call = GetSessionStatus { repo: repo.clone(), session };
-        self.connection.retrying(|client| match client.call(&call) {
-            // Agents go on with a daemon of the first release.
-            Err(error) if error.kind == ErrorKind::UnknownMethod => {
-                Ok(client.call(&GetStatus { repo: repo.clone(), all: false })?)
-            }
-            status => Ok(status?),
-        })
+        self.call_new(&GetSessionStatus { repo, session })?.map_or_else(|| self.status(), Ok)
     }
 
     /// The status, with every session that the daemon still remembers.

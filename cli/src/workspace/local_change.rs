@@ -75,7 +75,7 @@ impl LocalChange {
 
     /// Whether the files have nothing that is new beside what `proposal` had.
     pub fn is_proposed_as(&self, proposal: &lonca_core::Proposal) -> bool {
-        let tree = proposal.workspace.map_or(proposal.tree, |it| it.tree);
+        let tree = proposal.work_as_held().tree;
         let with_trunk_merged_in = || {
             let (base, engine) = (self.store.tree_of(proposal.base)?, self.history.engine);
             self.store.merge_with(engine, base, self.work.base.tree, proposal.tree)
@@ -141,8 +141,9 @@ impl Workspace {
     }
 
     /// Whether HEAD is where the start or the last sync left it, with no commit of the agent's.
-    pub fn is_at_last_trunk(&self, store: &Store) -> bool {
-        head(store).is_ok_and(|it| it == self.marker.last_trunk)
+    pub fn is_at_last_trunk(&self) -> bool {
+        Store::open(&self.root)
+            .is_ok_and(|it| head(&it).is_ok_and(|it| it == self.marker.last_trunk))
     }
 }
 

@@ -17,6 +17,9 @@ use crate::base::failure::{Exit, Failure, Result};
 use crate::base::reporter::Reporter;
 
 pub(super) const WITHHELD: &str = "it was copied from the user's checkout";
+/// From this many files on, the two walks through every folder go side by side. With fewer, a second
+/// thread saves little, and takes a core from the daemon.
+const LARGE_FILES_MIN: usize = 500;
 
 #[derive(Default)]
 pub struct WorkingTree {
@@ -74,13 +77,15 @@ impl Workspace {
             found.unwatched.extend(is_unwatched(&entry).then(|| plain_path(path)));
             tracked.push((entry.path, entry.mode == Mode::Submodule as u32));
         }
-        let tracked = Tracked::new(tracked);
-        // Each of the two goes through every folder, so they go side by side.
-        let (untracked, changed) = std::thread::scope(|scope| {
-            let untracked = scope.spawn(|| self.untracked_files(&tracked, &mut found));
-            let changed = changed_files(&mut index);
-            (untracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), changed)
-        });
+        let (is_large, tracked) = (tracked.len() >= LARGE_FILES_MIN, Tracked::new(tracked));
+        let mut untracked = || self.untracked_files(&tracked, &mut found);
+        let (untracked, changed) = match is_large {
+            false => (untracked(), changed_files(&mut index)),
+            true => std::thread::scope(|scope| {
+                let (walk, changed) = (scope.spawn(untracked), changed_files(&mut index));
+                (walk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), changed)
+            }),
+        };
         let mut files = untracked?;
         for path in found.unmerged.iter().map(native_path) {
             index.remove_path(&path)?;

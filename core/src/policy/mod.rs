@@ -79,18 +79,6 @@ impl PolicyFiles {
         Ok(self.configs(Format::LATEST)?.1)
     }
 
-    /// Only `[taint]`, which a hook needs for each call. The rest takes milliseconds to compile.
-    pub fn taint(&self) -> Result<Taint, Problem> {
-        #[derive(Deserialize)]
-        struct Part {
-            #[serde(default)]
-            taint: Taint,
-        }
-        let text = cleaned(PolicyFile::Config, &self.config)?;
-        let part = toml::from_str::<Part>(&text).map_err(|error| config::problem(&text, &error))?;
-        Ok(part.taint)
-    }
-
     fn configs(&self, format: Format) -> Result<(Config, ConfigV2), Problem> {
         config_v2::parse(&cleaned(PolicyFile::Config, &self.config)?, format)
     }

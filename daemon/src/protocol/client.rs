@@ -135,9 +135,10 @@ impl Client {
     }
 
     /// Sends a call now that will probably be made soon, which then costs no round trip. It is
-    /// answered as of now.
+    /// answered as of now, and an earlier answer to that method is forgotten.
     pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) {
         let call = Call::of(params);
+        self.replies.retain(|(earlier, _)| earlier.method != call.method);
         let _ = self.send(&call);
         self.unread.push_back(Ahead::Foreseen(call));
     }

@@ -275,6 +275,12 @@ methods! {
         repo: Name,
     } -> (), PolicyInForce;
 
+    /// Asks for its `[taint]` alone. A hook needs that for each call, and has no time to parse the rest.
+    "policy.taint" GetTaintPolicy {
+        /// The repository.
+        repo: Name,
+    } -> (), lonca_core::policy::Taint;
+
     /// Asks for records, which come as items.
     "log" GetLog {
         /// The repository.

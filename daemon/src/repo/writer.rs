@@ -1,5 +1,7 @@
 //! The one writer of a repository: decide, sign, append, apply.
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
@@ -55,6 +57,8 @@ impl Submission {
 }
 
 type Answer = Result<Receipt, Error>;
+/// Where trunk and the policy ref were before a write.
+type FoundRefs = BTreeMap<String, ObjectId>;
 
 pub(crate) enum Message {
     Submit(Box<Submission>, Sender<Answer>),
@@ -120,6 +124,8 @@ impl Writer {
                     None
                 }
             });
+            // The write replaces this file, and freeing one is slow. While it is open, that has to wait.
+            let _until_answered = File::open(self.repo.path().join(LOG_REF));
             let written = unless_panic(|| self.write(submissions.flatten()));
             if let Err(error) = &written {
                 tracing::error!("cannot write {}: {error}", self.repo.path().display());
@@ -149,9 +155,9 @@ impl Writer {
         let mut submissions = submissions.peekable();
         submissions.peek();
         self.repo.require_own_store()?;
-        let found_log = find_ref(&self.store, LOG_REF)?;
+        let (found_log, found_refs) = (find_ref(&self.store, LOG_REF)?, self.find_refs()?);
         let (mut records, mut answers) = (Vec::new(), Vec::new());
-        for op in self.strays(found_log)? {
+        for op in self.strays(found_log, &found_refs) {
             // Without the key nothing can be recorded, and then nothing is put back either.
             if self.repo.keyring.find(self.tally.ledger.state.daemon_key()).is_some() {
                 let record = self.sign(Submission::new(Actor::Daemon, op))?;
@@ -186,11 +192,11 @@ impl Writer {
         // Append before moving trunk: recovery can redo a missing effect, but cannot explain one
         // that has no record.
         self.log = append(&self.store, Some(self.log), found_log, &records, &self.repo.faults)?;
-        self.apply(&records).map(|()| answers)
+        self.apply(&records, &found_refs).map(|()| answers)
     }
 
     /// Gives durable records their effects.
-    fn apply(&mut self, records: &[Record]) -> Result<(), Error> {
+    fn apply(&mut self, records: &[Record], found_refs: &FoundRefs) -> Result<(), Error> {
         let faults = &self.repo.faults;
         if faults.before(Point::Anchor).is_ok() {
             anchor::write(&self.anchor, self.log);
@@ -199,7 +205,9 @@ impl Writer {
         self.repo.index.note(self.log, records, &std::mem::take(&mut self.tally.closings))?;
         faults.before(Point::Key)?;
         self.repo.keyring.follow(&self.tally.ledger.state)?;
-        place_refs(&self.store, &self.tally.ledger, faults)?;
+        if *found_refs != FoundRefs::from_iter(self.tally.ledger.refs()) {
+            place_refs(&self.store, &self.tally.ledger, faults)?;
+        }
         faults.before(Point::Publish)?;
         self.repo.publish(records, self.log, self.tally.ledger.policy_commit);
         Ok(())
@@ -230,8 +238,16 @@ impl Writer {
         Ok(self.tally.advance(&self.store, record)?)
     }
 
+    fn find_refs(&self) -> Result<FoundRefs, Error> {
+        let mut found = FoundRefs::new();
+        for (name, _) in self.tally.ledger.refs() {
+            found.extend(find_ref(&self.store, &name)?.map(|id| (name, id)));
+        }
+        Ok(found)
+    }
+
     /// An operation for each ref that somebody else has moved, unless it is on the record there.
-    fn strays(&self, found_log: Option<ObjectId>) -> Result<Vec<Op>, Error> {
+    fn strays(&self, found_log: Option<ObjectId>, found_refs: &FoundRefs) -> Vec<Op> {
         let existing =
             |found: Option<ObjectId>| found.filter(|id| self.store.has(*id).unwrap_or(false));
         let mut strays = Vec::new();
@@ -242,7 +258,7 @@ impl Writer {
             });
         }
         for (name, wanted) in self.tally.ledger.refs() {
-            let found = find_ref(&self.store, &name)?;
+            let found = found_refs.get(&name).copied();
             if found == Some(wanted) {
                 continue;
             }
@@ -251,7 +267,7 @@ impl Writer {
                 strays.push(Op::RefUnmediated { name, found });
             }
         }
-        Ok(strays)
+        strays
     }
 
     fn snapshot_if_due(&mut self, is_stopping: bool) {

@@ -41,6 +41,7 @@ table! {
     GetStatus       [Session Reader] |it, call, _| it.status(call);
     GetSessionStatus [Session Reader] |it, call, _| it.session_status(call);
     GetPolicy       [Session Reader] |it, call, _| Ok(PolicyInForce::of(&it.repo(&call.repo)?.view().state));
+    GetTaintPolicy  [Session Reader] |it, call, _| Ok(it.repo(&call.repo)?.view().state.policy().config().taint.clone());
     GetFormat       [Session Reader] |it, call, _| it.formats(call);
     GetLine         [Session Reader] |it, call, _| it.line(call);
     GetShared       [Session Reader] |it, call, _| it.shared(call);

@@ -5,12 +5,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
+use fdeflate::StoredOnlyCompressor;
 use git2::{TreeWalkMode, TreeWalkResult};
 use lonca_core::{ObjectId, Record};
 use lonca_store::{LOG_REF, Store, kept_objects, oid};
@@ -80,11 +79,17 @@ fn loose_objects(
         let (folder, file) = hex.split_at(2);
         let path = Path::new(folder).join(file);
         let header = format!("{} {}\0", object.kind(), object.len());
-        let mut deflated = ZlibEncoder::new(Vec::new(), Compression::fast());
-        deflated.write_all(&[header.as_bytes(), object.data()].concat()).at(&path)?;
-        loose.push(Loose { bytes: deflated.finish().at(&path)?, path });
+        loose.push(Loose { bytes: in_zlib(&header, object.data()).at(&path)?, path });
     }
     Ok((commit, loose))
+}
+
+/// Zlib's format, but not compressed. That is left to packing, for which nobody waits.
+fn in_zlib(header: &str, content: &[u8]) -> io::Result<Vec<u8>> {
+    let mut stream = StoredOnlyCompressor::new(Cursor::new(Vec::new()))?;
+    stream.write_data(header.as_bytes())?;
+    stream.write_data(content)?;
+    Ok(stream.finish()?.into_inner())
 }
 
 /// Git's lock of a ref, which holds its next value.

@@ -7,7 +7,7 @@ use std::sync::Barrier;
 use lonca_core::{Challenge, Claim, HumanSignature, Line, ObjectId, Op, Outcome, Proposal, Token};
 use lonca_daemon::client::Identity;
 use lonca_daemon::limits::MESSAGE_BYTES_MAX;
-use lonca_daemon::protocol::{Credential, Hello, Submit};
+use lonca_daemon::protocol::{Credential, GetStatus, Hello, Submit};
 use lonca_daemon::{Daemon, ErrorKind, Home, Options};
 use serde_json::{Value, json};
 
@@ -161,4 +161,18 @@ fn a_home_has_one_daemon_and_a_socket_one_home() {
         connect(&world).call(&Hello { probe: false }).unwrap().repos,
         [world.name().clone()]
     );
+}
+
+#[test]
+fn calls_sent_ahead_are_answered_in_order_and_the_later_answer_counts() {
+    let world = world(r#"agents = ["a"]"#);
+    let (mut client, status) =
+        (connect(&world), GetStatus { repo: world.name().clone(), all: false });
+    for symbol in ["x.rs#f", "x.rs#g"] {
+        let request = lease_request(&world, "a", symbol);
+        client.foresee(&request);
+        client.foresee(&status);
+        assert_eq!(client.call(&request).unwrap().decision.outcome, Outcome::Allow);
+    }
+    assert_eq!(client.call(&status).unwrap().leases.len(), 2);
 }

@@ -4,28 +4,28 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use git2::{Index, Repository};
 use lonca::tool_call::Edit;
 use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
-use lonca_daemon::protocol::GetChanged;
-use lonca_store::Store;
 
 use super::ToolUse;
 use crate::actions::context::Context;
-use crate::actions::lease::changed_on_trunk;
+use crate::actions::lease::{self, changed_on_trunk};
 use crate::actions::propose::lacking_leases;
 use crate::base::failure::Result;
 use crate::base::text::listed;
-use crate::workspace::{Marker, plain_path};
+use crate::workspace::plain_path;
 
-/// Returns why the edits must not be made, if they must not.
+/// Returns why the edits must not be made, if they must not. If a lease has to be asked for, it runs
+/// `meanwhile` until the answer comes.
 pub(super) fn take_leases(
     context: &mut Context,
     call: &ToolUse,
     edits: &[(String, Edit)],
+    meanwhile: impl FnOnce(),
 ) -> Result<Option<String>> {
     let workspace = &call.workspace;
-    let store = Store::open(&workspace.root)?;
-    let (git, mut delta, mut paths) = (store.git(), Delta::default(), Vec::new());
+    let (mut delta, mut paths) = (Delta::default(), Vec::new());
     for (path, edit) in edits {
         let path = match locate(&workspace.root, &call.folder.join(path)) {
             Ok(path) => path,
@@ -38,9 +38,7 @@ pub(super) fn take_leases(
                 )));
             }
         };
-        let plain = PathBuf::from(path.unescaped());
-        let is_tracked = git.index()?.get_path(&plain, 0).is_some();
-        if !plain.starts_with(".git") && !is_tracked && git.is_path_ignored(&plain)? {
+        if is_ignored(&workspace.root, path.unescaped().as_ref())? {
             continue;
         }
         predict(&path, &workspace.file(&path), edit, &mut delta);
@@ -66,16 +64,13 @@ pub(super) fn take_leases(
     else {
         return Ok(None);
     };
-    let op = Op::LeaseAcquire(request.clone());
-    if context.client.connection.is_far() {
-        // This is answered a moment too early, which is worth a trip over a network.
-        let (Marker { repo, last_trunk, .. }, symbols) =
-            (&workspace.marker, request.symbols().cloned().collect());
-        let changed = GetChanged { repo: repo.clone(), since: *last_trunk, symbols };
-        context.client.connection.foresee(&changed)?;
-    }
-    let receipt = context.submit(&workspace.identity(), &op)?;
+    let mut is_at_last_trunk = false;
+    let receipt = lease::ask(context, workspace, &request, || {
+        is_at_last_trunk = workspace.is_at_last_trunk();
+        meanwhile();
+    })?;
     if receipt.decision.outcome != Outcome::Allow {
+        let op = Op::LeaseAcquire(request.clone());
         let advice =
             context.audience().adviser(receipt.seq, &op).explain(&receipt.decision.reasons);
         let sessions = context.client.status()?.sessions;
@@ -90,10 +85,16 @@ pub(super) fn take_leases(
         )));
     }
     // The session has the lease now, so the agent is told this only once.
-    let stale = changed_on_trunk(context, workspace, workspace.is_at_last_trunk(&store), &request)?;
+    let stale = changed_on_trunk(context, workspace, is_at_last_trunk, &request)?;
     Ok((!stale.is_empty()).then(|| {
         format!("trunk has changed {}; call `sync`, read it again, and then edit", listed(stale))
     }))
+}
+
+fn is_ignored(root: &Path, path: &Path) -> Result<bool> {
+    // Most edits are of tracked files, and the index alone is much quicker to open.
+    let is_tracked = Index::open(&root.join(".git/index"))?.get_path(path, 0).is_some();
+    Ok(!is_tracked && !path.starts_with(".git") && Repository::open(root)?.is_path_ignored(path)?)
 }
 
 /// A file's path in the workspace, or else where it really is. It need not exist.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use lonca::tool_call::ToolCall;
 use lonca_core::{Delta, Line, Observation, Outcome, RepoPath, Session};
-use lonca_daemon::protocol::{GetPolicy, GetSessionStatus, GetShared, Taint};
+use lonca_daemon::protocol::{GetSessionStatus, GetShared, GetTaintPolicy, Taint};
 use lonca_store::Store;
 
 use crate::actions::context::Context;
@@ -35,23 +35,21 @@ impl ToolUse<'_> {
     /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
     /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
-        let workspace = &self.workspace;
-        let needs_look = self.tool_call.may_write() && !workspace.marker.is_inside;
-        std::thread::scope(|scope| {
-            // The files are looked at, and the edits worked out, while the daemon answers.
-            let look = needs_look.then(|| scope.spawn(|| Look::at(workspace)));
-            self.ask_ahead(context)?;
-            let refusal = match &self.tool_call {
-                ToolCall::Edit(edits) => edits::take_leases(context, self, edits)?,
-                _ => self.report_source(context)?,
-            };
-            if let Some(look) = look.filter(|_| refusal.is_none()) {
-                let look = look.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                let moment = Moment::Before(self.id.clone());
-                look.map(|it| it.report(&mut context.client, moment)).transpose()?;
+        self.ask_ahead(context)?;
+        let (look, mut early_look) = (|| Look::at(&self.workspace), None);
+        let refusal = match &self.tool_call {
+            ToolCall::Edit(edits) => {
+                edits::take_leases(context, self, edits, || early_look = Some(look()))?
             }
-            Ok(refusal)
-        })
+            _ => self.report_source(context)?,
+        };
+        if refusal.is_none()
+            && self.tool_call.may_write()
+            && let Some(look) = early_look.unwrap_or_else(look)?
+        {
+            look.report(&mut context.client, Moment::Before(self.id.clone()))?;
+        }
+        Ok(refusal)
     }
 
     /// Sends the questions that will follow.
@@ -65,7 +63,7 @@ impl ToolUse<'_> {
                 let paths = edits.iter().filter_map(|(path, _)| self.locate(path)).collect();
                 connection.foresee(&GetShared { repo, base: None, paths })
             }
-            _ => connection.foresee(&GetPolicy { repo }),
+            _ => connection.foresee(&GetTaintPolicy { repo }),
         }
     }
 
@@ -78,11 +76,8 @@ impl ToolUse<'_> {
         let locate = |path: &str| self.locate(path);
         if session.is_some_and(|it| it.tainted_by.is_none())
             && !matches!(tool_call, ToolCall::Harmless)
-            && let Some(source) = tool_call.source_under(
-                &context.client.policy_in_force()?.files.taint()?,
-                locate,
-                is_isolated,
-            )
+            && let Some(source) =
+                tool_call.source_under(&context.client.taint_policy()?, locate, is_isolated)
         {
             let taint = Taint {
                 repo: marker.repo.clone(),
