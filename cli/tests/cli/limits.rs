@@ -94,6 +94,11 @@ fn clients_that_stall_or_never_read_hold_nobody_up() {
 #[test]
 fn connections() {
     let shell = capped(&[]);
+    // The daemon opens two of its own, by which it notifies the user. A notice shows that it has both.
+    shell.write("../.config/lonca/config.toml", "notify = 'touch ~/told'");
+    shell.quietly("git -C ~/.lonca/repos/shop.git update-ref refs/heads/main refs/lonca/oplog");
+    shell.wait_until("the user is told", || shell.path("../told").exists());
+
     let sessions =
         |from: usize| (from..).map(|it| SessionId([(it / SESSION_CONNECTIONS_MAX) as u8; 8]));
     let mut held = Vec::from_iter(
@@ -120,7 +125,6 @@ fn connections() {
         let mut client = client(&shell);
         held.extend(client.call(&Hello { probe: false }).is_ok().then_some(client));
     }
-    // The daemon has two of its own, by which it notifies the user.
     assert_eq!(held.len() + 2, CONNECTIONS_MAX);
     assert!(answer(&connect(&shell)).contains("512 connections"));
 }
