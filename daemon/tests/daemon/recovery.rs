@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use lonca_core::{ObjectId, Op, Outcome, Seq};
 use lonca_daemon::protocol::GetNextKey;
@@ -126,6 +126,32 @@ fn a_trunk_that_was_moved_while_no_daemon_ran_is_recorded_kept_and_restored() {
         );
         world.audit().unwrap();
     }
+}
+
+#[test]
+fn a_trunk_that_is_moved_during_a_write_is_recorded_before_it_is_restored() {
+    let store_to_move = Arc::new(Mutex::new(None::<Store>));
+    let own = Arc::clone(&store_to_move);
+    let faults = Faults::new(move |point| {
+        if let Some(store) = own.lock().unwrap().take_if(|_| point == Point::Append) {
+            set(&store, TRUNK, store.log_head().unwrap());
+        }
+        Ok(())
+    });
+    let scenario = r#"
+        agents = ["a"]
+        step = [{ who = "a", op = "lease.renew" }]"#;
+    let world = Scenario::parse(scenario).unwrap().set_up_with(faults).unwrap();
+    let open = || Store::open(&world.store_path()).unwrap();
+    *store_to_move.lock().unwrap() = Some(open());
+    for symbol in ["a.rs#f", "a.rs#g"] {
+        connect(&world).call(&lease_request(&world, "a", symbol)).unwrap();
+    }
+
+    let operations = world.records().unwrap().into_iter().map(|it| it.entry().op.name());
+    assert_eq!(operations.filter(|it| it == "ref.unmediated").count(), 1);
+    assert_eq!(open().read_ref(TRUNK).unwrap(), Some(world.state().unwrap().trunk()));
+    world.audit().unwrap();
 }
 
 #[test]
