@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use lonca_core::{
     Format, LeaseItem, LeaseKind, LeaseRequest, LeaseSetId, Line, Op, Outcome, Reason, SymbolId,
 };
-use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt};
+use lonca_daemon::protocol::{GetChanged, GetEvents, Receipt, Submit};
 use lonca_daemon::random_bytes;
 use lonca_store::engine_of;
 
@@ -32,9 +32,12 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
     let workspace = context.in_workspace()?;
     context.client.connection.connect_ahead()?;
     let (request, notes) = request(context, &workspace, wanted)?;
-    let mut is_at_last_trunk = false;
-    let receipt =
-        ask(context, &workspace, &request, || is_at_last_trunk = workspace.is_at_last_trunk())?;
+    let submit = send(context, &workspace, &request)?;
+    if !wait {
+        // Every command and tool ends with the session's news.
+        context.client.foresee_unread_events()?;
+    }
+    let receipt = context.client.call(&submit)?;
     let (op, receipt) = match wait && is_contended(&receipt) {
         true => wait_in_line(context, &workspace, &request, receipt)?,
         false => (Op::LeaseAcquire(request.clone()), receipt),
@@ -42,7 +45,7 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
     let mut stale = BTreeSet::new();
     if receipt.decision.outcome == Outcome::Allow {
         notes.iter().for_each(|note| context.reporter.notice("note", note));
-        stale = changed_on_trunk(context, &workspace, is_at_last_trunk, &request)?;
+        stale = changed_on_trunk(context, &workspace, &request)?;
     } else if wait && is_contended(&receipt) {
         context
             .reporter
@@ -101,22 +104,20 @@ pub fn symbol_or_name(
     if is_name && Format::V2 <= context.client.format()? { Ok(name) } else { symbol }
 }
 
-/// Asks for leases, and runs `meanwhile` while the daemon writes the entry. The question of
+/// Sends a request for leases, and returns the call that gets its answer. The question of
 /// [`changed_on_trunk`] is sent right behind, and so costs no round trip of its own.
-pub fn ask(
+pub fn send(
     context: &mut Context,
     workspace: &Workspace,
     request: &LeaseRequest,
-    meanwhile: impl FnOnce(),
-) -> Result<Receipt> {
+) -> Result<Submit> {
     let Marker { repo, last_trunk, .. } = &workspace.marker;
     let (op, symbols) = (Op::LeaseAcquire(request.clone()), request.symbols().cloned().collect());
     let client = context.client.connection.connect_ahead()?;
     let submit = client.request(repo, &workspace.identity(), op)?;
     client.foresee(&submit);
     client.foresee(&GetChanged { repo: repo.clone(), since: *last_trunk, symbols });
-    meanwhile();
-    context.client.call(&submit)
+    Ok(submit)
 }
 
 /// After the denial in `receipt`, asks again each time that the session's turn comes. Returns the last
@@ -157,7 +158,8 @@ fn wait_in_line(
         let is_turn = place.is_some_and(|it| it.turn_ms <= status.time_ms);
         match place {
             _ if is_turn || request.symbols().all(has_lease) => {
-                receipt = ask(context, workspace, request, || ())?
+                let submit = send(context, workspace, request)?;
+                receipt = context.client.call(&submit)?;
             }
             _ if left.is_zero() => break,
             Some(_) => events.wait_ms = left.into(),
@@ -185,12 +187,11 @@ pub fn is_contended(receipt: &Receipt) -> bool {
 pub fn changed_on_trunk(
     context: &mut Context,
     workspace: &Workspace,
-    is_at_last_trunk: bool,
     request: &LeaseRequest,
 ) -> Result<BTreeSet<SymbolId>> {
     let marker = &workspace.marker;
     let changed = |since, symbols| GetChanged { repo: marker.repo.clone(), since, symbols };
-    let base = if is_at_last_trunk {
+    let base = if workspace.is_surely_at_last_trunk() {
         marker.last_trunk
     } else {
         let status = context.client.status()?;

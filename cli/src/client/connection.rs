@@ -174,7 +174,7 @@ impl Connection {
     }
 
     /// Sends a call ahead that is about to be made, so that the daemon answers it meanwhile.
-    pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) -> Result<()> {
+    pub fn foresee<M: Method>(&mut self, params: &M) -> Result<()> {
         self.connect_ahead().map(|client| client.foresee(params))
     }
 

@@ -366,10 +366,7 @@ impl RepoClient {
     /// The events that the session has not been handed yet; if there are none, the first to come in
     /// `wait_max`.
     pub fn unread_events(&mut self, wait_max: Duration) -> Result<Vec<Event>> {
-        let (call, mut events) = (
-            GetEvents { repo: self.repo()?, after: None, wait_ms: wait_max.into(), follow: false },
-            Vec::new(),
-        );
+        let (call, mut events) = (self.call_for_unread(wait_max)?, Vec::new());
         self.connection.retrying(|client| {
             client.stream(&call, |event| {
                 events.push(event);
@@ -377,6 +374,17 @@ impl RepoClient {
             })
         })?;
         Ok(events)
+    }
+
+    /// Sends ahead the call of an `unread_events` that does not wait. That must follow, since the
+    /// events count as read.
+    pub fn foresee_unread_events(&mut self) -> Result<()> {
+        let call = self.call_for_unread(Duration::ZERO)?;
+        self.connection.foresee(&call)
+    }
+
+    fn call_for_unread(&mut self, wait_max: Duration) -> Result<GetEvents> {
+        Ok(GetEvents { repo: self.repo()?, after: None, wait_ms: wait_max.into(), follow: false })
     }
 }
 

@@ -1,6 +1,7 @@
 //! A workspace's own change: its working tree, less what HEAD's history has of trunk and of landed
 //! work.
 
+use std::fs;
 use std::path::Path;
 
 use lonca_core::{Delta, ObjectId, SessionId, Work};
@@ -140,10 +141,12 @@ impl Workspace {
         Ok((history.base_of(&store, head(&store)?)?, store))
     }
 
-    /// Whether HEAD is where the start or the last sync left it, with no commit of the agent's.
-    pub fn is_at_last_trunk(&self) -> bool {
-        Store::open(&self.root)
-            .is_ok_and(|it| head(&it).is_ok_and(|it| it == self.marker.last_trunk))
+    /// Whether HEAD's branch is as the start or the last sync wrote it. That takes two small reads,
+    /// where [`Self::base`] has to open the repository and ask the daemon.
+    pub fn is_surely_at_last_trunk(&self) -> bool {
+        let read = |name: &str| fs::read_to_string(self.root.join(".git").join(name.trim())).ok();
+        let commit = read("HEAD").and_then(|head| read(head.strip_prefix("ref: ")?));
+        commit.is_some_and(|it| it.trim() == self.marker.last_trunk.to_string())
     }
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::failure::{AtPath, Result};
 use crate::client::repo::RepoClient;
-use crate::workspace::Workspace;
+use crate::workspace::{Marker, Workspace};
 
 const FILE: &str = ".git/lonca-watch.json";
 /// What the hooks of the last session had seen.
@@ -72,26 +72,17 @@ impl<'a> Look<'a> {
         Ok(Some(Self { workspace, locked, files: files.collect() }))
     }
 
+    /// Sends the report now, so that [`Self::report`] costs no round trip.
+    pub fn foresee_report(&self, client: &mut RepoClient) -> Result<()> {
+        client.connection.foresee(&self.observation(self.changed()))
+    }
+
     /// Reports the files that have changed since the last look.
     pub fn report(self, client: &mut RepoClient, moment: Moment) -> Result<()> {
-        let Self { workspace: Workspace { marker, .. }, mut locked, files } = self;
+        let changed = if let Moment::Synced = moment { BTreeSet::new() } else { self.changed() };
+        client.connection.call(&self.observation(changed))?;
+        let Self { mut locked, files, .. } = self;
         let record = &mut locked.record;
-        let paths = files.keys().chain(record.files.keys());
-        let paths = paths.filter(|path| files.get(path) != record.files.get(path));
-        let changed: BTreeSet<RepoPath> =
-            paths.filter(|_| !matches!(moment, Moment::Synced)).cloned().collect();
-        let (seen, unseen) = if record.open_calls.is_empty() {
-            (BTreeSet::new(), changed)
-        } else {
-            (changed, BTreeSet::new())
-        };
-        client.connection.call(&Observe {
-            repo: marker.repo.clone(),
-            session: marker.session,
-            token: marker.token.clone(),
-            seen,
-            unseen,
-        })?;
         record.files = files;
         match moment {
             Moment::Before(id) => record.open_calls.push(id),
@@ -103,6 +94,22 @@ impl<'a> Look<'a> {
             Moment::Now | Moment::Synced => {}
         }
         locked.save()
+    }
+
+    fn changed(&self) -> BTreeSet<RepoPath> {
+        let (before, now) = (&self.locked.record.files, &self.files);
+        let paths = now.keys().chain(before.keys());
+        paths.filter(|path| now.get(path) != before.get(path)).cloned().collect()
+    }
+
+    fn observation(&self, changed: BTreeSet<RepoPath>) -> Observe {
+        let Marker { repo, session, token, .. } = self.workspace.marker.clone();
+        let (seen, unseen) = if self.locked.record.open_calls.is_empty() {
+            (BTreeSet::new(), changed)
+        } else {
+            (changed, BTreeSet::new())
+        };
+        Observe { repo, session, token, seen, unseen }
     }
 }
 

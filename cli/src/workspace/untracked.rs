@@ -37,16 +37,31 @@ impl Tracked {
     }
 }
 
+/// What a repository says about ignoring. Unlike the repository, it can go to another thread.
+pub(super) struct IgnoreSettings {
+    ignores_case: bool,
+    /// The files whose rules are for the whole tree, but for `.gitignore`.
+    files: [Option<PathBuf>; 2],
+}
+
+impl IgnoreSettings {
+    pub(super) fn of(git: &Repository) -> Result<Self> {
+        let config = git.config()?;
+        Ok(Self {
+            ignores_case: config.get_bool("core.ignorecase").unwrap_or(false),
+            files: [global_ignore_file(&config), Some(git.path().join("info/exclude"))],
+        })
+    }
+}
+
 impl Workspace {
     /// The files that are neither tracked nor ignored. What is skipped is noted in `found`.
     pub(super) fn untracked_files(
         &self,
+        IgnoreSettings { ignores_case, files }: IgnoreSettings,
         tracked: &Tracked,
         found: &mut WorkingTree,
     ) -> Result<Vec<PathBuf>> {
-        let git = Repository::open(&self.root)?;
-        let config = git.config()?;
-        let ignores_case = config.get_bool("core.ignorecase").unwrap_or(false);
         let read = |file: &Path, folder: &Path| IgnoreRules::read(file, folder, ignores_case);
         let read_for_all =
             |file: Option<PathBuf>| file.map_or(Ok(None), |it| read(&it, "".as_ref()));
@@ -54,9 +69,9 @@ impl Workspace {
         let users_rules = read_for_all(checkout.map(|it| it.commondir().join("info/exclude")))?;
         // Later rules win over earlier ones.
         let mut rules = Vec::new();
-        rules.extend(read_for_all(global_ignore_file(&config))?);
-        rules.extend(read_for_all(Some(git.path().join("info/exclude")))?);
-        rules.extend(read_for_all(Some(self.root.join(".gitignore")))?);
+        for file in files.into_iter().chain([Some(self.root.join(".gitignore"))]) {
+            rules.extend(read_for_all(file)?);
+        }
 
         let (mut files, mut ignored_folder) = (Vec::new(), None::<PathBuf>);
         let mut entries = WalkDir::new(&self.root).min_depth(1).into_iter();

@@ -11,7 +11,7 @@ use lonca_store::{Mode, Store, object_id};
 
 use super::index::readable;
 use super::large_files::add_file;
-use super::untracked::Tracked;
+use super::untracked::{IgnoreSettings, Tracked};
 use super::{Workspace, native_path, nested, plain_path, submodules};
 use crate::base::failure::{Exit, Failure, Result};
 use crate::base::reporter::Reporter;
@@ -78,7 +78,8 @@ impl Workspace {
             tracked.push((entry.path, entry.mode == Mode::Submodule as u32));
         }
         let (is_large, tracked) = (tracked.len() >= LARGE_FILES_MIN, Tracked::new(tracked));
-        let mut untracked = || self.untracked_files(&tracked, &mut found);
+        let settings = IgnoreSettings::of(git)?;
+        let untracked = || self.untracked_files(settings, &tracked, &mut found);
         let (untracked, changed) = match is_large {
             false => (untracked(), changed_files(&mut index)),
             true => std::thread::scope(|scope| {

@@ -140,6 +140,31 @@ fn a_write_between_calls_waits_and_one_during_a_call_does_not() {
 }
 
 #[test]
+fn a_blocked_edit_reports_earlier_writes_once_and_covers_no_later_one() {
+    let agent = Agent::start(CAPTURED[0]);
+    agent.perform("echo made", "true");
+    agent.shell.quietly(&format!("lonca -C ~/other lease acquire {CHARGE} -i mine"));
+    agent.shell.write("../work/src/early", "");
+    for _ in 0..2 {
+        assert_eq!(agent.send(&agent.call("debit()")[0]).0, 2);
+    }
+    let unseen = agent.shell.entries("session.observe").into_iter().map(|it| it["op"].clone());
+    assert_eq!(unseen.filter(|it| it["unseen"] == json!(["src/early"])).count(), 1);
+
+    agent.shell.write("../work/src/late", "");
+    let reasons = ["unobserved_write:src/early", "unobserved_write:src/late", "approvals=1"];
+    assert_eq!(agent.reasons(), json!(reasons));
+}
+
+#[test]
+fn an_edit_leases_a_function_in_a_file_whose_ending_is_in_capitals() {
+    let agent = Agent::start(CAPTURED[0]);
+    agent.shell.quietly("cd ~/work; cp src/billing.rs src/OLD.RS");
+    assert_eq!(agent.send(&replaced(&agent.call("debit()")[0], "billing.rs", "OLD.RS")).0, 0);
+    assert_eq!(agent.shell.json("lonca lease list")[0]["symbol"], "src/OLD.RS#Client.charge");
+}
+
+#[test]
 fn what_taints_and_what_the_policy_trusts() {
     let config = "[taint]\npaths = ['vendor/**']\ntrusted = ['web:docs.rs', 'mcp:tracker']";
     for (harness, tool, input, source) in [

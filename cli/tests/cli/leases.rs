@@ -52,6 +52,39 @@ fn a_waiter_gets_the_lease_when_it_is_free_and_is_told_to_sync() {
 }
 
 #[test]
+fn a_lease_is_stale_by_where_head_is_however_git_stores_that() {
+    let shell = Shell::with_agents("solo", &["a", "b"]);
+    shell.quietly(
+        "cd ~/a; edit src/billing.rs debit take; lonca propose -i take --auto --wait; lonca -C ~/b sync",
+    );
+    for (git, is_stale) in [
+        ("status", false),
+        ("pack-refs --all", false),
+        ("reset --hard HEAD^", true),
+        ("pack-refs --all", true),
+        ("switch --detach", true),
+    ] {
+        let said =
+            shell.quietly(&format!("cd ~/b; git {git} >&2; lonca lease acquire {CHARGE} -i x"));
+        assert_eq!(said.contains("lonca sync"), is_stale, "after `git {git}`: {said}");
+    }
+}
+
+#[test]
+fn news_comes_once_with_a_lease_that_is_granted_or_denied() {
+    let shell = Shell::with_agents("cooperative", &["a", "b"]);
+    shell.quietly(&format!("lonca -C ~/a lease acquire {CHARGE} -i a"));
+    shell.quietly("lonca -C ~/b lease acquire README -i b");
+    for (symbol, status) in [("new", 0), ("README", 1)] {
+        shell.quietly(&format!("lonca -C ~/b negotiate ask {CHARGE} -m 'please, {symbol}'"));
+        for is_first in [true, false] {
+            let (exit, said) = shell.try_run(&format!("lonca -C ~/a lease acquire {symbol} -i a"));
+            assert_eq!((exit, said.contains("please")), (status, is_first), "{said}");
+        }
+    }
+}
+
+#[test]
 fn agents_negotiate_and_hear_what_concerns_them() {
     let mut shell = Shell::with_agents("cooperative", &["a", "b"]);
     shell.write("../a/src/billing.rs", "pub struct Client;\nimpl Client {\n    pub fn charge(&self) { debit() }\n    pub fn refund(&self) { self.charge() }\n}\n");

@@ -22,7 +22,13 @@ pub struct Client {
     /// The calls that were sent ahead and whose replies have yet to be read, oldest first.
     unread: VecDeque<Ahead>,
     /// Those whose replies have been read, until they are asked for.
-    replies: Vec<(Call, Result<Box<RawValue>, Error>)>,
+    answers: Vec<Answer>,
+}
+
+struct Answer {
+    call: Call,
+    items: Vec<Box<RawValue>>,
+    reply: Result<Box<RawValue>, Error>,
 }
 
 #[derive(PartialEq)]
@@ -93,8 +99,8 @@ impl Client {
 
     /// Talks over a stream that leads to a daemon.
     pub fn over(stream: UnixStream) -> Self {
-        let (unread, replies) = Default::default();
-        Self { stream: BufReader::new(stream), calls: 0, unread, replies }
+        let (unread, answers) = Default::default();
+        Self { stream: BufReader::new(stream), calls: 0, unread, answers }
     }
 
     /// The user that the daemon runs as, where the system tells.
@@ -136,9 +142,9 @@ impl Client {
 
     /// Sends a call now that will probably be made soon, which then costs no round trip. It is
     /// answered as of now, and an earlier answer to that method is forgotten.
-    pub fn foresee<M: Method<Item = ()>>(&mut self, params: &M) {
+    pub fn foresee<M: Method>(&mut self, params: &M) {
         let call = Call::of(params);
-        self.replies.retain(|(earlier, _)| earlier.method != call.method);
+        self.answers.retain(|earlier| earlier.call.method != call.method);
         let _ = self.send(&call);
         self.unread.push_back(Ahead::Foreseen(call));
     }
@@ -158,11 +164,15 @@ impl Client {
         let call = Call::of(params);
         let is_unread = |it: &Ahead| matches!(it, Ahead::Foreseen(it) if *it == call);
         let is_foreseen =
-            self.unread.iter().any(is_unread) || self.replies.iter().any(|(it, _)| *it == call);
+            self.unread.iter().any(is_unread) || self.answers.iter().any(|it| it.call == call);
         let sent = if is_foreseen { Ok(()) } else { self.send(&call) };
         self.catch_up()?;
-        let reply = match self.replies.iter().position(|(it, _)| *it == call) {
-            Some(index) => self.replies.remove(index).1?,
+        let reply = match self.answers.iter().position(|it| it.call == call) {
+            Some(index) => {
+                let Answer { items, reply, .. } = self.answers.remove(index);
+                items.iter().try_for_each(|item| on_item(decode(item)?))?;
+                reply?
+            }
             None => self.read_reply(sent, |item| on_item(decode(&item)?))?,
         };
         Ok(decode(&reply)?)
@@ -178,10 +188,14 @@ impl Client {
 
     fn catch_up(&mut self) -> Result<(), Error> {
         while let Some(ahead) = self.unread.pop_front() {
-            let reply = self.read_reply(Ok(()), |_| Ok::<_, Error>(()));
+            let mut items = Vec::new();
+            let reply = self.read_reply(Ok(()), |item| {
+                items.push(item);
+                Ok::<_, Error>(())
+            });
             match ahead {
                 Ahead::Needed => drop(reply.inspect_err(|_| self.hang_up())?),
-                Ahead::Foreseen(call) => self.replies.push((call, reply)),
+                Ahead::Foreseen(call) => self.answers.push(Answer { call, items, reply }),
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Before an edit: takes the leases that it will need, or says why it may not be made.
+//! Before an edit: which leases it will need, and why it may not be made.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,39 +6,40 @@ use std::path::{Component, Path, PathBuf};
 
 use git2::{Index, Repository};
 use lonca::tool_call::Edit;
-use lonca_core::{Delta, Line, Op, Outcome, RepoPath, SymbolId};
+use lonca_core::{Delta, Format, LeaseRequest, Line, Op, Outcome, RepoPath, SymbolId};
+use lonca_daemon::protocol::Receipt;
+use lonca_store::engine_of;
 
-use super::ToolUse;
+use super::{Need, ToolUse};
 use crate::actions::context::Context;
-use crate::actions::lease::{self, changed_on_trunk};
+use crate::actions::lease::changed_on_trunk;
 use crate::actions::propose::lacking_leases;
 use crate::base::failure::Result;
 use crate::base::text::listed;
-use crate::workspace::plain_path;
+use crate::workspace::{Workspace, plain_path};
 
-/// Returns why the edits must not be made, if they must not. If a lease has to be asked for, it runs
-/// `meanwhile` until the answer comes.
-pub(super) fn take_leases(
+/// The leases that the edits need and the session lacks.
+pub(super) fn need(
     context: &mut Context,
     call: &ToolUse,
     edits: &[(String, Edit)],
-    meanwhile: impl FnOnce(),
-) -> Result<Option<String>> {
+) -> Result<Need> {
     let workspace = &call.workspace;
+    let index = Index::open(&workspace.root.join(".git/index"))?;
     let (mut delta, mut paths) = (Delta::default(), Vec::new());
     for (path, edit) in edits {
         let path = match locate(&workspace.root, &call.folder.join(path)) {
             Ok(path) => path,
             Err(place) if is_scratch(call, &place) => continue,
             Err(place) => {
-                return Ok(Some(format!(
+                return Ok(Need::Refusal(format!(
                     "{} is outside this workspace, {}",
                     place.display(),
                     workspace.root.display()
                 )));
             }
         };
-        if is_ignored(&workspace.root, path.unescaped().as_ref())? {
+        if is_ignored(&workspace.root, &index, path.unescaped().as_ref())? {
             continue;
         }
         predict(&path, &workspace.file(&path), edit, &mut delta);
@@ -59,16 +60,18 @@ pub(super) fn take_leases(
     }
     let intent =
         session.and_then(|it| it.grant.task.clone()).unwrap_or_else(|| Line::flatten("editing"));
-    let Some(request) =
-        lacking_leases(context, &delta, None, (status, workspace.marker.session), intent)?
-    else {
-        return Ok(None);
-    };
-    let mut is_at_last_trunk = false;
-    let receipt = lease::ask(context, workspace, &request, || {
-        is_at_last_trunk = workspace.is_at_last_trunk();
-        meanwhile();
-    })?;
+    let request =
+        lacking_leases(context, &delta, None, (status, workspace.marker.session), intent)?;
+    Ok(request.map_or(Need::Nothing, Need::Leases))
+}
+
+/// Why the edits must not be made, now that the daemon has answered `request`.
+pub(super) fn refusal(
+    context: &mut Context,
+    workspace: &Workspace,
+    request: &LeaseRequest,
+    receipt: &Receipt,
+) -> Result<Option<String>> {
     if receipt.decision.outcome != Outcome::Allow {
         let op = Op::LeaseAcquire(request.clone());
         let advice =
@@ -85,20 +88,27 @@ pub(super) fn take_leases(
         )));
     }
     // The session has the lease now, so the agent is told this only once.
-    let stale = changed_on_trunk(context, workspace, is_at_last_trunk, &request)?;
+    let stale = changed_on_trunk(context, workspace, request)?;
     Ok((!stale.is_empty()).then(|| {
         format!("trunk has changed {}; call `sync`, read it again, and then edit", listed(stale))
     }))
 }
 
-fn is_ignored(root: &Path, path: &Path) -> Result<bool> {
+fn is_ignored(root: &Path, index: &Index, path: &Path) -> Result<bool> {
     // Most edits are of tracked files, and the index alone is much quicker to open.
-    let is_tracked = Index::open(&root.join(".git/index"))?.get_path(path, 0).is_some();
+    let is_tracked = index.get_path(path, 0).is_some();
     Ok(!is_tracked && !path.starts_with(".git") && Repository::open(root)?.is_path_ignored(path)?)
 }
 
 /// A file's path in the workspace, or else where it really is. It need not exist.
 pub(super) fn locate(root: &Path, path: &Path) -> Result<RepoPath, PathBuf> {
+    let real = path.canonicalize().unwrap_or_else(|_| place_to_be(path));
+    let within = real.strip_prefix(root.canonicalize().as_deref().unwrap_or(root)).map(plain_path);
+    within.map_err(|_| real.clone())
+}
+
+/// Where a file that does not exist would be, with the links on its way followed.
+fn place_to_be(path: &Path) -> PathBuf {
     let mut real = PathBuf::new();
     for step in path.components() {
         if step == Component::ParentDir {
@@ -108,8 +118,7 @@ pub(super) fn locate(root: &Path, path: &Path) -> Result<RepoPath, PathBuf> {
             real = real.canonicalize().unwrap_or(real);
         }
     }
-    let within = real.strip_prefix(root.canonicalize().as_deref().unwrap_or(root)).map(plain_path);
-    within.map_err(|_| real.clone())
+    real
 }
 
 /// Whether a place outside the workspace is the agent's own.
@@ -134,7 +143,7 @@ fn predict(path: &RepoPath, file: &Path, edit: &Edit, delta: &mut Delta) {
             None => return,
         },
     };
-    let file = lonca_symbols::compare(
+    let file = engine_of(Format::LATEST).compare(
         &path.unescaped(),
         old.as_deref(),
         new.as_ref().map(String::as_bytes),

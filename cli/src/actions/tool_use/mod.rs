@@ -6,11 +6,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use lonca::tool_call::ToolCall;
-use lonca_core::{Delta, Line, Observation, Outcome, RepoPath, Session};
+use lonca_core::{Delta, LeaseRequest, Line, Observation, Outcome, RepoPath, Session};
 use lonca_daemon::protocol::{GetSessionStatus, GetShared, GetTaintPolicy, Taint};
 use lonca_store::Store;
 
 use crate::actions::context::Context;
+use crate::actions::lease;
 use crate::agent::harness::Harness;
 use crate::base::failure::{AtPath, Result};
 use crate::workspace::observed_writes::{Look, Moment, ObservedWrites};
@@ -31,24 +32,38 @@ pub struct ToolUse<'a> {
     pub tool_call: ToolCall,
 }
 
+/// What a call has to have before it runs.
+enum Need {
+    Nothing,
+    Leases(LeaseRequest),
+    /// It must not run, for this reason.
+    Refusal(String),
+}
+
 impl ToolUse<'_> {
     /// Takes the leases that the call needs, and records what it brings in. Returns why it must not
     /// run, if it must not.
     pub fn before(&self, context: &mut Context) -> Result<Option<String>> {
         self.ask_ahead(context)?;
-        let (look, mut early_look) = (|| Look::at(&self.workspace), None);
-        let refusal = match &self.tool_call {
-            ToolCall::Edit(edits) => {
-                edits::take_leases(context, self, edits, || early_look = Some(look()))?
-            }
-            _ => self.report_source(context)?,
+        let need = match &self.tool_call {
+            ToolCall::Edit(edits) => edits::need(context, self, edits)?,
+            _ => self.report_source(context)?.map_or(Need::Nothing, Need::Refusal),
         };
-        if refusal.is_none()
-            && self.tool_call.may_write()
-            && let Some(look) = early_look.unwrap_or_else(look)?
-        {
-            look.report(&mut context.client, Moment::Before(self.id.clone()))?;
-        }
+        let request = match need {
+            Need::Refusal(why) => return Ok(Some(why)),
+            Need::Leases(request) => request,
+            Need::Nothing => {
+                return self.note_if_it_writes(context, Moment::Before).map(|()| None);
+            }
+        };
+        // The files are looked at while the daemon writes the entry.
+        let submit = lease::send(context, &self.workspace, &request)?;
+        let look = Look::at(&self.workspace)?;
+        look.iter().try_for_each(|it| it.foresee_report(&mut context.client))?;
+        let receipt = context.client.call(&submit)?;
+        let refusal = edits::refusal(context, &self.workspace, &request, &receipt)?;
+        let moment = if refusal.is_some() { Moment::Now } else { Moment::Before(self.id.clone()) };
+        look.map(|it| it.report(&mut context.client, moment)).transpose()?;
         Ok(refusal)
     }
 
@@ -111,12 +126,12 @@ impl ToolUse<'_> {
 
     /// Records what the call wrote.
     pub fn after(&self, context: &mut Context) -> Result<()> {
+        self.note_if_it_writes(context, Moment::After)
+    }
+
+    fn note_if_it_writes(&self, context: &mut Context, moment: fn(String) -> Moment) -> Result<()> {
         if self.tool_call.may_write() {
-            ObservedWrites::note(
-                &mut context.client,
-                &self.workspace,
-                Moment::After(self.id.clone()),
-            )?;
+            ObservedWrites::note(&mut context.client, &self.workspace, moment(self.id.clone()))?;
         }
         Ok(())
     }
