@@ -37,7 +37,7 @@ pub(crate) fn read<'a>(
             };
             for commit in commits.chunks(COMMITS_PER_TURN).skip(index).step_by(threads).flatten() {
                 let mut records = store.records(*commit);
-                records.iter_mut().flatten().flatten().for_each(|record| keys.check_ahead(record));
+                keys.check_ahead(&mut records);
                 if sender.send(records).is_err() {
                     return;
                 }
@@ -56,7 +56,16 @@ pub(crate) fn read<'a>(
 struct RecentKeys(RwLock<[Option<DaemonVerifier>; 2]>);
 
 impl RecentKeys {
-    fn check_ahead(&self, record: &mut Record) {
+    fn check_ahead(&self, records: &mut Records) {
+        records.iter().flatten().flatten().for_each(|record| self.note_key_of(record));
+        if let Ok(keys) = self.0.read() {
+            for key in keys.iter().flatten() {
+                Record::check_signatures_ahead(records.iter_mut().flatten().flatten(), key);
+            }
+        }
+    }
+
+    fn note_key_of(&self, record: &Record) {
         let named = match &record.entry().op {
             Op::RepoInit(genesis) => Some(genesis.daemon_key),
             Op::DaemonRotate { key } | Op::DaemonRecover { key } => Some(*key),
@@ -67,13 +76,6 @@ impl RecentKeys {
         {
             let [last, _] = std::mem::take(&mut *keys);
             *keys = [Some(next), last];
-        }
-        if let Ok(keys) = self.0.read() {
-            for key in keys.iter().flatten() {
-                if record.check_signature_ahead(key) {
-                    break;
-                }
-            }
         }
     }
 }

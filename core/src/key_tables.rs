@@ -7,6 +7,7 @@
 use std::sync::LazyLock;
 
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
+use curve25519_dalek::traits::Identity;
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
 use sha2::{Digest, Sha512};
@@ -25,15 +26,31 @@ impl KeyTables {
         (!key.is_weak()).then(|| Self { key, negated_key: Multiples::of(-key.to_edwards()) })
     }
 
-    /// RFC 8032's `R = [s]B - [k]A`, where `s` must be reduced, and `R` canonical and of large order.
-    pub(crate) fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
+    /// Whether each signature is valid for its message. Their points are compressed together, which
+    /// takes one inversion for all and gives the same bytes.
+    pub(crate) fn verdicts(&self, signed: &[(&[u8], Signature)]) -> Vec<bool> {
+        if signed.is_empty() {
+            return Vec::new();
+        }
+        let points = Vec::from_iter(signed.iter().map(|(message, it)| self.point(message, it)));
+        let compressed = EdwardsPoint::compress_batch_alloc(&points);
+        let with_points = signed.iter().zip(points.iter().zip(compressed));
+        with_points
+            .map(|((_, it), (r, bytes))| bytes.as_bytes() == it.r_bytes() && !r.is_small_order())
+            .collect()
+    }
+
+    /// RFC 8032's `R = [s]B - [k]A`. An `s` that is not reduced gives the identity, which is of small
+    /// order and so refused.
+    fn point(&self, message: &[u8], signature: &Signature) -> EdwardsPoint {
         let Some(s) = Scalar::from_canonical_bytes(*signature.s_bytes()).into_option() else {
-            return false;
+            return EdwardsPoint::identity();
         };
         let hash = Sha512::new().chain_update(signature.r_bytes()).chain_update(self.key);
         let k = Scalar::from_bytes_mod_order_wide(&hash.chain_update(message).finalize().into());
-        let r = BASE_POINT.times(&s) + self.negated_key.times(&k);
-        r.compress().as_bytes() == signature.r_bytes() && !r.is_small_order()
+        // Copied before they are added, so that the processor fetches them from memory side by side.
+        let terms = Vec::from_iter(BASE_POINT.terms(&s).chain(self.negated_key.terms(&k)));
+        terms.iter().sum()
     }
 }
 
@@ -55,9 +72,10 @@ impl Multiples {
         Self((0..32).map(row).collect())
     }
 
-    fn times(&self, number: &Scalar) -> EdwardsPoint {
-        let rows = self.0.iter().zip(number.as_bytes());
-        rows.filter_map(|(row, byte)| row.get(usize::from(*byte))).sum()
+    /// The points whose sum is this one times `number`.
+    fn terms(&self, number: &Scalar) -> impl Iterator<Item = EdwardsPoint> {
+        let rows = self.0.iter().zip(number.to_bytes());
+        rows.filter_map(|(row, byte)| row.get(usize::from(byte)).copied())
     }
 }
 
@@ -71,8 +89,25 @@ mod tests {
     /// Whether it is valid, on which both checks must agree.
     fn verdict(tables: &KeyTables, message: &[u8], signature: &Signature) -> bool {
         let is_valid = tables.key.verify_strict(message, signature).is_ok();
-        assert_eq!(tables.verifies(message, signature), is_valid, "{signature:?}");
+        assert_eq!(tables.verdicts(&[(message, *signature)]), [is_valid], "{signature:?}");
         is_valid
+    }
+
+    #[test]
+    fn a_verdict_does_not_depend_on_the_signatures_beside_it() {
+        let signer = SigningKey::from_bytes(&[7; 32]);
+        let tables = KeyTables::of(signer.verifying_key()).unwrap();
+        let identity = EdwardsPoint::identity().compress().to_bytes();
+        let signatures = [
+            signer.sign(b"this"),
+            signer.sign(b"another"),
+            Signature::from_components(identity, [0xff; 32]),
+            Signature::from_components(identity, [0; 32]),
+            signer.sign(b"this"),
+        ];
+        let verdicts = tables.verdicts(&signatures.map(|it| (&b"this"[..], it)));
+        assert_eq!(verdicts, [true, false, false, false, true]);
+        assert!(tables.verdicts(&[]).is_empty());
     }
 
     #[test]

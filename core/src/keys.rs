@@ -25,7 +25,7 @@ impl DaemonKey {
         VerifyingKey::from_bytes(&self.0).ok().map(|key| DaemonVerifier { key, tables: None })
     }
 
-    /// The same for thousands of signatures. It takes milliseconds to make, and then half the time for each.
+    /// The same for thousands of signatures. It takes milliseconds to make, and then well under half the time for each.
     pub fn bulk_verifier(&self) -> Option<DaemonVerifier> {
         let key = self.verifier()?.key;
         Some(DaemonVerifier { key, tables: KeyTables::of(key).map(Arc::new) })
@@ -44,10 +44,13 @@ impl DaemonVerifier {
         DaemonKey(self.key.to_bytes())
     }
 
-    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+    /// Whether each signature is valid for its message.
+    pub(crate) fn verdicts(&self, signed: &[(&[u8], Signature)]) -> Vec<bool> {
+        let alone =
+            |(message, it): &(&[u8], Signature)| is_valid(&self.key, message, &it.to_bytes());
         match &self.tables {
-            Some(tables) => tables.verifies(message, &signature.into()),
-            None => is_valid(&self.key, message, signature),
+            Some(tables) => tables.verdicts(signed),
+            None => signed.iter().map(alone).collect(),
         }
     }
 }

@@ -145,12 +145,26 @@ impl Record {
         self.signer.is_some()
     }
 
+    /// The same for those of `records` that have yet to pass, which is quicker than one by one.
+    pub fn check_signatures_ahead<'a>(
+        records: impl IntoIterator<Item = &'a mut Self>,
+        key: &DaemonVerifier,
+    ) {
+        let records = Vec::from_iter(records.into_iter().filter(|it| it.signer.is_none()));
+        let texts = Vec::from_iter(records.iter().map(|it| signed_text(it.hash)));
+        let signed = texts.iter().zip(&records).map(|(text, it)| (text.as_bytes(), it.sig.into()));
+        let verdicts = key.verdicts(&Vec::from_iter(signed));
+        for (record, is_valid) in records.into_iter().zip(verdicts) {
+            record.signer = is_valid.then(|| key.key());
+        }
+    }
+
     pub(crate) fn is_signed_by(&self, key: &DaemonKey) -> bool {
         self.signer == Some(*key) || key.verifier().is_some_and(|key| self.verifies_with(&key))
     }
 
     fn verifies_with(&self, key: &DaemonVerifier) -> bool {
-        key.verifies(signed_text(self.hash).as_bytes(), &self.sig)
+        key.verdicts(&[(signed_text(self.hash).as_bytes(), self.sig.into())]) == [true]
     }
 }
 

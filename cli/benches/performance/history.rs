@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use ed25519_dalek::{Signer, SigningKey};
 use lonca_audit::{Expectations, verify};
@@ -29,7 +30,7 @@ pub fn run() {
         Target::AtMost(1.0),
     );
     // The last round of packing is still under way.
-    std::thread::sleep(std::time::Duration::from_secs(30));
+    std::thread::sleep(Duration::from_secs(30));
     state(
         "disk for a lease entry there, 20 clients",
         Figure(disk_usage(&long.path(STORE)) / entries as f64, " B"),
@@ -44,7 +45,13 @@ pub fn run() {
     let [own, baseline] = medians(500, [&mut |_| many[0].decide(), &mut |_| few[0].decide()]);
     compare("a decision there", own, (baseline, "at 1,000"), Target::AtMost(1.2));
 
-    let (time, memory) = audit(&long);
+    let mut memory = early_memory;
+    let mut audit_long = |_| {
+        let (time, peak) = audit(&long);
+        memory = peak;
+        time
+    };
+    let [time, bare_time] = medians(3, [&mut audit_long, &mut |_| verify_strictly(entries)]);
     long.run("", &format!("kill -9 {}", long.daemon_pid()));
     compare(
         "a restart there after a kill",
@@ -60,11 +67,11 @@ pub fn run() {
         }],
     );
     compare("a restart there after a stop", restart, (time, "an audit"), Target::AtMost(0.02));
-    let rate = Figure(entries as f64 / time.0 * 1000.0, "/s");
+    let rate = |time: Figure| Figure(entries as f64 / time.0 * 1000.0, "/s");
     compare(
         "an audit there",
-        rate,
-        (verify_strict_rate(), "`verify_strict` on all cores"),
+        rate(time),
+        (rate(bare_time), "`verify_strict` on all cores"),
         Target::AtLeast(0.7),
     );
     state("its memory", memory);
@@ -81,12 +88,12 @@ fn proposals() {
     }
     state(
         "an audit of landed changes, each with its lease, proposal and merge",
-        Figure(PROPOSALS as f64 / audit(&rig).0.0 * 1000.0, "/s"),
+        Figure::rate(PROPOSALS, audit(&rig).0),
     );
 }
 
 /// The time and the memory of an audit.
-fn audit(rig: &Rig) -> (Figure, Figure) {
+fn audit(rig: &Rig) -> (Duration, Figure) {
     let mut memory = Figure(0.0, "");
     let time = timed(|| {
         let mut auditor = Command::new(std::env::current_exe().unwrap())
@@ -96,7 +103,7 @@ fn audit(rig: &Rig) -> (Figure, Figure) {
             .unwrap();
         memory = peak_memory(auditor.id(), || assert!(auditor.wait().unwrap().success()));
     });
-    (time.into(), memory)
+    (time, memory)
 }
 
 pub fn audit_here(store: &Path) {
@@ -105,18 +112,14 @@ pub fn audit_here(store: &Path) {
     assert!(verify(store, Expectations::default()).unwrap().findings.is_empty());
 }
 
-fn verify_strict_rate() -> Figure {
-    const EACH: usize = 50_000;
+fn verify_strictly(signatures: usize) -> Duration {
     let (key, message) = (SigningKey::from_bytes(&[1; 32]), [0; 76]);
     let (public, signature) = (key.verifying_key(), key.sign(&message));
     let cores = std::thread::available_parallelism().unwrap().get();
     let check = || {
-        (0..EACH).for_each(|_| {
+        (0..signatures / cores).for_each(|_| {
             std::hint::black_box(&public).verify_strict(&message, &signature).unwrap()
         })
     };
-    Figure::rate(
-        cores * EACH,
-        timed(|| std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(check))))),
-    )
+    timed(|| std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(check)))))
 }
