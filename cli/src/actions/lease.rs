@@ -33,11 +33,11 @@ pub fn acquire(context: &mut Context, wanted: &WantedLeases, wait: bool) -> Resu
     context.client.connection.connect_ahead()?;
     let (request, notes) = request(context, &workspace, wanted)?;
     let submit = send(context, &workspace, &request)?;
-    if !wait {
+    let receipt = match wait {
+        true => context.client.call(&submit)?,
         // Every command and tool ends with the session's news.
-        context.client.foresee_unread_events()?;
-    }
-    let receipt = context.client.call(&submit)?;
+        false => context.client.call_and_fetch_events(&submit)?,
+    };
     let (op, receipt) = match wait && is_contended(&receipt) {
         true => wait_in_line(context, &workspace, &request, receipt)?,
         false => (Op::LeaseAcquire(request.clone()), receipt),

@@ -36,6 +36,8 @@ pub struct RepoClient {
     sandbox_cache: Option<SandboxCache>,
     /// The repository, once it is known.
     repo: Option<Name>,
+    /// What [`Self::call_and_fetch_events`] brought, until it is asked for.
+    fetched_events: Option<Vec<Event>>,
 }
 
 /// A request, and the daemon's decision on it.
@@ -57,7 +59,7 @@ impl RepoClient {
         sandbox_cache: Option<SandboxCache>,
         reporter: Rc<dyn Reporter>,
     ) -> Self {
-        Self { connection, reporter, sandbox_cache, repo }
+        Self { connection, reporter, sandbox_cache, repo, fetched_events: None }
     }
 
     /// The same client, with a connection of its own.
@@ -366,6 +368,9 @@ impl RepoClient {
     /// The events that the session has not been handed yet; if there are none, the first to come in
     /// `wait_max`.
     pub fn unread_events(&mut self, wait_max: Duration) -> Result<Vec<Event>> {
+        if let Some(events) = self.fetched_events.take() {
+            return Ok(events);
+        }
         let (call, mut events) = (self.call_for_unread(wait_max)?, Vec::new());
         self.connection.retrying(|client| {
             client.stream(&call, |event| {
@@ -376,11 +381,24 @@ impl RepoClient {
         Ok(events)
     }
 
-    /// Sends ahead the call of an `unread_events` that does not wait. That must follow, since the
-    /// events count as read.
-    pub fn foresee_unread_events(&mut self) -> Result<()> {
-        let call = self.call_for_unread(Duration::ZERO)?;
-        self.connection.foresee(&call)
+    /// Makes a call that has been foreseen, and in the same round trip that of the next
+    /// [`Self::unread_events`], which then does not wait.
+    pub fn call_and_fetch_events<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
+        let unread = self.call_for_unread(Duration::ZERO)?;
+        let events = self.fetched_events.get_or_insert_default();
+        self.connection.retrying(|client| {
+            client.foresee(&unread);
+            let reply = client.call(params);
+            // They count as read now, even if the call has failed and is made again.
+            let _ = client.stream(&unread, |event| {
+                // A server sends again what went into a link that was cut.
+                if events.iter().all(|it| it.id != event.id) {
+                    events.push(event);
+                }
+                Ok::<_, lonca_daemon::Error>(())
+            });
+            reply
+        })
     }
 
     fn call_for_unread(&mut self, wait_max: Duration) -> Result<GetEvents> {

@@ -1,9 +1,11 @@
 //! Leases that look after themselves, and what agents are told.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 
-use serde_json::Value;
+use lonca_daemon::ErrorKind;
+use serde_json::{Value, json};
 
 use crate::shell::Shell;
 
@@ -82,6 +84,43 @@ fn news_comes_once_with_a_lease_that_is_granted_or_denied() {
             assert_eq!((exit, said.contains("please")), (status, is_first), "{said}");
         }
     }
+}
+
+/// Passes calls from `~/busy.sock` on to the daemon, but answers the first `submit` with `busy`.
+fn relay_that_is_busy_once(shell: &Shell) {
+    let listener = UnixListener::bind(shell.path("../busy.sock")).unwrap();
+    let socket = shell.path("../.lonca/lonca.sock");
+    std::thread::spawn(move || {
+        let mut refusal = Some(json!({ "error": ErrorKind::Busy.error("wait") }));
+        for client in listener.incoming().map(Result::unwrap) {
+            let daemon = UnixStream::connect(&socket).unwrap();
+            let mut replies = BufReader::new(&daemon).lines().map(Result::unwrap);
+            for call in BufReader::new(&client).lines().map_while(Result::ok) {
+                if let Some(refusal) = refusal.take_if(|_| call.contains(r#""method":"submit""#)) {
+                    writeln!(&client, "{refusal}").unwrap();
+                    continue;
+                }
+                writeln!(&daemon, "{call}").unwrap();
+                for reply in &mut replies {
+                    writeln!(&client, "{reply}").unwrap();
+                    if serde_json::from_str::<Value>(&reply).unwrap().get("id").is_some() {
+                        break;
+                    }
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn news_comes_once_with_a_lease_that_is_asked_for_again() {
+    let shell = Shell::with_agents("cooperative", &["a", "b"]);
+    shell.quietly(&format!("lonca -C ~/a lease acquire {CHARGE} -i a"));
+    shell.quietly(&format!("lonca -C ~/b negotiate ask {CHARGE} -m please"));
+    relay_that_is_busy_once(&shell);
+    let (exit, said) =
+        shell.try_run("LONCA_SOCKET=~/busy.sock lonca -C ~/a lease acquire README -i a");
+    assert_eq!((exit, said.matches("please").count()), (0, 1), "{said}");
 }
 
 #[test]
