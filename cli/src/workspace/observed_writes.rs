@@ -56,6 +56,8 @@ pub struct Look<'a> {
     workspace: &'a Workspace,
     locked: Locked,
     files: Files,
+    /// Since the last look.
+    changed: BTreeSet<RepoPath>,
 }
 
 impl<'a> Look<'a> {
@@ -69,18 +71,23 @@ impl<'a> Look<'a> {
         let edits = store.file_edits(base, workspace.readable_files(&store, base)?.tree)?;
         let files =
             edits.into_iter().map(|(path, it)| (path, it.new.map(|it| (it.id, it.mode as i32))));
-        Ok(Some(Self { workspace, locked, files: files.collect() }))
+        let (before, files) = (&locked.record.files, Files::from_iter(files));
+        let paths = files.keys().chain(before.keys());
+        let changed = paths.filter(|path| files.get(path) != before.get(path)).cloned().collect();
+        Ok(Some(Self { workspace, locked, files, changed }))
     }
 
     /// Sends the report now, so that [`Self::report`] costs no round trip.
     pub fn foresee_report(&self, client: &mut RepoClient) -> Result<()> {
-        client.connection.foresee(&self.observation(self.changed()))
+        client.connection.foresee(&self.observation())
     }
 
     /// Reports the files that have changed since the last look.
-    pub fn report(self, client: &mut RepoClient, moment: Moment) -> Result<()> {
-        let changed = if let Moment::Synced = moment { BTreeSet::new() } else { self.changed() };
-        client.connection.call(&self.observation(changed))?;
+    pub fn report(mut self, client: &mut RepoClient, moment: Moment) -> Result<()> {
+        if let Moment::Synced = moment {
+            self.changed.clear();
+        }
+        client.connection.call(&self.observation())?;
         let Self { mut locked, files, .. } = self;
         let record = &mut locked.record;
         record.files = files;
@@ -96,18 +103,12 @@ impl<'a> Look<'a> {
         locked.save()
     }
 
-    fn changed(&self) -> BTreeSet<RepoPath> {
-        let (before, now) = (&self.locked.record.files, &self.files);
-        let paths = now.keys().chain(before.keys());
-        paths.filter(|path| now.get(path) != before.get(path)).cloned().collect()
-    }
-
-    fn observation(&self, changed: BTreeSet<RepoPath>) -> Observe {
+    fn observation(&self) -> Observe {
         let Marker { repo, session, token, .. } = self.workspace.marker.clone();
         let (seen, unseen) = if self.locked.record.open_calls.is_empty() {
-            (BTreeSet::new(), changed)
+            (BTreeSet::new(), self.changed.clone())
         } else {
-            (changed, BTreeSet::new())
+            (self.changed.clone(), BTreeSet::new())
         };
         Observe { repo, session, token, seen, unseen }
     }

@@ -25,12 +25,11 @@ pub(super) fn need(
     edits: &[(String, Edit)],
 ) -> Result<Need> {
     let workspace = &call.workspace;
-    let index = Index::open(&workspace.root.join(".git/index"))?;
-    let (mut delta, mut paths) = (Delta::default(), Vec::new());
+    let mut within = Vec::new();
     for (path, edit) in edits {
-        let path = match locate(&workspace.root, &call.folder.join(path)) {
-            Ok(path) => path,
-            Err(place) if is_scratch(call, &place) => continue,
+        match locate(&workspace.root, &call.folder.join(path)) {
+            Ok(path) => within.push((path, edit)),
+            Err(place) if is_scratch(call, &place) => {}
             Err(place) => {
                 return Ok(Need::Refusal(format!(
                     "{} is outside this workspace, {}",
@@ -38,7 +37,14 @@ pub(super) fn need(
                     workspace.root.display()
                 )));
             }
-        };
+        }
+    }
+    if within.is_empty() {
+        return Ok(Need::Nothing);
+    }
+    let index = Index::open(&workspace.root.join(".git/index"))?;
+    let (mut delta, mut paths) = (Delta::default(), Vec::new());
+    for (path, edit) in within {
         if is_ignored(&workspace.root, &index, path.unescaped().as_ref())? {
             continue;
         }
