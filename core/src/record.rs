@@ -141,7 +141,8 @@ impl Record {
     /// Whether `key` signed it. If so, the chain need not check that again, so that this can be done
     /// on another thread.
     pub fn check_signature_ahead(&mut self, key: &DaemonVerifier) -> bool {
-        self.signer = self.verifies_with(key).then(|| key.key());
+        self.signer = None;
+        Self::check_signatures_ahead([&mut *self], key);
         self.signer.is_some()
     }
 
@@ -160,11 +161,10 @@ impl Record {
     }
 
     pub(crate) fn is_signed_by(&self, key: &DaemonKey) -> bool {
-        self.signer == Some(*key) || key.verifier().is_some_and(|key| self.verifies_with(&key))
-    }
-
-    fn verifies_with(&self, key: &DaemonVerifier) -> bool {
-        key.verdicts(&[(signed_text(self.hash).as_bytes(), self.sig.into())]) == [true]
+        let verifies = |key: DaemonVerifier| {
+            key.verdicts(&[(signed_text(self.hash).as_bytes(), self.sig.into())]) == [true]
+        };
+        self.signer == Some(*key) || key.verifier().is_some_and(verifies)
     }
 }
 
