@@ -61,6 +61,16 @@ fn the_help_starts_with_a_normal_day_and_has_a_heading_for_every_command() {
     assert_eq!(commands_in(help.split_once("Other commands:").unwrap().1), ["help"]);
 }
 
+#[test]
+fn every_argument_is_explained() {
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/cli.md")).unwrap();
+    let lines: Vec<&str> = page.lines().collect();
+    for pair in lines.windows(2) {
+        let is_alone = pair[0].starts_with("  <") && !pair[0].trim().contains(' ');
+        assert!(!is_alone || pair[1].starts_with("    "), "{}", pair[0]);
+    }
+}
+
 fn reference(shell: &Shell, command: &str, page: &mut String) {
     let help = shell.quietly(&format!("{command} --help"));
     let own =

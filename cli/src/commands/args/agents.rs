@@ -15,7 +15,10 @@ pub enum Session {
     /// List the sessions that run, and those that ended in the last day
     List,
     /// Show what a session was allowed to do, what it tried, and what landed
-    Show { session: SessionId },
+    Show {
+        /// The session, as `lonca session list` shows it
+        session: SessionId,
+    },
     /// End a session and its children, and free their leases; workspaces and waiting changes stay
     End {
         /// The session [default: this workspace's]
@@ -125,7 +128,10 @@ pub enum Cap {
     /// Start a session for a sub-agent, with this workspace's limits or narrower ones
     Attenuate(Box<Terms>),
     /// End a session and its descendants, and drop their waiting changes
-    Revoke { session: SessionId },
+    Revoke {
+        /// The session, as `lonca session list` shows it
+        session: SessionId,
+    },
 }
 
 #[derive(Subcommand)]
@@ -179,6 +185,7 @@ pub enum Negotiate {
 
 #[derive(Args)]
 pub struct Words {
+    /// A leased symbol, such as src/billing.rs#Client.charge
     #[arg(required = true, value_name = "SYMBOL")]
     pub symbols: Vec<String>,
     /// The reason, which is shown to the other agent

@@ -9,9 +9,13 @@ use lonca_core::Name;
 #[command(defer = true)]
 pub enum Human {
     /// Make a key to sign with
-    Keygen { name: Name },
+    Keygen {
+        /// Your name in the log
+        name: Name,
+    },
     /// Sign with an SSH key that you have: in a file, in ssh-agent, or on a security key
     Link {
+        /// Your name in the log
         name: Name,
         /// The private or the public key file; for a key in ssh-agent, the .pub file
         #[arg(long, value_name = "FILE")]
@@ -19,13 +23,17 @@ pub enum Human {
     },
     /// Let another human approve and change the policy
     Enroll {
+        /// Their name in the log
         name: Name,
         /// Their OpenSSH public key
         #[arg(long, value_name = "FILE.pub")]
         key: PathBuf,
     },
     /// Remove a human
-    Revoke { name: Name },
+    Revoke {
+        /// The name that they were enrolled with
+        name: Name,
+    },
     /// Replace your key in this repository
     Rotate {
         /// An SSH key to change to [default: a new key]

@@ -63,6 +63,7 @@ pub enum Command {
     Init(Init),
     /// Make a checkout of a repository that is on a team's server, and work through that server
     Clone {
+        /// The server and the repository's name there
         #[arg(value_name = "ssh://HOST/NAME")]
         server: crate::client::server::Server,
         /// The new folder [default: NAME]
@@ -92,11 +93,13 @@ pub enum Command {
     },
     /// Join a running agent's terminal; Ctrl-] leaves it again
     Attach {
+        /// The agent's task or session, as `lonca status` shows it
         #[arg(value_name = "TASK|SESSION")]
         target: String,
     },
     /// End a running agent, and keep its work; its task has then failed
     Stop {
+        /// The agent's task or session, as `lonca status` shows it
         #[arg(value_name = "TASK|SESSION")]
         target: String,
     },
@@ -142,7 +145,10 @@ pub enum Command {
         yes: bool,
     },
     /// List the symbols of a file
-    Symbols { file: PathBuf },
+    Symbols {
+        /// A source file
+        file: PathBuf,
+    },
     /// Acquire, release and list leases on symbols
     #[command(subcommand)]
     Lease(Lease),
@@ -268,11 +274,20 @@ pub enum Command {
     /// Print the log
     Log(Log),
     /// Show one entry of the log in full
-    Show { seq: Seq },
+    Show {
+        /// The entry's number, as `lonca log` shows it
+        seq: Seq,
+    },
     /// Show who last changed each symbol of a file, for what task, and who approved it
-    Blame { file: PathBuf },
+    Blame {
+        /// A file on trunk
+        file: PathBuf,
+    },
     /// Show why an entry was decided as it was
-    Explain { seq: Seq },
+    Explain {
+        /// The entry's number, as `lonca log` shows it
+        seq: Seq,
+    },
     /// Show, test and change the policy
     #[command(subcommand)]
     Policy(Policy),
@@ -289,6 +304,7 @@ pub enum Command {
     Unfreeze,
     /// Remove from the store a proposal that never landed, or the output of an entry's checks
     Redact {
+        /// The entry's number, as `lonca log` shows it
         seq: Seq,
         /// The reason; it stays in the log, so leave the secret out
         #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
@@ -298,9 +314,15 @@ pub enum Command {
         yes: bool,
     },
     /// Write the repository, without its key, to a Git bundle
-    Backup { file: PathBuf },
+    Backup {
+        /// Where to write the bundle
+        file: PathBuf,
+    },
     /// Audit a backup, and make it a repository; it never replaces a longer log
-    Restore { file: PathBuf },
+    Restore {
+        /// A bundle that `lonca backup` wrote
+        file: PathBuf,
+    },
     /// Check the daemon, the sandbox, your key and each log, and say how to fix each problem
     Doctor,
     /// Move the repository to the latest log format, after showing what will change
@@ -315,7 +337,10 @@ pub enum Command {
     /// Copy trunk, the waiting changes and the log into your checkout, and remove Lonca from it
     Leave,
     /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
     /// Write a manual page for each command into a folder
     #[command(hide = true)]
     ManualPages { into: PathBuf },
@@ -428,6 +453,7 @@ pub enum Policy {
     /// Each policy file comes from its flag, or else from the scenario itself, or else from the
     /// current folder, or else from the scenario's profile.
     Test {
+        /// A scenario
         #[arg(required = true, value_name = "FILE")]
         scenarios: Vec<PathBuf>,
         #[command(flatten)]
@@ -449,8 +475,11 @@ pub struct PolicyPaths {
 
 #[derive(Args)]
 pub struct MergeFile {
+    /// The version that both sides started from
     pub base: PathBuf,
+    /// This side's version
     pub ours: PathBuf,
+    /// The other side's version
     pub theirs: PathBuf,
     /// The file's name in the project, which chooses the language [default: OURS]
     #[arg(long, value_name = "NAME")]

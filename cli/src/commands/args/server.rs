@@ -28,16 +28,21 @@ pub enum Server {
         role: Role,
     },
     /// Take a key's role away, and end its connections
-    Revoke { name: Name },
+    Revoke {
+        /// The key's name, as `lonca server status` shows it
+        name: Name,
+    },
     /// Show the keys, the slots, the replica, and what is wrong with them
     Status,
     /// Move this repository to a server, with its whole log
     Move {
+        /// The server and the repository's name there
         #[arg(value_name = "ssh://HOST/NAME")]
         server: Address,
     },
     /// Work on a server's repository from this checkout, or follow it to a standby
     Use {
+        /// The server and the repository's name there
         #[arg(value_name = "ssh://HOST/NAME")]
         server: Address,
     },

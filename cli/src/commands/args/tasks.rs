@@ -34,11 +34,18 @@ pub enum Task {
     /// Show the state of each task, and why it has failed or waits
     List,
     /// Show a task's text and its attempts
-    Show { id: TaskId },
+    Show {
+        /// The task, as `lonca task list` shows it
+        id: TaskId,
+    },
     /// Give a task that has failed or was cancelled new attempts, in the workspace that it had
-    Retry { id: TaskId },
+    Retry {
+        /// The task, as `lonca task list` shows it
+        id: TaskId,
+    },
     /// Call a task off, end its agent and drop its waiting change; its workspace keeps its work
     Cancel {
+        /// The task, as `lonca task list` shows it
         id: TaskId,
         /// Let the tasks that come after it go on without it
         #[arg(long)]
