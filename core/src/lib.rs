@@ -54,7 +54,7 @@ pub use symbol::SymbolId;
 pub use task::{
     Ending, Enrolment, NewTask, Phase, Task, TaskEnd, TaskId, TaskRun, TaskText, Worker,
 };
-pub use text::{Line, printable, printable_json};
+pub use text::{Line, printable, printable_json, with_visible_spaces};
 pub use v1::governance::{Lockout, lockouts};
 pub use v2::{
     AuthorizedKey, Concerns, Flake, FlakyTest, IntegrationFactsV2, PathFilter, ProposalFactsV2,

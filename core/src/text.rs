@@ -41,6 +41,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// Spells out each no-break space. In a file of settings it is an error that nobody can see.
+pub fn with_visible_spaces(text: &str) -> String {
+    text.replace('\u{a0}', "<no-break space>")
+}
+
 /// JSON as one line that is safe to print, and reads back as the same value.
 pub fn printable_json(value: &serde_json::Value) -> String {
     let mut shown = String::new();

@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
+use lonca_core::with_visible_spaces;
 use serde::Deserialize;
 
 use crate::base::failure::{Exit, Result};
@@ -46,7 +47,8 @@ impl Preferences {
         if !path.exists() {
             return Ok(Self::default());
         }
-        toml::from_str(&read_text(&path)?)
-            .map_err(|error| Exit::BadInput.because(format!("{}: {error}", path.display())))
+        toml::from_str(&read_text(&path)?).map_err(|error| {
+            Exit::BadInput.because(with_visible_spaces(&format!("{}: {error}", path.display())))
+        })
     }
 }

@@ -72,3 +72,11 @@ fn a_held_change_is_tried_on_trunk_before_it_is_approved() {
     );
     shell.matches("hold_and_try");
 }
+
+#[test]
+fn a_no_break_space_in_the_preferences_is_named() {
+    let shell = Shell::with_agents("solo", &[]);
+    shell.write("../.config/lonca/config.toml", "notify\u{a0}= 'true'\n");
+    let (_, said) = shell.try_run("lonca doctor");
+    assert!(said.contains("notify<no-break space>="), "{said}");
+}

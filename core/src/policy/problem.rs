@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use strum::Display;
 
-use crate::printable;
+use crate::{printable, with_visible_spaces};
 
 const EXCERPT_CHARS_MAX: usize = 160;
 const MESSAGE_CHARS_MAX: usize = 600;
@@ -47,9 +47,7 @@ impl Problem {
         let Some(offset) = offset else { return self };
         let offset = offset.min(text.trim_end().len());
         let index = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        // A no-break space is an error that nobody can see.
-        let line =
-            text.lines().nth(index).unwrap_or_default().replace('\u{a0}', "<no-break space>");
+        let line = with_visible_spaces(text.lines().nth(index).unwrap_or_default());
         let excerpt = shortened(&line, EXCERPT_CHARS_MAX);
         Self { line: Some(index + 1), excerpt, ..self }
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use lonca_core::Name;
+use lonca_core::{Name, with_visible_spaces};
 use serde::Deserialize;
 
 use crate::base::{AtPath, Error, ErrorKind, Home};
@@ -35,7 +35,8 @@ impl ServerSettings {
             return Ok(Self::default());
         }
         let bytes = std::fs::read(&path).at(&path)?;
-        toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
-            .map_err(|error| ErrorKind::Invalid.error(format!("{}: {error}", path.display())))
+        toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| {
+            ErrorKind::Invalid.error(with_visible_spaces(&format!("{}: {error}", path.display())))
+        })
     }
 }
