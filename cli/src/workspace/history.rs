@@ -151,7 +151,8 @@ impl History {
         })?;
         let shared = object_id(shared);
         let mut base = Base { shared, tree: store.tree_of(shared)?, commit: shared };
-        let own_commits: BTreeSet<Oid> = self.commits_beyond(store, tip, [])?.into_iter().collect();
+        let own_commits: BTreeSet<Oid> =
+            self.commits_beyond(store, [tip], [])?.into_iter().collect();
         let mut included = vec![shared];
         for &LandedProposal { own, on_trunk } in self.landed.values() {
             if !own_commits.contains(&oid(own))
@@ -242,7 +243,7 @@ impl History {
 
     /// The commits of `tip` that were never trunk, and were in no proposal that has landed.
     pub fn unlanded_commits(&self, store: &Store, tip: ObjectId) -> Result<Vec<Oid>> {
-        self.commits_beyond(store, tip, self.landed.values().map(|it| it.own))
+        self.commits_beyond(store, [tip], self.landed.values().map(|it| it.own))
     }
 
     /// Whether none of those is the agent's, as opposed to a merge that a sync made.
@@ -263,15 +264,16 @@ impl History {
         Ok(commits.rev().find(|it| store.tree_of(*it).is_ok_and(|it| it == tree)))
     }
 
-    /// Newest first.
-    fn commits_beyond(
+    /// What `tips` have, and neither trunk nor `others`. Newest first.
+    pub(super) fn commits_beyond(
         &self,
         store: &Store,
-        tip: ObjectId,
+        tips: impl IntoIterator<Item = ObjectId>,
         others: impl IntoIterator<Item = ObjectId>,
     ) -> Result<Vec<Oid>> {
         let mut walk = store.git().revwalk()?;
-        walk.set_sorting(Sort::TOPOLOGICAL).and_then(|()| walk.push(oid(tip)))?;
+        walk.set_sorting(Sort::TOPOLOGICAL)?;
+        tips.into_iter().try_for_each(|it| walk.push(oid(it)))?;
         others.into_iter().chain([self.trunk]).try_for_each(|it| walk.hide(oid(it)))?;
         Ok(walk.collect::<Result<_, _>>()?)
     }

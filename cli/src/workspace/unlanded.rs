@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use git2::Repository;
 use lonca_core::{Delta, ObjectId, Proposal, RepoPath, Seq};
-use lonca_store::{Mode, object_id};
+use lonca_store::{Mode, object_id, oid};
 
 use super::history::NewWork;
 use super::index::staged_tree;
@@ -98,16 +98,22 @@ fn in_checkout(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Op
 }
 
 fn on_refs(local: &LocalChange, last: Option<(Seq, &Proposal)>) -> Result<Vec<Unlanded>> {
-    let (store, mut found) = (&local.store, Vec::new());
-    let proposed = last.map(|(_, it)| it.work_as_held().tree);
+    let (store, mut tips, mut found) = (&local.store, Vec::new(), Vec::new());
     for reference in store.git().references()?.flatten() {
         let name = String::from_utf8_lossy(reference.name_bytes()).into_owned();
-        let Ok(tip) = reference.peel_to_commit().map(|it| object_id(it.id())) else { continue };
-        let is_told_otherwise = store.is_in_history(tip, local.head)?
-            || (local.history.waiting == Some(tip) && Some(store.tree_of(tip)?) == proposed);
-        if ["refs/lonca/", "refs/remotes/"].iter().any(|it| name.starts_with(it))
-            || is_told_otherwise
+        if !["refs/lonca/", "refs/remotes/"].iter().any(|it| name.starts_with(it))
+            && let Ok(tip) = reference.peel_to_commit()
         {
+            tips.push((name, object_id(tip.id())));
+        }
+    }
+    // One walk for all, since a project may have hundreds of tags deep in its history.
+    let beyond =
+        local.history.commits_beyond(store, tips.iter().map(|(_, tip)| *tip), [local.head])?;
+    let (beyond, proposed) =
+        (BTreeSet::from_iter(beyond), last.map(|(_, it)| it.work_as_held().tree));
+    for (name, tip) in tips.into_iter().filter(|(_, tip)| beyond.contains(&oid(*tip))) {
+        if local.history.waiting == Some(tip) && Some(store.tree_of(tip)?) == proposed {
             continue;
         }
         // A stash has more than its tree: untracked files, the index, and the stashes beneath it.

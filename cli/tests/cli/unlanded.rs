@@ -21,6 +21,11 @@ fn every_kind_of_work_is_named_by_every_command_and_is_there_on_resume() {
     let cases = [
         ("echo 1 >new", "1 file", "test -e new"),
         (&format!("{COMMIT}; git gc -q"), "refs/heads/side", "git show side:README"),
+        (
+            &format!("{COMMIT}; git tag old; git tag kept side; git branch -D side"),
+            "refs/tags/kept",
+            "git show kept:README",
+        ),
         ("echo 1 >new; git stash -qu", "refs/stash", "git stash pop && test -e new"),
         ("echo 1 >new; git add new; rm new", "the index", "git show :new"),
         (
